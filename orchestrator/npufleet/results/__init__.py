@@ -1,0 +1,1 @@
+"""Typed records, findings, the run folder and statistics."""
