@@ -1,0 +1,361 @@
+"""Jinja templates in variables, evaluated as Ansible does, in a sandbox.
+
+Text is evaluated once. What a template produces is not searched for further templates, and neither
+is anything that went through `as_data`.
+"""
+
+from __future__ import annotations
+
+import base64
+import functools
+import json
+import operator
+import os
+import posixpath
+import re
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import yaml
+
+from npufleet.errors import UsageError, suggestion
+from npufleet.textfile import MAX_BYTES
+from npufleet.yamlfile import Unsafe, Vaulted, as_written, parse_yaml
+
+_MAX_CHAIN = 40
+_TRUE = ("true", "yes", "on", "y", "t", "1")
+_FALSE = ("false", "no", "off", "n", "f", "0")
+
+
+class TemplateError(UsageError):
+    """A template cannot be evaluated. The caller knows the file and line, and adds them."""
+
+
+class UndefinedError(TemplateError):
+    """A template uses a variable that has no value."""
+
+
+class VaultError(TemplateError):
+    """A value encrypted with Ansible Vault was used."""
+
+
+class Variables(Mapping[str, Any]):
+    """Layers of variables, of which the last wins. A value is rendered when it is first read.
+
+    Results are remembered, so make a new one when a layer changes. One that is held in another's
+    value, as in `hostvars`, keeps its own scope.
+    """
+
+    def __init__(self, *layers: Mapping[str, Any]) -> None:
+        self._raw: dict[str, Any] = {}
+        for layer in layers:
+            self._raw.update(layer._raw if isinstance(layer, Variables) else layer)
+        self._rendered: dict[str, Any] = {}
+        self._unset: list[str] = []
+
+    def __getitem__(self, name: str) -> Any:
+        return _settled(self._resolve(name, ()))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._raw
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._raw)
+
+    def __len__(self) -> int:
+        return len(self._raw)
+
+    def _resolve(self, name: str, chain: tuple[str, ...]) -> Any:
+        if name in chain or len(chain) > _MAX_CHAIN:
+            cause = "refers to itself" if name in chain else f"is more than {_MAX_CHAIN} variables deep"
+            route = " -> ".join((*chain, name))
+            return _failure(TemplateError(f"'{name}' {cause}: {route}", "Give one of them a plain value."))
+        if name not in self._rendered:
+            self._rendered[name] = self._expand(self._raw[name], (*chain, name))
+        return self._rendered[name]
+
+    def _expand(self, value: Any, chain: tuple[str, ...]) -> Any:
+        """Render `value`, leaving in place of each part that fails something that raises when used."""
+        if isinstance(value, Vaulted):
+            cause = f"the value at {value.path}:{value.line} is encrypted with Ansible Vault"
+            hint = "deploy cannot decrypt it. Use \"{{ lookup('env', 'NAME') }}\" instead."
+            return _failure(VaultError(cause, hint))
+        if isinstance(value, dict):
+            return {key: self._expand(item, chain) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._expand(item, chain) for item in value]
+        if not is_template(value):
+            return value
+        # Ansible keeps backslashes within {{ }}, so that a regex needs no second escaping.
+        source = re.sub(r"(?s)\{\{.*?\}\}", lambda found: found[0].replace("\\", "\\\\"), value)
+        try:
+            return self._run(source, chain)
+        except TemplateError as error:
+            return _failure(error)
+
+    def _run(self, source: str, chain: tuple[str, ...]) -> Any:
+        import jinja2
+
+        try:
+            template, names, lone = _compile(source)
+            known = {name: self._resolve(name, chain) for name in names if name in self._raw}
+            scope = {"lookup": self._lookup, **known}
+            result = _settled(template.make_module(scope).result) if lone else template.render(scope)
+        except TemplateError:
+            raise
+        except jinja2.UndefinedError as cause:
+            name = re.fullmatch(r"'(\w+)' is undefined", str(cause))
+            near = suggestion(name[1], set(self._raw) - set(chain)) if name else None
+            raise UndefinedError(str(cause), near or "Define it, or add '| default(...)'.") from None
+        except jinja2.TemplateSyntaxError as cause:
+            hint = "Mend it, or put !unsafe before a value that is plain text."
+            raise TemplateError(f"invalid template: {cause.message}", hint) from None
+        # An expression can raise whatever its operators and filters do.
+        except Exception as cause:
+            raise TemplateError(f"the template failed: {cause}", "Check its values and filters.") from None
+        if isinstance(result, str) and len(result) > MAX_BYTES:
+            raise TemplateError(f"the template gives more than {MAX_BYTES // 2**20} MiB", "Shorten it.")
+        return result
+
+    def _lookup(self, plugin: str, name: str, default: Any = "") -> Any:
+        if plugin.removeprefix("ansible.builtin.") != "env":
+            raise TemplateError(f"lookup('{plugin}') is not supported", "Only lookup('env', 'NAME') is.")
+        if name not in os.environ:
+            self._unset.append(name)
+        return os.environ.get(name, default)
+
+
+def render(value: Any, variables: Mapping[str, Any]) -> Any:
+    """Render every template in `value`, at any depth. A lone `{{ expression }}` keeps its type."""
+    return _settled(_scope(variables)._expand(value, ()))
+
+
+def evaluate(expression: str, variables: Mapping[str, Any]) -> Any:
+    """Evaluate a bare expression, such as that of a `when`."""
+    return _scope(variables)._run(f"{{{{ {expression} }}}}", ())
+
+
+def as_data(value: Any) -> Any:
+    """Return a copy in which no text will ever be evaluated. Use it on all that a board sends."""
+    if isinstance(value, str):
+        return Unsafe(value)
+    if isinstance(value, dict):
+        return {key: as_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_data(item) for item in value]
+    return value
+
+
+def is_template(value: object) -> bool:
+    return isinstance(value, str) and not isinstance(value, Unsafe) and bool(re.search(r"\{[{%#]", value))
+
+
+def unset_environment(variables: Variables) -> tuple[str, ...]:
+    """Return the environment variables that `lookup('env', ...)` has looked for in vain so far."""
+    return tuple(dict.fromkeys(variables._unset))
+
+
+def as_boolean(value: object) -> bool | None:
+    """Read any of Ansible's spellings of true and false; anything else gives None."""
+    word = as_written(value).strip().lower()
+    return True if word in _TRUE else False if word in _FALSE else None
+
+
+def _scope(variables: Mapping[str, Any]) -> Variables:
+    return variables if isinstance(variables, Variables) else Variables(variables)
+
+
+def _failure(error: TemplateError) -> Any:
+    """Jinja reads every name before it runs, so an error must wait until the value is really used."""
+    return _environment().undefined(hint=error.message, obj=error, exc=lambda _: error)
+
+
+def _is_undefined(value: Any) -> bool:
+    """Tell a missing value from a broken one, which `default` must not hide."""
+    if not hasattr(type(value), "_fail_with_undefined_error"):
+        return False
+    cause = value._undefined_obj
+    if isinstance(cause, TemplateError) and not isinstance(cause, UndefinedError):
+        raise cause
+    return True
+
+
+def _settled(value: Any) -> Any:
+    """Raise what `_failure` put off, and turn what filters yield lazily into lists."""
+    if _is_undefined(value):
+        value._fail_with_undefined_error()
+    if isinstance(value, dict):
+        return {key: _settled(item) for key, item in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping):
+        return [_settled(item) for item in value]
+    return value
+
+
+@functools.lru_cache(maxsize=1024)
+def _compile(source: str) -> tuple[Any, frozenset[str], bool]:
+    from jinja2 import nodes
+
+    environment = _environment()
+    tree = environment.parse(source)
+    names = frozenset(node.name for node in tree.find_all(nodes.Name))
+    parts = tree.body[0].nodes if len(tree.body) == 1 and isinstance(tree.body[0], nodes.Output) else []
+    lone = len(parts) == 1 and not isinstance(parts[0], nodes.TemplateData)
+    if lone:
+        tree = nodes.Template([nodes.Assign(nodes.Name("result", "store"), parts[0], lineno=1)], lineno=1)
+        tree.set_environment(environment)
+    return environment.from_string(tree), names, lone
+
+
+@functools.cache
+def _environment() -> Any:
+    from jinja2 import StrictUndefined
+    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    class Undefined(StrictUndefined):
+        """As in Ansible, `a.b.c | default(1)` holds even when `a` is missing."""
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("__"):
+                raise AttributeError(name)
+            return self
+
+        def __getitem__(self, key: object) -> Any:  # type: ignore[override]
+            return self
+
+    environment = ImmutableSandboxedEnvironment(
+        undefined=Undefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        finalize=lambda value: "" if value is None else _settled(value),
+    )
+    for table, ours in ((environment.filters, _filters()), (environment.tests, _tests())):
+        table.update(ours | {f"ansible.builtin.{name}": call for name, call in ours.items()})
+    return environment
+
+
+def _default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
+    return default_value if _is_undefined(value) or (boolean and not value) else value
+
+
+def _regex(pattern: str, ignorecase: bool = False, multiline: bool = False) -> re.Pattern[str]:
+    return re.compile(pattern, (re.IGNORECASE if ignorecase else 0) | (re.MULTILINE if multiline else 0))
+
+
+def _regex_search(value: Any, pattern: str, *groups: str, **flags: bool) -> Any:
+    found = _regex(pattern, **flags).search(str(value))
+    if found is None:
+        return None
+    return [found.expand(group) for group in groups] if groups else found[0]
+
+
+def _regex_replace(value: Any, pattern: str, replacement: str = "", count: int = 0, **flags: bool) -> str:
+    return _regex(pattern, **flags).sub(replacement, str(value), count)
+
+
+def _combine(*mappings: Any, recursive: bool = False) -> dict[Any, Any]:
+    merged: dict[Any, Any] = {}
+    for mapping in _flatten(mappings, 1):
+        for key, value in mapping.items():
+            nested = recursive and isinstance(value, dict) and isinstance(merged.get(key), dict)
+            merged[key] = _combine(merged[key], value, recursive=True) if nested else value
+    return merged
+
+
+def _flatten(items: Iterable[Any], levels: int = -1) -> list[Any]:
+    flat = []
+    for item in items:
+        if isinstance(item, list | tuple) and levels:
+            flat += _flatten(item, levels - 1)
+        elif item is not None:
+            flat.append(item)
+    return flat
+
+
+def _distinct(items: Iterable[Any]) -> list[Any]:
+    listed = list(items)
+    return [item for index, item in enumerate(listed) if listed.index(item) == index]
+
+
+def _to_json(value: Any, **options: Any) -> str:
+    return json.dumps(_settled(value), default=dict, **options)
+
+
+def _to_yaml(value: Any, **options: Any) -> str:
+    return str(yaml.safe_dump(json.loads(_to_json(value)), allow_unicode=True, **options))
+
+
+def _filters() -> dict[str, Callable[..., Any]]:
+    return {
+        "default": _default,
+        "d": _default,
+        "mandatory": _settled,
+        "bool": lambda value: as_boolean(value) is True,
+        "ternary": lambda value, yes, no: yes if value else no,
+        "quote": lambda value: shlex.quote("" if value is None else str(value)),
+        "split": lambda value, *args: value.split(*args),
+        "basename": lambda path: posixpath.basename(str(path)),
+        "dirname": lambda path: posixpath.dirname(str(path)),
+        "splitext": lambda path: posixpath.splitext(str(path)),
+        "path_join": lambda parts: posixpath.join(*map(str, parts)),
+        "expanduser": lambda path: os.path.expanduser(str(path)),
+        "b64encode": lambda value: base64.b64encode(str(value).encode()).decode(),
+        "b64decode": lambda value: base64.b64decode(str(value)).decode(),
+        "to_json": _to_json,
+        "to_nice_json": functools.partial(_to_json, indent=4, sort_keys=True),
+        "from_json": lambda text: json.loads(str(text)),
+        "to_yaml": functools.partial(_to_yaml, default_flow_style=None),
+        "to_nice_yaml": functools.partial(_to_yaml, indent=4),
+        "from_yaml": lambda text: parse_yaml(str(text), "from_yaml"),
+        "regex_search": _regex_search,
+        "regex_replace": _regex_replace,
+        "regex_findall": lambda value, pattern, **flags: _regex(pattern, **flags).findall(str(value)),
+        "regex_escape": lambda value: re.escape(str(value)),
+        "combine": _combine,
+        "dict2items": lambda mapping: [{"key": key, "value": value} for key, value in mapping.items()],
+        "items2dict": lambda items: {item["key"]: item["value"] for item in items},
+        "flatten": _flatten,
+        "zip": zip,
+        "union": lambda left, right: _distinct([*left, *right]),
+        "intersect": lambda left, right: [item for item in _distinct(left) if item in right],
+        "difference": lambda left, right: [item for item in _distinct(left) if item not in right],
+    }
+
+
+def _version(value: Any, other: Any, comparison: str = "eq") -> bool:
+    symbols = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "=": "eq", "!=": "ne", "<>": "ne"}
+    name = symbols.get(comparison, comparison)
+    if name not in symbols.values():
+        raise TemplateError(f"'{comparison}' does not compare versions", "Use <, <=, >, >=, == or !=.")
+
+    def parts(version: Any) -> list[tuple[int, str]]:
+        words = re.findall(r"[0-9]+|[A-Za-z]+", as_written(version))
+        return [(int(word), "") if word.isdigit() else (-1, word) for word in words]
+
+    return bool(getattr(operator, name)(parts(value), parts(other)))
+
+
+def _tests() -> dict[str, Callable[..., Any]]:
+    def searches(value: Any, pattern: str, **flags: bool) -> bool:
+        return bool(_regex(pattern, **flags).search(str(value)))
+
+    return {
+        "defined": lambda value: not _is_undefined(value),
+        "undefined": _is_undefined,
+        "match": lambda value, pattern, **flags: bool(_regex(pattern, **flags).match(str(value))),
+        "search": searches,
+        "regex": searches,
+        "version": _version,
+        "contains": operator.contains,
+        "subset": lambda left, right: all(item in right for item in left),
+        "superset": lambda left, right: all(item in left for item in right),
+        "truthy": bool,
+        "falsy": operator.not_,
+        "any": any,
+        "all": all,
+        "failed": lambda result: bool(result.get("failed")),
+        "succeeded": lambda result: not result.get("failed"),
+        "success": lambda result: not result.get("failed"),
+        "changed": lambda result: bool(result.get("changed")),
+        "skipped": lambda result: bool(result.get("skipped")),
+    }
