@@ -1,0 +1,76 @@
+"""One board of an inventory."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from npufleet.inventory.definitions import Layer, Place
+from npufleet.inventory.reader import Reader
+from npufleet.inventory.redaction import shown
+from npufleet.inventory.settings import Settings, read_settings
+from npufleet.templates import as_data
+from npufleet.yamlfile import as_written
+
+
+class _Values(Mapping[str, Any]):
+    """A layer's values, read-only, which print without their secrets."""
+
+    def __init__(self, layer: Layer) -> None:
+        self._layer = layer
+
+    def __getitem__(self, name: str) -> Any:
+        return self._layer[name].value
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._layer)
+
+    def __len__(self) -> int:
+        return len(self._layer)
+
+    def __repr__(self) -> str:
+        return repr(shown(self))
+
+
+@dataclass(frozen=True)
+class Board:
+    """`groups` is sorted, and leaves out `all` and `ungrouped`."""
+
+    name: str
+    groups: tuple[str, ...]
+    _layer: Layer = field(repr=False, hash=False)
+    _place: Place = field(repr=False, compare=False)
+    # What templates may know of the whole inventory: `groups` and `hostvars`.
+    _fleet: Mapping[str, Any] = field(repr=False, compare=False)
+
+    @property
+    def vars(self) -> Mapping[str, Any]:
+        """The merged variables, with their templates unrendered."""
+        return _Values(self._layer)
+
+    def shown_vars(self) -> dict[str, Any]:
+        """Return `vars` as JSON values, with secrets hidden."""
+        values = dict(self.vars)
+        if isinstance(values.get("bsp"), float):
+            values["bsp"] = as_written(values["bsp"])
+        return shown(values)
+
+    def magic_vars(self) -> dict[str, Any]:
+        """Return what Ansible defines for every host, such as `inventory_hostname`. These beat `vars`."""
+        own = {
+            "inventory_hostname": self.name,
+            "inventory_hostname_short": self.name.split(".")[0],
+            "group_names": self.groups or ["ungrouped"],
+            "ansible_playbook_python": sys.executable,
+        }
+        if self._place.line is not None:
+            file = os.path.abspath(self._place.path)
+            own |= {"inventory_file": file, "inventory_dir": os.path.dirname(file)}
+        return {**as_data(own), **self._fleet}
+
+    def settings(self, ask: Callable[[str], str] | None = None) -> Settings:
+        """Render and check what is needed to work with the board. `ask` answers a password prompt."""
+        return read_settings(Reader(self.name, self._place, self._layer, self.magic_vars()), ask)
