@@ -1,0 +1,69 @@
+"""Where a photo lies in the model's input, and overlaps between boxes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from npufleet_agent.vision.records import Array
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The photo, resized to `width` x `height`, has its corner at (`left`, `top`) of the input.
+
+    A letterbox makes those positive and a crop negative.
+    """
+
+    photo_width: int
+    photo_height: int
+    input_width: int
+    input_height: int
+    width: int
+    height: int
+    left: int
+    top: int
+
+    def to_photo(self, points: Array) -> Array:
+        """Map (x, y) pairs in the last axis from input pixels to photo pixels, within the photo."""
+        size = np.array([self.photo_width, self.photo_height])
+        moved = (points - np.array([self.left, self.top])) * (size / np.array([self.width, self.height]))
+        inside: Array = np.clip(moved, 0, size)
+        return inside
+
+    def boxes_to_photo(self, boxes: Array) -> Array:
+        return self.to_photo(boxes.reshape(-1, 2, 2)).reshape(-1, 4)
+
+
+def place(photo_size: tuple[int, int], input_size: tuple[int, int], resize: str) -> Placement:
+    width, height = input_size
+    if resize != "stretch":
+        gain = (min if resize == "letterbox" else max)(width / photo_size[0], height / photo_size[1])
+        width, height = max(1, round(photo_size[0] * gain)), max(1, round(photo_size[1] * gain))
+    left, top = int((input_size[0] - width) / 2), int((input_size[1] - height) / 2)
+    return Placement(*photo_size, *input_size, width, height, left, top)
+
+
+def corners(centred: Array) -> Array:
+    """Rows of centre x, centre y, width, height become x1, y1, x2, y2."""
+    centre, half = centred[:, :2], centred[:, 2:] / 2
+    return np.concatenate([centre - half, centre + half], axis=1)
+
+
+def suppress(boxes: Array, scores: Array, class_ids: Array, iou: float, limit: int) -> Array:
+    """Non-maximum suppression within each class: the rows to keep, best first."""
+    left, top, right, bottom = np.ascontiguousarray(boxes.T, dtype=np.float64)
+    areas = (right - left) * (bottom - top)
+    order = np.argsort(-scores, kind="stable")
+    kept: list[int] = []
+    while order.size and len(kept) < limit:
+        best, order = order[0], order[1:]
+        kept.append(best)
+        rivals = np.flatnonzero(class_ids[order] == class_ids[best])
+        rows = order[rivals]
+        across = np.minimum(right[rows], right[best]) - np.maximum(left[rows], left[best])
+        down = np.minimum(bottom[rows], bottom[best]) - np.maximum(top[rows], top[best])
+        shared = np.maximum(across, 0) * np.maximum(down, 0)
+        order = np.delete(order, rivals[shared > iou * (areas[rows] + areas[best] - shared)])
+    return np.array(kept, dtype=np.intp)

@@ -1,0 +1,124 @@
+"""Masks in COCO's run-length encoding, made without ever holding one at the photo's size.
+
+The runs go down each column of the photo in turn. Down a column, a bilinearly enlarged mask is piecewise
+linear, so its runs start and end where that line crosses zero, and those points can be solved for.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from npufleet_agent.vision.geometry import Placement
+from npufleet_agent.vision.records import Array, Json
+from npufleet_agent.vision.tensors import Part, finite
+
+
+class _Axis:
+    """Relates the photo's pixels `start` to `stop` to the cells `first` to `last` of a coarse grid."""
+
+    def __init__(self, low: float, high: float, gain: float, shift: float, cells: int) -> None:
+        self.start, self.stop = math.ceil(low), math.ceil(high)
+        self._gain = gain
+        origin = gain / 2 + shift - 0.5
+        self.first = min(max(math.floor(self.start * gain + origin), 0), cells - 1)
+        self.last = min(max(math.ceil((self.stop - 1) * gain + origin), self.first), cells - 1)
+        self._origin = origin - self.first
+        self.window = slice(self.first, self.last + 1)
+
+    def cells(self) -> Array:
+        """Where each pixel's centre lies, in cells from `first`."""
+        return np.clip(
+            np.arange(self.start, self.stop) * self._gain + self._origin, 0, self.last - self.first
+        )
+
+    def pixels(self, cells: Array) -> Array:
+        """The first pixel at or after each position."""
+        pixels: Array = np.clip(np.ceil((cells - self._origin) / self._gain), self.start, self.stop)
+        return pixels.astype(np.int64)
+
+
+def _axes(box: Sequence[float], at: Placement, grid: Sequence[int]) -> tuple[_Axis, _Axis]:
+    across, down = grid[1] / at.input_width, grid[0] / at.input_height
+    return (
+        _Axis(box[0], box[2], across * at.width / at.photo_width, across * at.left, grid[1]),
+        _Axis(box[1], box[3], down * at.height / at.photo_height, down * at.top, grid[0]),
+    )
+
+
+def instance_mask(coefficients: Array, prototypes: Part, box: Sequence[float], at: Placement) -> Json:
+    """`mask_area` and `mask` of one object. Only the prototypes under its box are dequantized."""
+    x, y = _axes(box, at, prototypes.grid)
+    window = prototypes.raw.reshape(-1, *prototypes.grid)[:, y.window, x.window]
+    logits = np.einsum("k,kyx->xy", coefficients, finite(window, prototypes.spec))
+    cells = x.cells()
+    before = cells.astype(np.intp)
+    share = (cells - before).astype(np.float32)[:, None]
+    columns = logits[before] * (1 - share) + logits[np.minimum(before + 1, len(logits) - 1)] * share
+    return _encoded(columns, x, y, at)
+
+
+def class_masks(class_map: Array, at: Placement) -> list[tuple[int, Json]]:
+    """A mask for each class in the map. No two overlap, and together they cover what the model saw."""
+    seen = at.boxes_to_photo(np.array([0, 0, at.input_width, at.input_height]))[0].round(6)
+    x, y = _axes(seen.tolist(), at, class_map.shape)
+    columns = class_map[y.window, x.window].T[np.rint(x.cells()).astype(np.intp)]
+    masks = [
+        (int(class_id), _encoded((columns == class_id).astype(np.int8) * 2 - 1, x, y, at))
+        for class_id in np.unique(class_map)
+    ]
+    return [(class_id, mask) for class_id, mask in masks if mask["mask_area"]]
+
+
+def _encoded(columns: Array, x: _Axis, y: _Axis, at: Placement) -> Json:
+    """`columns` has a row for each pixel of `x` and a value for each cell of `y`; positive is inside."""
+    cells = columns.shape[1]
+    inside = np.zeros((len(columns), cells + 2), dtype=bool)
+    inside[:, 1:-1] = columns > 0
+    column, cell = np.divmod(np.flatnonzero(inside[:, 1:] != inside[:, :-1]), cells + 1)
+    above = columns[column, np.maximum(cell - 1, 0)].astype(np.float64)
+    below = columns[column, np.minimum(cell, cells - 1)]
+    crossing = cell - 1 + above / np.where(above == below, 1, above - below)
+    crossing[cell == 0], crossing[cell == cells] = -np.inf, np.inf
+    edges = (x.start + column).astype(np.int64) * at.photo_height + y.pixels(crossing)
+    area = int((edges[1::2] - edges[::2]).sum())
+    # Two edges at one pixel are an empty run, or a run that goes on in the next column.
+    edges, repeats = np.unique(edges, return_counts=True)
+    total = at.photo_width * at.photo_height
+    edges = edges[(repeats % 2 == 1) & (edges < total)]
+    runs = np.diff(np.concatenate([[0], edges, [total]]))
+    return {"mask_area": area, "mask": {"size": [at.photo_height, at.photo_width], "counts": _packed(runs)}}
+
+
+def _packed(runs: Array) -> str:
+    """COCO's text form: each run less the one two before it, as signed groups of 5 bits."""
+    deltas = runs.copy()
+    deltas[3:] -= runs[1:-2]
+    shifted = deltas[:, None] >> (5 * np.arange(8))
+    groups = shifted & 31
+    more = (shifted >> 5) != -(groups >> 4)
+    used = np.ones_like(more)
+    used[:, 1:] = more[:, :-1]
+    return str((groups + more * 32 + 48)[used].astype(np.uint8).tobytes().decode("ascii"))
+
+
+def _unpacked(text: str) -> Array:
+    codes = np.frombuffer(text.encode("ascii"), np.uint8).astype(np.int64) - 48
+    ends = np.flatnonzero(codes < 32)
+    starts = np.concatenate([[0], ends[:-1] + 1])
+    groups = codes & 31
+    groups[ends] -= (groups[ends] & 16) * 2
+    shifts = 5 * (np.arange(len(codes)) - np.repeat(starts, ends - starts + 1))
+    runs: Array = np.add.reduceat(groups * (1 << shifts), starts)
+    runs[1::2], runs[2::2] = np.cumsum(runs[1::2]), np.cumsum(runs[2::2])
+    return runs
+
+
+def sample_mask(mask: Json, xs: Array, ys: Array) -> Array:
+    """Whether the mask covers the photo's pixels at these columns and rows, as [row, column]."""
+    edges = np.cumsum(_unpacked(mask["counts"]))
+    positions = xs.astype(np.int64)[:, None] * mask["size"][0] + ys
+    covered: Array = (np.searchsorted(edges, positions, side="right") & 1).astype(bool).T
+    return covered

@@ -1,0 +1,147 @@
+"""Reads a photo as people have them, and makes the model's input from it."""
+
+from __future__ import annotations
+
+import io
+import math
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from npufleet_agent.vision.geometry import Placement
+from npufleet_agent.vision.records import Array, InputError, Json, Photo
+from npufleet_agent.vision.tensors import quantize
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+PICTURE_SIDE = 1920
+
+# Pillow's numbers, since their names moved between its versions.
+BILINEAR = 2
+_TURN_BY_ORIENTATION = {2: 0, 3: 3, 4: 1, 5: 5, 6: 4, 7: 6, 8: 2}
+_ORIENTATION_TAG = 0x0112
+_LETTERBOX_GREY = (114, 114, 114)
+_FORMATS = "Give a JPEG, PNG, BMP or WebP photo."
+
+
+def read_photo(data: bytes, name: str, least_side: int) -> Photo:
+    """A huge JPEG is decoded at a fraction of its size that leaves `least_side` pixels each way."""
+    try:
+        from PIL import Image
+    except ImportError as error:
+        hint = "Install Pillow, or give the input as an .npy file."
+        raise InputError(f"{name}: reading a photo needs Pillow, which is missing", hint) from error
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return _decoded(Image.open(io.BytesIO(data)), least_side)
+    except Exception as error:  # Each of Pillow's decoders has its own errors.
+        raise _complaint(data, name, error) from error
+
+
+def _decoded(image: Image, least_side: int) -> Photo:
+    width, height = image.size
+    share = max(PICTURE_SIDE / max(width, height), least_side / min(width, height))
+    if share <= 0.5:
+        image.draft(image.mode, (math.ceil(width * share), math.ceil(height * share)))
+    image.load()
+    orientation = _orientation(image)
+    image = _rgb(image)
+    if orientation in _TURN_BY_ORIENTATION:
+        turn: Any = _TURN_BY_ORIENTATION[orientation]
+        image = image.transpose(turn)
+        if orientation >= 5:
+            width, height = height, width
+    return Photo(image, width, height)
+
+
+def _orientation(image: Image) -> int:
+    try:
+        return int(image.getexif().get(_ORIENTATION_TAG, 1))
+    except Exception:  # Damaged EXIF data costs the photo nothing.
+        return 1
+
+
+def _rgb(image: Image) -> Image:
+    from PIL import Image
+
+    if image.mode.startswith(("I", "F")):
+        # Pillow's own conversion clips deep grey at 255, which leaves it white.
+        deep = np.asarray(image)
+        peak = float(deep.max())
+        full = 65535 if image.mode != "F" else 1 if peak <= 1 else 255
+        image = Image.fromarray(
+            np.clip(deep * np.float32(255 / max(full, peak)) + 0.5, 0, 255).astype(np.uint8)
+        )
+    if image.mode in ("RGBA", "LA", "PA") or "transparency" in image.info:
+        # What lies under transparent pixels is arbitrary, so show the model what a viewer shows.
+        clear = image.convert("RGBA")
+        image = Image.new("RGB", clear.size, (255, 255, 255))
+        image.paste(clear, mask=clear)
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _complaint(data: bytes, name: str, error: Exception) -> InputError:
+    if not data:
+        return InputError(f"{name}: the file is empty", "Copy it again.")
+    if data.startswith(b"version https://git-lfs"):
+        return InputError(
+            f"{name}: is a Git LFS pointer, not a photo", "Run `git lfs pull` in its repository."
+        )
+    if isinstance(error, MemoryError) or type(error).__name__ == "DecompressionBombError":
+        return InputError(f"{name}: the photo is too large to decode", "Scale it down first.")
+    if "cannot identify" not in str(error):
+        return InputError(f"{name}: the photo is truncated or damaged: {error}", "Copy it again.")
+    if data[4:8] == b"ftyp":
+        return InputError(f"{name}: is a HEIC or AVIF photo or a video, which cannot be read here", _FORMATS)
+    if data[8:12] == b"WEBP":
+        return InputError(f"{name}: is damaged, or this Pillow lacks WebP", "Convert it to JPEG or PNG.")
+    return InputError(f"{name}: is not a photo", _FORMATS)
+
+
+def pixel_table(image: Json, spec: Json) -> Array:
+    """For each of the model's channels, the value that it takes for each of the 256 levels."""
+    mean, std = (np.array(image[key], dtype=np.float64).reshape(-1, 1) for key in ("mean", "std"))
+    table = quantize((np.arange(256) - mean) / std, spec)
+    return table[:1] if (table == table[0]).all() else table
+
+
+def to_tensor(photo: Photo, placement: Placement, image: Json, table: Array, batch: int) -> Array:
+    fitted = _fitted(photo.image, placement)
+    pixels = np.asarray(fitted.convert("L"))[..., None] if image["channels"] == 1 else np.asarray(fitted)
+    if image["bgr"]:
+        pixels = pixels[..., ::-1]
+    axis = 0 if image["channels_first"] else 2
+    pixels = np.moveaxis(pixels, 2, axis)
+    if len(table) > 1:
+        planes = np.moveaxis(pixels, axis, 0)
+        tensor = np.stack([row.take(plane) for row, plane in zip(table, planes)], axis)
+    elif table.itemsize == 1:
+        # bytes.translate is several times faster than numpy, which first widens every index to 8 bytes.
+        looked_up = bytearray(pixels.tobytes()).translate(table.tobytes())
+        tensor = np.frombuffer(looked_up, table.dtype).reshape(pixels.shape)
+    else:
+        tensor = table[0].take(pixels)
+    return np.ascontiguousarray(tensor[None] if batch == 1 else np.repeat(tensor[None], batch, axis=0))
+
+
+def _fitted(image: Image, at: Placement) -> Image:
+    from PIL import Image
+
+    size = (at.input_width, at.input_height)
+    if at.width > at.input_width or at.height > at.input_height:
+        across, down = image.width / at.width, image.height / at.height
+        right, bottom = (
+            min(image.width, (size[0] - at.left) * across),
+            min(image.height, (size[1] - at.top) * down),
+        )
+        return image.resize(size, BILINEAR, (-at.left * across, -at.top * down, right, bottom))
+    if image.size != (at.width, at.height):
+        image = image.resize((at.width, at.height), BILINEAR)
+    if image.size == size:
+        return image
+    canvas = Image.new("RGB", size, _LETTERBOX_GREY)
+    canvas.paste(image, (at.left, at.top))
+    return canvas

@@ -1,0 +1,76 @@
+"""Quantized numbers, and the parts of an output that a layout names."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from npufleet_agent.vision.records import Array, Json
+
+# Far beyond any score or coordinate, and small enough that a product of two stays finite in float32.
+_HUGE = 1e15
+
+
+def quantize(real: Array, spec: Json) -> Array:
+    dtype = np.dtype(spec["dtype"])
+    if dtype.kind not in "iu":
+        return real.astype(dtype)
+    if spec["scale"]:
+        real = np.rint(real / spec["scale"]) + spec["zero_point"]
+    limits = np.iinfo(dtype)
+    stored: Array = np.clip(np.rint(real), limits.min, limits.max).astype(dtype)
+    return stored
+
+
+def dequantize(raw: Array, spec: Json) -> Array:
+    """Real values. What is not quantized comes back as it is, with any NaN."""
+    if not spec["scale"] or raw.dtype.kind not in "iu":
+        return raw
+    real: Array = (raw.astype(np.float32) - np.float32(spec["zero_point"])) * np.float32(spec["scale"])
+    return real
+
+
+def finite(raw: Array, spec: Json, nan: float = 0.0) -> Array:
+    """Real values as float32 that are safe to compute with."""
+    real = dequantize(raw, spec).astype(np.float32, copy=False)
+    if raw.dtype.kind == "f":
+        real = np.clip(real, -_HUGE, _HUGE)
+        real[np.isnan(real)] = nan
+    return real
+
+
+def sigmoid(logits: Array) -> Array:
+    scores: Array = 1 / (1 + np.exp(-np.clip(logits, -60, 60)))
+    return scores
+
+
+def softmax(logits: Array) -> Array:
+    powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    scores: Array = powers / powers.sum(axis=-1, keepdims=True)
+    return scores
+
+
+class Part:
+    """Some features of an output, for the first image of the batch. Nothing is copied or dequantized yet.
+
+    `raw` has a row for each feature and a column for each candidate; `grid` is the columns' own shape.
+    """
+
+    def __init__(self, part: Json, outputs: list[Array], specs: list[Json]) -> None:
+        self.spec = specs[part["output"]]
+        first = outputs[part["output"]][0]
+        features = first[None] if part["axis"] is None else np.moveaxis(first, part["axis"] - 1, 0)
+        features = features[part["start"] : part["stop"]]
+        self.grid = features.shape[1:]
+        self.raw: Array = features.reshape(len(features), int(np.prod(self.grid)))
+
+    def rows(self, columns: Array | slice = slice(None)) -> Array:
+        """Real values, with a row for each chosen candidate."""
+        return finite(self.raw[:, columns].T, self.spec)
+
+    def scores(self, raw: Array) -> Array:
+        """The real values of `raw`, where NaN loses to every other."""
+        return finite(raw, self.spec, nan=-_HUGE)
+
+
+def parts_of(level: Json, outputs: list[Array], specs: list[Json]) -> dict[str, Part]:
+    return {name: Part(part, outputs, specs) for name, part in level["parts"].items()}

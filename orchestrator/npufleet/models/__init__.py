@@ -1,0 +1,20 @@
+"""Reads .tflite and .onnx files without running them, and works out how to feed and decode them."""
+
+from npufleet.models.graph import ModelFile, Op, Tensor
+from npufleet.models.labels import read_labels
+from npufleet.models.model import Model, load_model
+from npufleet.models.reader import MODEL_SUFFIXES, read_model
+from npufleet.models.settings import OVERRIDES, Override
+
+__all__ = [
+    "MODEL_SUFFIXES",
+    "OVERRIDES",
+    "Model",
+    "ModelFile",
+    "Op",
+    "Override",
+    "Tensor",
+    "load_model",
+    "read_labels",
+    "read_model",
+]

@@ -1,0 +1,70 @@
+"""What a model file holds, whatever its format."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+Shape = tuple[int | None, ...]
+
+
+class DamageError(Exception):
+    """The bytes do not hold what their format promises. Never leaves this package."""
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """None in `shape` is a dynamic size. Where ONNX states no type, `dtype` is "unknown" and `shape` is ().
+
+    `scale` and `zero_point` are None unless the tensor is quantized with a single scale.
+    """
+
+    name: str
+    shape: Shape
+    dtype: str
+    scale: float | None = None
+    zero_point: int | None = None
+    index: int = 0
+    constant: bool = False
+    per_channel: bool = False
+
+
+@dataclass(frozen=True)
+class Op:
+    """`inputs` and `outputs` index `ModelFile.tensors`; -1 is an optional one that was left out.
+
+    An ONNX op's `version` is the opset of its domain, and it is `custom` outside the standard domains.
+    """
+
+    index: int
+    name: str
+    custom: bool
+    version: int
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    options: Mapping[str, Any] = field(default_factory=dict, compare=False)
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """The main graph of a model. A .dla is opaque: it has no tensors and no ops.
+
+    `metadata` is plain JSON, keyed by ONNX property, TFLite metadata entry or the name of an appended file.
+    `opsets` is keyed by domain, with "ai.onnx" for the default one.
+    """
+
+    path: Path
+    format: Literal["tflite", "onnx", "dla"]
+    sha256: str
+    size: int
+    inputs: tuple[Tensor, ...] = ()
+    outputs: tuple[Tensor, ...] = ()
+    ops: tuple[Op, ...] = field(default=(), repr=False, compare=False)
+    tensors: tuple[Tensor, ...] = field(default=(), repr=False, compare=False)
+    metadata: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    ir_version: int | None = None
+    opsets: Mapping[str, int] = field(default_factory=dict, compare=False)
+    min_runtime_version: str | None = None
+    compiled_for: Literal["ethos-u", "neutron", "mdla"] | None = None

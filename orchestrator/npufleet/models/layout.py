@@ -1,0 +1,188 @@
+"""Builds the layout: all that the agent needs to feed a model and read its answer, as plain JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from npufleet.errors import ModelError, suggestion
+from npufleet.models.graph import ModelFile, Shape, Tensor
+from npufleet.models.heads import RAW, recognise
+from npufleet.models.onnx_file import output_shapes
+from npufleet.models.outputs import Clues, Head, Output, traced
+from npufleet.models.preprocessing import ImageInput, describe_image, image_input
+from npufleet.models.tflite_file import SSD_POSTPROCESS
+from npufleet.results.findings import Finding
+
+LAYOUT_FORMAT = 1
+_DEFAULT_SIDES = {"classify": 224, "semantic": 512}
+_DETECTOR_SIDE, _MOVENET_SIDE = 640, 256
+
+
+@dataclass(frozen=True)
+class Recognition:
+    layout: dict[str, Any]
+    head: Head
+    findings: list[Finding]
+
+
+def build_layout(
+    file: ModelFile, graph: ModelFile, stated: Mapping[str, Any], given: Mapping[str, Any], label_count: int
+) -> Recognition:
+    """`file` runs and `graph` is its original. The user's `given` must fit; an exporter's `stated` need not."""
+    own = graph if file.format == "dla" else file
+    settings = {**stated, **given}
+    image = image_input(own.inputs)
+    size = _size(file, image, settings, given, _DETECTOR_SIDE)
+    inputs, outputs = _tensors(own, graph, image, size, settings)
+    clues = Clues(outputs, size, settings, label_count, frozenset(op.name.lower() for op in graph.ops))
+    head = _head(file, clues, given)
+    findings = [
+        Finding("guessed-layout", "info", f"Guessed that {what}.", hint) for what, hint in head.guesses
+    ]
+    if image and size and None in (image.width, image.height) and "size" not in settings:
+        side = _MOVENET_SIDE if head.family == "movenet" else _DEFAULT_SIDES.get(head.task, _DETECTOR_SIDE)
+        size = _size(file, image, settings, given, side) or size
+        if side != _DETECTOR_SIDE:
+            inputs, outputs = _tensors(own, graph, image, size, settings)
+        message = f"The input has no fixed size; guessed {size[0]}x{size[1]}."
+        findings.append(Finding("guessed-size", "info", message, "Pass --size to choose another."))
+    description = None
+    if image and size:
+        description, guesses = describe_image(image, size, head, graph, settings)
+        findings += guesses
+    else:
+        findings += _dynamic_inputs(own.inputs, inputs, settings)
+    if head is RAW and settings.get("task") != "raw":
+        message = "The outputs are of no known family, so they are returned as tensors."
+        findings.append(Finding("unrecognised-layout", "info", message, "If it is one, pass --task."))
+    layout = {
+        "format": LAYOUT_FORMAT, "task": head.task, "family": head.family,
+        "inputs": [_spec(tensor, shape) for tensor, shape in zip(own.inputs, inputs, strict=True)],
+        "outputs": [_spec(output.tensor, output.shape) for output in outputs],
+        "image": description,
+        "head": {**head.decoding, "classes": head.classes} if head.decoding else None,
+    }
+    return Recognition(layout, head, findings)
+
+
+def _spec(tensor: Tensor, shape: Shape) -> dict[str, Any]:
+    quantization = {"scale": tensor.scale, "zero_point": tensor.zero_point}
+    return {"name": tensor.name, "shape": list(shape), "dtype": tensor.dtype, **quantization}
+
+
+def _head(file: ModelFile, clues: Clues, given: Mapping[str, Any]) -> Head:
+    head = recognise(clues) if clues.outputs else None
+    if head is None and "task" in clues.settings and clues.outputs:
+        head = recognise(replace(clues, settings={k: v for k, v in clues.settings.items() if k != "task"}))
+        if "task" in given:
+            shapes = ", ".join(str(list(output.shape)) for output in clues.outputs)
+            hint = f"They fit the task {head.task}; leave the task out." if head else "Use the task raw."
+            raise ModelError(file.path, f"its outputs ({shapes}) do not fit the task {given['task']}", hint)
+    return head or RAW
+
+
+def _size(
+    file: ModelFile,
+    image: ImageInput | None,
+    settings: Mapping[str, Any],
+    given: Mapping[str, Any],
+    side: int,
+) -> tuple[int, int] | None:
+    if image is None:
+        return None
+    width, height = settings.get("size", (side, side))
+    size = image.width or width, image.height or height
+    if "size" in given and size != (width, height):
+        cause = f"its input is fixed at {image.width or 'any'}x{image.height or 'any'}, not {width}x{height}"
+        raise ModelError(file.path, cause, "Leave the size out, or export the model at that size.")
+    return size
+
+
+def _tensors(
+    own: ModelFile,
+    graph: ModelFile,
+    image: ImageInput | None,
+    size: tuple[int, int] | None,
+    settings: Mapping[str, Any],
+) -> tuple[list[Shape], list[Output]]:
+    inputs: list[Shape] = (
+        [image.shape(size)] if image and size else _input_shapes(own, settings.get("shapes", {}))
+    )
+    outputs = [
+        _with_ssd_shape(traced(graph, index, tensor, original))
+        for index, (tensor, original) in enumerate(zip(own.outputs, _originals(own, graph), strict=True))
+    ]
+    # Inference reads the file again, so it is kept for the outputs that recognition cannot do without.
+    vague = any(not output.shape or output.shape[1:].count(None) > 1 for output in outputs)
+    if own.format == "onnx" and image and vague:
+        inferred = output_shapes(own, inputs)
+        outputs = [replace(output, shape=inferred.get(output.name) or output.shape) for output in outputs]
+    return inputs, outputs
+
+
+def _input_shapes(file: ModelFile, chosen: Mapping[str, Sequence[int]]) -> list[Shape]:
+    declared = {tensor.name: tensor.shape for tensor in file.inputs}
+    for name, shape in chosen.items():
+        if name not in declared:
+            hint = suggestion(name, declared) or f"Its inputs are {', '.join(declared)}."
+            raise ModelError(file.path, f"`shapes` names {name!r}, which is not an input", hint)
+        own = declared[name]
+        if len(own) != len(shape) or any(
+            fixed not in (None, size) for fixed, size in zip(own, shape, strict=True)
+        ):
+            hint = "Change only its dynamic sizes in `shapes`."
+            raise ModelError(file.path, f"the input {name!r} is {list(own)}, not {list(shape)}", hint)
+    return [tuple(chosen.get(one.name, [size or 1 for size in one.shape])) for one in file.inputs]
+
+
+def _dynamic_inputs(
+    tensors: Sequence[Tensor], shapes: Sequence[Shape], settings: Mapping[str, Any]
+) -> list[Finding]:
+    hint = "Set `shapes` in a YAML file beside the model to choose another."
+    return [
+        Finding(
+            "guessed-size",
+            "info",
+            f"The input {tensor.name!r} has no fixed size; guessed {list(shape)}.",
+            hint,
+        )
+        for tensor, shape in zip(tensors, shapes, strict=True)
+        if None in tensor.shape[1:] and tensor.name not in settings.get("shapes", {})
+    ]
+
+
+def _originals(own: ModelFile, graph: ModelFile) -> list[Tensor]:
+    """For each output, the same one in the original graph. Compilers may rename and reorder them."""
+    if own is graph:
+        return list(own.outputs)
+    unmatched, originals = list(graph.outputs), []
+    for tensor in own.outputs:
+        alike = [other for other in unmatched if _same_shape(tensor.shape, other.shape)]
+        if not alike:
+            break
+        originals.append(next((other for other in alike if other.name == tensor.name), alike[0]))
+        unmatched.remove(originals[-1])
+    same_inputs = len(own.inputs) == len(graph.inputs) and all(
+        _same_shape(one.shape, other.shape) for one, other in zip(own.inputs, graph.inputs, strict=True)
+    )
+    if unmatched or len(originals) != len(own.outputs) or not same_inputs:
+        cause = f"was not compiled from {graph.path}: their inputs or outputs differ"
+        raise ModelError(own.path, cause, "Name the file that was given to the compiler as the source.")
+    return originals
+
+
+def _same_shape(one: Shape, other: Shape) -> bool:
+    if not one or not other:
+        return True
+    return len(one) == len(other) and all(None in (a, b) or a == b for a, b in zip(one, other, strict=True))
+
+
+def _with_ssd_shape(output: Output) -> Output:
+    """Files leave the shapes of the SSD op's outputs empty, since the op sets them when it is prepared."""
+    if output.shape or not output.made_by(SSD_POSTPROCESS.lower()) or output.slot > 3:
+        return output
+    options = output.makers[0].options
+    count = options.get("max_detections", 0) * options.get("max_classes_per_detection", 0) or None
+    return replace(output, shape=((1, count, 4), (1, count), (1, count), (1,))[output.slot])

@@ -1,0 +1,140 @@
+"""A model's outputs, with what the graph behind each says about its meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from npufleet.models.graph import ModelFile, Op, Shape, Tensor
+
+_RETYPING = {"quantize", "dequantize", "quantizelinear", "dequantizelinear", "cast", "identity"}
+_RESHAPING = _RETYPING | {"reshape", "transpose", "squeeze", "unsqueeze", "expand_dims", "flatten"}
+_RESHAPING |= {"resize", "resize_bilinear", "resize_nearest_neighbor", "upsample"}
+_JOINING = {"concat", "concatenation"}
+_SQUASHING = {"softmax", "sigmoid", "logistic", "mtkext_logistic"}
+_LINEAR = {
+    "conv",
+    "conv_2d",
+    "fully_connected",
+    "gemm",
+    "matmul",
+    "add",
+    "qlinearconv",
+    "qgemm",
+    "logsoftmax",
+}
+_LINEAR |= {"log_softmax", "transpose_conv", "convtranspose"}
+
+
+@dataclass(frozen=True)
+class Output:
+    """`makers` are the ops that computed the values, seen through those that only move or retype them."""
+
+    index: int
+    name: str
+    shape: Shape
+    tensor: Tensor
+    makers: tuple[Op, ...] = ()
+    slot: int = 0
+    joined: tuple[Shape, ...] = ()
+    maker_input: Shape = ()
+
+    def made_by(self, *names: str) -> bool:
+        return bool(self.makers) and all(op.name.lower() in names for op in self.makers)
+
+    @property
+    def logits(self) -> bool | None:
+        """Whether the values still need a sigmoid or a softmax; None if nothing shows it."""
+        if self.made_by(*_SQUASHING):
+            return False
+        if self.made_by(*_LINEAR):
+            return True
+        span = real_range(self.tensor)
+        return None if span is None else span[0] < -1
+
+    def part(self, axis: int | None, start: int = 0, stop: int | None = None) -> dict[str, Any]:
+        """Features `start` to `stop` along `axis`. With no axis, each value is one candidate's feature."""
+        return {"output": self.index, "axis": axis, "start": start, "stop": stop}
+
+
+@dataclass(frozen=True)
+class Clues:
+    """All that recognition may use. `size` is the input's width and height, if it is an image."""
+
+    outputs: Sequence[Output]
+    size: tuple[int, int] | None
+    settings: Mapping[str, Any]
+    label_count: int
+    op_names: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Head:
+    """A recognised family. `decoding` becomes the layout's `head`; each guess is a message and a hint."""
+
+    task: str
+    family: str
+    classes: int | None = None
+    decoding: Mapping[str, Any] = field(default_factory=dict)
+    guesses: tuple[tuple[str, str], ...] = ()
+
+
+def real_range(tensor: Tensor) -> tuple[float, float] | None:
+    """The values that an 8-bit quantized tensor can hold."""
+    if tensor.scale is None or tensor.dtype not in ("int8", "uint8"):
+        return None
+    lowest = (-128 if tensor.dtype == "int8" else 0) - (tensor.zero_point or 0)
+    return lowest * tensor.scale, (lowest + 255) * tensor.scale
+
+
+def traced(graph: ModelFile, index: int, own: Tensor, original: Tensor) -> Output:
+    """`own` is the output of the file that runs, and `original` the same output in `graph`."""
+    producers = {tensor: op for op in graph.ops for tensor in op.outputs}
+    ends = list(_ends(producers, original.index, _RESHAPING, _JOINING))
+    joined = [
+        graph.tensors[tensor].shape
+        for op, _ in _ends(producers, original.index, _RETYPING, set())
+        if op.name.lower() in _JOINING
+        for tensor in op.inputs
+    ]
+    maker, made = ends[0] if len(ends) == 1 else (None, 0)
+    return Output(
+        index=index,
+        name=original.name,
+        shape=own.shape,
+        tensor=own,
+        makers=tuple(op for op, _ in ends),
+        slot=maker.outputs.index(made) if maker else 0,
+        joined=tuple(joined),
+        maker_input=graph.tensors[maker.inputs[0]].shape if maker and maker.inputs else (),
+    )
+
+
+def _ends(
+    producers: Mapping[int, Op], start: int, first: set[str], every: set[str]
+) -> Iterator[tuple[Op, int]]:
+    """Walk back through the first input of the ops in `first`, and all inputs of those in `every`."""
+    waiting, seen = [start], set()
+    while waiting:
+        tensor = waiting.pop()
+        op = producers.get(tensor)
+        if op is None or tensor in seen:
+            continue
+        seen.add(tensor)
+        if op.name.lower() in first | every:
+            waiting += op.inputs if op.name.lower() in every else op.inputs[:1]
+        else:
+            yield op, tensor
+
+
+def rescales_its_input(graph: ModelFile) -> bool:
+    """Whether the first arithmetic on the input is with a constant, as in a model that normalises pixels."""
+    tensor = graph.inputs[0].index
+    for op in graph.ops:
+        if tensor in op.inputs and op.outputs:
+            if op.name.lower() not in _RESHAPING:
+                constant = any(graph.tensors[other].constant for other in op.inputs)
+                return constant and op.name.lower() in ("mul", "div", "sub", "add")
+            tensor = op.outputs[0]
+    return False
