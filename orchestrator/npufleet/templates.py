@@ -220,7 +220,7 @@ def _environment() -> Any:
                 raise AttributeError(name)
             return self
 
-        def __getitem__(self, key: object) -> Any:  # type: ignore[override]
+        def __getitem__(self, key: object) -> Any:
             return self
 
     environment = ImmutableSandboxedEnvironment(

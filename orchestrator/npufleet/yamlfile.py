@@ -138,15 +138,20 @@ def _syntax_error(
     unclosed = any(word in context for word in ("quoted scalar", "flow", "simple key"))
     mark = cause.context_mark if unclosed else cause.problem_mark
     index = min(mark.line if mark else 0, len(lines) - 1)
-    if "\t" in lines[index]:
-        hint = "YAML does not take tabs here; use spaces."
+    problem = f"{cause.problem} {context}".rstrip()
+    if lines[index].startswith("```"):
+        problem, hint = "this line is a Markdown code fence", "Remove the ``` lines."
+    elif "\t" in lines[index] and ("tab" in problem or "any token" in problem):
+        problem, hint = "a tab stands where only spaces may", "Indent with spaces."
+    elif "nesting depth" in problem:
+        problem, hint = f"nested more than {MAX_DEPTH} levels deep", "Flatten it."
     elif "escape" in (cause.problem or "") or "hex" in (cause.problem or ""):
         hint = "Put text with backslashes, such as a Windows path, in single quotes."
     elif unclosed:
         hint = f"Look for an unclosed quote or bracket, or a missing ': '. {_QUOTE_HINT}"
     else:
         hint = f"Check the indentation. {_QUOTE_HINT}"
-    return error(path, f"invalid YAML: {cause.problem} {context}".rstrip(), hint, line=index + 1)
+    return error(path, f"invalid YAML: {problem}", hint, line=index + 1)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import graphlib
+import itertools
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -125,9 +126,7 @@ class Graph:
             order = list(sorter.static_order())
         except graphlib.CycleError as cause:
             cycle = cause.args[1]
-            links = [
-                self.groups[child].parents[parent] for parent, child in zip(cycle, cycle[1:], strict=False)
-            ]
+            links = [self.groups[child].parents[parent] for parent, child in itertools.pairwise(cycle)]
             place = max(links, key=lambda link: link.line or 0)
             raise place.error(f"a group contains itself: {' > '.join(cycle)}", "Remove one link.") from None
         for name in order:

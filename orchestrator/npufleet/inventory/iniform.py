@@ -22,6 +22,8 @@ _SECTION_HINT = "Write [group], [group:vars] or [group:children], with no spaces
 def add_ini(graph: Graph, text: str, path: str) -> None:
     declared = set(graph.groups)
     used: dict[str, Place] = {}
+    # A child named before its own section takes its place among its siblings only there.
+    waiting: dict[str, list[tuple[str, Place]]] = {}
     group, kind = "ungrouped", "hosts"
     for number, raw in enumerate(text.split("\n"), 1):
         line, place = raw.strip(), Place(path, number)
@@ -37,7 +39,9 @@ def add_ini(graph: Graph, text: str, path: str) -> None:
             used.setdefault(group, place)
             if kind != "vars":
                 declared.add(group)
-        elif line.startswith("[") and (line.endswith("]") or "]" not in line):
+                for parent, named_at in waiting.pop(group, ()):
+                    graph.add_child(parent, group, named_at)
+        elif re.fullmatch(r"\[[^\]]*\]?(\s+#.*)?", line):
             raise place.error("this is not a section header", _SECTION_HINT)
         elif kind == "hosts":
             _add_hosts(graph, group, line, place)
@@ -45,8 +49,11 @@ def add_ini(graph: Graph, text: str, path: str) -> None:
             graph.add_group_vars(group, _assignment(line, place))
         else:
             child = _child(line, place)
-            graph.add_child(group, child, place)
             used.setdefault(child, place)
+            if child in graph.groups:
+                graph.add_child(group, child, place)
+            else:
+                waiting.setdefault(child, []).append((group, place))
     for name, place in used.items():
         if name not in declared:
             hint = suggestion(name, declared) or f"Add a [{name}] section."

@@ -15,6 +15,7 @@ from npufleet.inventory.graph import Graph
 from npufleet.inventory.hostnames import is_ip, parse_address
 from npufleet.inventory.patterns import select_names, split_terms
 from npufleet.inventory.sources import add_source, default_sources
+from npufleet.inventory.spelling import misspellings
 from npufleet.inventory.varsfolder import VarsFolder
 from npufleet.inventory.yamlform import add_document
 from npufleet.templates import Variables, as_data
@@ -57,6 +58,7 @@ class Inventory:
         host_vars = [VarsFolder(folder / "host_vars", warnings) for folder in self._folders]
         self._boards.update((name, self._board(name, group_vars, host_vars)) for name in graph.hosts)
         self.boards: tuple[Board, ...] = tuple(self._boards[name] for name in self.groups["all"])
+        warnings += (warning for board in self.boards for warning in misspellings(board._layer))
         self.warnings: tuple[str, ...] = tuple(dict.fromkeys(warnings))
 
     def __repr__(self) -> str:
@@ -121,7 +123,7 @@ class Inventory:
         if "@" not in term or term[0] in "!&~":
             return None
         address = parse_address(term)
-        return address and Board(term, (), address.layer(place), place, self._fleet)
+        return Board(term, (), address.layer(place), place, self._fleet) if address else None
 
     def _hint(self, term: str) -> str:
         if "@" in term:

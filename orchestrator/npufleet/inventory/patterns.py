@@ -18,7 +18,7 @@ def split_terms(pattern: str, names: Collection[str]) -> list[str]:
     """Split at commas, then at colons and spaces. A known name stays whole whatever it holds."""
     if pattern.lstrip("!&") in names:
         return [pattern]
-    terms = []
+    terms: list[str] = []
     for piece in map(str.strip, pattern.split(",")):
         bare = piece.lstrip("!&")
         user, _, host = bare.rpartition("@")

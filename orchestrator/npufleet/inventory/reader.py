@@ -48,7 +48,7 @@ class Reader:
 
     def value(self, name: str) -> Any:
         try:
-            return self._variables[name] if name in self._variables else None
+            return self._variables.get(name)
         except TemplateError as cause:
             raise self.error(name, f"cannot be worked out: {cause.message}", cause.hint) from None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -32,6 +33,7 @@ def shown(variables: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+@functools.lru_cache(maxsize=4096)
 def _is_secret(name: str) -> bool:
     word = name.lower()
     if word in ("ask_password", "ask_become_password"):

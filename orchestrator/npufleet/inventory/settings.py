@@ -12,12 +12,6 @@ from npufleet.inventory.hostnames import Address, is_user, parse_address
 from npufleet.inventory.reader import Reader
 from npufleet.transport.endpoint import Endpoint
 
-OWN_VARIABLES = (
-    *("ask_password", "ask_become_password", "deploy_dir", "deploy_env", "deploy_launcher", "python"),
-    *("soc", "bsp", "backend", "threads", "delegate", "delegate_options", "provider", "provider_options"),
-    *("npu_counter", "neutron_converter", "ncc_tflite"),
-)
-
 _SSH_CONNECTIONS = ("ssh", "smart", "paramiko", "paramiko_ssh")
 _DISCOVERED_PYTHON = ("auto", "auto_silent", "auto_legacy", "auto_legacy_silent")
 

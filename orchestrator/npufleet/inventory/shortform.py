@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,20 +9,10 @@ from typing import Any
 from npufleet.inventory.definitions import HOST, KEY, PASSWORD, PORT, USER, Definition, Layer, Place, layer_of
 from npufleet.inventory.graph import Graph
 from npufleet.inventory.hostnames import parse_address
-from npufleet.inventory.settings import OWN_VARIABLES
+from npufleet.inventory.spelling import SHORT_KEYS, misspellings
 from npufleet.yamlfile import as_written
 
 _CONNECTION = {"host": HOST, "port": PORT, "user": USER, "password": PASSWORD, "key": KEY}
-_KNOWN = (*_CONNECTION, "name", "groups", *OWN_VARIABLES)
-_OTHER_WORDS = {
-    "host": ("hostname", "address", "addr", "ip", "ip_address"),
-    "user": ("username", "login"),
-    "password": ("pass", "pw", "pwd"),
-    "key": ("key_file", "keyfile", "ssh_key", "identity_file", "private_key"),
-    "deploy_env": ("env", "environment"),
-    "ansible_become": ("become", "sudo"),
-    "ansible_connection": ("connection", "local"),
-}
 _HINT = "Write each board as 'name:', with 'host: ADDRESS' indented below it."
 
 
@@ -79,7 +68,7 @@ def _named(item: Any, place: Place) -> tuple[str, Any]:
         if isinstance(name, str | int | float):
             address = None if "name" in item else parse_address(as_written(name))
             return address.host if address else as_written(name), item
-        if len(item) == 1 and next(iter(item)) not in _KNOWN:
+        if len(item) == 1 and next(iter(item)) not in SHORT_KEYS:
             [(name, body)] = item.items()
             return as_written(name), body
     raise place.error("this board has no 'name' and no 'host'", "Write '- name: NAME', then 'host: ADDRESS'.")
@@ -102,20 +91,7 @@ def _translated(graph: Graph, layer: Layer) -> Layer:
     if host and isinstance(host.value, str) and (address := parse_address(host.value)):
         result = address.layer(layer.pop("host").place)
     for key, definition in layer.items():
-        if names := _CONNECTION.get(key):
-            result[names[0]] = replace(definition, replaces=names)
-            continue
-        result[key] = definition
-        if meant := _meant(key):
-            graph.warn(
-                definition.place, f"'{key}' is not a setting, only a variable. Did you mean '{meant}'?"
-            )
+        names = _CONNECTION.get(key, ())
+        result[names[0] if names else key] = replace(definition, replaces=names)
+    graph.warnings += misspellings(layer, short=True)
     return result
-
-
-def _meant(key: str) -> str | None:
-    if key in _KNOWN or key.startswith("ansible_"):
-        return None
-    word = key.strip().lower().replace("-", "_")
-    exact = [known for known, others in _OTHER_WORDS.items() if word in others]
-    return next(iter(exact or difflib.get_close_matches(word, _KNOWN, n=1, cutoff=0.75)), None)

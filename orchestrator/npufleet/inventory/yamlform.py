@@ -49,13 +49,13 @@ def _add_group(graph: Graph, name: str, body: Any, place: Place, depth: int) -> 
     if body is not None and not isinstance(body, Mapping):
         raise place.error(f"the group '{name}' must hold 'hosts:', 'vars:' or 'children:'", _SHAPE_HINT)
     graph.add_group(name, place)
-    for key in body or ():
+    for key, value in (body or {}).items():
         here = place.at(body, key)
         if key not in _SECTIONS:
             near = suggestion(as_written(key), _SECTIONS) or "A group has 'hosts', 'vars' and 'children'."
             graph.warn(here, f"'{as_written(key)}' in the group '{name}' is ignored. {near}")
             continue
-        section = _section(body[key], f"'{key}' of the group '{name}'", here)
+        section = _section(value, f"'{key}' of the group '{name}'", here)
         if key == "vars":
             graph.add_group_vars(name, layer_of(section, here))
         elif key == "hosts":

@@ -1,0 +1,113 @@
+import subprocess
+import sys
+
+import pytest
+
+from npufleet.templates import TemplateError, UndefinedError, Variables, as_data, evaluate, render
+from npufleet.yamlfile import parse_yaml
+
+VARIABLES = parse_yaml(
+    """
+    count: 3
+    bsp: 6.10
+    twice: "{{ count * 2 }}"
+    models: ["{{ twice }}.tflite", b.onnx]
+    partly: {good: 1, bad: "{{ missing }}"}
+    loop_a: "{{ loop_b }}"
+    loop_b: "{{ loop_a }}"
+    locked: !vault x
+    raw: !unsafe "{{ count }}"
+    """,
+    "vars.yml",
+)
+
+
+@pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        ("{{ twice }}", 6),
+        ("{{ twice }} ", "6 "),
+        ("{{ '7' }}", "7"),
+        ("a{{ none }}b\n", "ab\n"),
+        ({"k": ["{{ models[0] }}"]}, {"k": ["6.tflite"]}),
+        ("{{ partly.good }}", 1),
+        ("{{ partly.bad | default('x') }}", "x"),
+        ("{{ missing.a['b'] | default(2) }}", 2),
+        ("{{ count if true else locked }}", 3),
+        ("<{{ raw }}>", "<{{ count }}>"),
+        ("{% for m in models %}\n{{ m }},{% endfor %}", "6.tflite,b.onnx,"),
+        ("{{ models | map('splitext') | map('last') }}", [".tflite", ".onnx"]),
+        (r"{{ 'imx93' | regex_replace('imx(\d+)', '\1') }}", "93"),
+        (r"{{ 'p50=7' | regex_search('=(\d)', '\1') }}", ["7"]),
+        ("{{ ['yes', 'off', 1] | map('bool') }}", [True, False, True]),
+        ("{{ 'a b' | ansible.builtin.quote }}", "'a b'"),
+        ("{{ {'a': {'x': 1}} | combine({'a': {'y': 2}}, recursive=true) }}", {"a": {"x": 1, "y": 2}}),
+        ("{{ {'a': bsp} | dict2items | items2dict | to_json | from_json }}", {"a": 6.1}),
+        ("{{ models | to_yaml | from_yaml | difference(['b.onnx']) }}", ["6.tflite"]),
+        ("{{ [1, [2, [3]]] | flatten(levels=1) }}", [1, 2, [3]]),
+        ("{{ lookup('env', 'TEMPLATE_TEST') }}", "{{ count }}"),
+        ("{{ lookup('env', 'TEMPLATE_UNSET') | default('x', true) }}", "x"),
+    ],
+)
+def test_rendering(monkeypatch, template, expected):
+    monkeypatch.setenv("TEMPLATE_TEST", "{{ count }}")
+    result = render(template, VARIABLES)
+    assert (result, type(result)) == (expected, type(expected))
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("bsp is version('6.9', '>')", True),
+        ("'6.6.52' is version('6.12', 'ge')", False),
+        ("missing is defined", False),
+        ("'imx93' is match('mx')", False),
+        ("'imx93' is search('MX', ignorecase=true)", True),
+        ("{'failed': true} is succeeded", False),
+    ],
+)
+def test_expressions(expression, expected):
+    assert evaluate(expression, VARIABLES) is expected
+
+
+@pytest.mark.parametrize(
+    ("template", "message"),
+    [
+        ("{{ partly }}", "'missing' is undefined"),
+        ("x {{ [missing] }}", "'missing' is undefined"),
+        ("{{ loop_a | default(1) }}", "loop_a -> loop_b -> loop_a"),
+        ("{{ locked | default(1) }}", "vars.yml:9 is encrypted"),
+        ("{{ locked.key }}", "vars.yml:9 is encrypted"),
+        ("{{ count ", "invalid template"),
+        ("{{ count | nosuch }}", "nosuch"),
+        ("{{ 1 / 0 }}", "division by zero"),
+        ("{{ lookup('pipe', 'true') }}", "not supported"),
+        ("{{ ''.__class__ }}", "unsafe"),
+        ("{{ lookup.__self__ }}", "unsafe"),
+        ("{{ models.append(1) }}", "unsafe"),
+    ],
+)
+def test_failures(template, message):
+    with pytest.raises(TemplateError, match=message):
+        render(template, VARIABLES)
+
+
+def test_a_near_name_is_suggested():
+    with pytest.raises(UndefinedError) as caught:
+        render("{{ modles }}", VARIABLES)
+    assert caught.value.hint == "Did you mean 'models'?"
+
+
+def test_what_a_board_prints_is_never_evaluated():
+    printed = as_data({"out": {"lines": ["{{ 1 + 1 }}"]}})
+    variables = Variables({"first": "{{ out.lines[0] | trim }}", "again": "<{{ first }}>"}, printed)
+    assert render("{{ again }}", variables) == "<{{ 1 + 1 }}>"
+
+
+def test_a_later_layer_reaches_earlier_templates():
+    assert Variables(Variables(VARIABLES), {"count": 5})["twice"] == 10
+
+
+def test_plain_values_do_not_import_jinja():
+    code = "import sys, npufleet.templates as t; t.render({'a': ['b']}, {}); print('jinja2' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
