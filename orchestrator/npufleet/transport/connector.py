@@ -14,7 +14,7 @@ from pathlib import Path
 from npufleet.errors import LoginError, UnreachableError
 from npufleet.transport.host_keys import HostKeys
 from npufleet.transport.keyring import Keyring
-from npufleet.transport.link import Dropped, Link
+from npufleet.transport.link import Dropped, JumpHostLost, Link
 from npufleet.transport.login import HungUp, Login
 from npufleet.transport.pool import Pool
 from npufleet.transport.route import Route
@@ -48,7 +48,11 @@ class Connector:
             logger.addHandler(logging.NullHandler())
 
     def open(self, route: Route) -> SshTransport:
-        return SshTransport(self._connect(route), self._pool, self._warn)
+        try:
+            link = self._connect(route)
+        except JumpHostLost:
+            link = self._connect(route)
+        return SshTransport(link, self._pool, self._warn)
 
     def _connect(self, route: Route) -> Link:
         via = self._jump_host(route.via) if route.via else None

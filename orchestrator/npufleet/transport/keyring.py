@@ -23,7 +23,7 @@ from npufleet.transport.ssh_config import read_text
 class Sha1RsaKey(paramiko.RSAKey):
     """Also knows the signatures of Dropbear before 2020.79, which paramiko 5 dropped."""
 
-    HASHES = {**paramiko.RSAKey.HASHES, "ssh-rsa": hashes.SHA1}  # type: ignore[attr-defined]  # noqa: RUF012
+    HASHES = {**paramiko.RSAKey.HASHES, "ssh-rsa": hashes.SHA1}  # type: ignore[misc]  # noqa: RUF012
 
 
 class Keyring:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from typing import Any
+from typing import Any, cast
 
 import fabric
 import paramiko
@@ -26,6 +26,10 @@ _NEVER = 1 << 62
 
 class Dropped(UnreachableError):
     """Closed before its greeting, as a server does when too many logins are under way."""
+
+
+class JumpHostLost(UnreachableError):
+    """A shared connection turned out to be dead; a new one may work."""
 
 
 class _KeyCheck(paramiko.MissingHostKeyPolicy):
@@ -97,8 +101,8 @@ class Link:
                     "direct-tcpip", (route.host, route.port), ("127.0.0.1", 0), timeout=route.timeout_s
                 )
         except LINK_FAULTS as error:
-            if not self.responds():
-                raise UnreachableError(f"lost the jump host {self.route.address}", CHECK_BOARD) from None
+            if not self.responds(route.timeout_s):
+                raise JumpHostLost(f"lost the jump host {self.route.address}", CHECK_BOARD) from None
             if getattr(error, "code", None) == paramiko.common.OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED:
                 raise UnreachableError(
                     f"{failure}: it forbids forwarding", "Allow TCP forwarding in its SSH server."
@@ -124,9 +128,9 @@ class Link:
         self._wire.release()
         self._pool.discard(self)
 
-    def responds(self) -> bool:
+    def responds(self, patience_s: float) -> bool:
         """Ask the server for a sign of life, and cut the link if none comes."""
-        with self._probing, Watchdog(self.route.timeout_s, self.abort), contextlib.suppress(*LINK_FAULTS):
+        with self._probing, Watchdog(patience_s, self.abort), contextlib.suppress(*LINK_FAULTS):
             if self.alive:
                 self.session.global_request("keepalive@openssh.com", wait=True)
         return self.alive
@@ -149,7 +153,7 @@ class Link:
         options.key_types = sorted(
             options.key_types, key=lambda name: ("ssh-rsa" if "rsa" in name else name) not in known_kinds
         )
-        self.session = session
+        self.session = cast(paramiko.Transport, session)
         return self.session
 
     def _explain(self, error: Exception, *, silent: bool) -> Exception:

@@ -19,8 +19,8 @@ import paramiko
 from npufleet.errors import BoardError, LinkLostError
 from npufleet.transport.link import LINK_FAULTS, Link
 from npufleet.transport.pool import Pool
-from npufleet.transport.streams import Source, Tail
-from npufleet.transport.stripes import ChannelLost, Upload, plan_stripes
+from npufleet.transport.streams import Source, Tail, unwritable
+from npufleet.transport.stripes import ChannelLost, Range, Upload, plan_stripes
 from npufleet.transport.watchdog import Watchdog
 
 STALL_S = 30.0
@@ -141,14 +141,12 @@ class SshTransport:
             while waiting:
                 upload = Upload(file, target, watchdog.touch)
                 try:
-                    with self._calm():
-                        refused = upload.start(waiting[:width], self._run)
-                    if not upload.stripes:
-                        raise self._refusal(watchdog)
-                    waiting = refused + waiting[width:]
+                    waiting = self._start_wave(upload, waiting[:width], watchdog) + waiting[width:]
                     upload.send(on_sent)
                 except ChannelLost:
-                    raise self._loss(watchdog) from None
+                    if not self._responds():
+                        raise self._loss(watchdog) from None
+                    raise unwritable(target, "dd was killed") from None
                 finally:
                     upload.close()
 
@@ -169,6 +167,20 @@ class SshTransport:
                     channel.status_event.wait(max(0, deadline - time.monotonic()))
             yield
 
+    def _start_wave(self, upload: Upload, ranges: list[Range], watchdog: Watchdog) -> list[Range]:
+        """Returns the ranges for which the server had no channel."""
+        with self._calm():
+            refused = upload.start(ranges, self._run)
+            # sshd counts a channel against its limit for a moment after it has closed.
+            if not upload.stripes and self._responds():
+                refused = upload.start(ranges, self._run)
+        if not upload.stripes:
+            raise self._refusal(watchdog)
+        return refused
+
+    def _responds(self) -> bool:
+        return self._link.responds(STALL_S)
+
     def _run(self, command: str) -> paramiko.Channel | None:
         """None if the board refused, or the link is gone."""
         try:
@@ -185,7 +197,7 @@ class SshTransport:
         return self._link.lost(f"was silent for {STALL_S:g} s") if watchdog.fired else self._link.lost()
 
     def _refusal(self, watchdog: Watchdog) -> BoardError:
-        if not self._link.responds():
+        if not self._responds():
             return self._loss(watchdog)
         return BoardError(
             f"the SSH server at {self._link.route.address} refused to run a command",
