@@ -22,7 +22,8 @@ PICTURE_SIDE = 1920
 BILINEAR = 2
 _TURN_BY_ORIENTATION = {2: 0, 3: 3, 4: 1, 5: 5, 6: 4, 7: 6, 8: 2}
 _ORIENTATION_TAG = 0x0112
-_LETTERBOX_GREY = (114, 114, 114)
+_LETTERBOX_GREY = 114
+_WEIGHT_ONE = 2048
 _FORMATS = "Give a JPEG, PNG, BMP or WebP photo."
 
 
@@ -109,8 +110,8 @@ def pixel_table(image: Json, spec: Json) -> Array:
 
 
 def to_tensor(photo: Photo, placement: Placement, image: Json, table: Array, batch: int) -> Array:
-    fitted = _fitted(photo.image, placement)
-    pixels = np.asarray(fitted.convert("L"))[..., None] if image["channels"] == 1 else np.asarray(fitted)
+    source = photo.image.convert("L") if image["channels"] == 1 else photo.image
+    pixels = _fitted(source, placement, image["antialias"])
     if image["bgr"]:
         pixels = pixels[..., ::-1]
     axis = 0 if image["channels_first"] else 2
@@ -127,21 +128,55 @@ def to_tensor(photo: Photo, placement: Placement, image: Json, table: Array, bat
     return np.ascontiguousarray(tensor[None] if batch == 1 else np.repeat(tensor[None], batch, axis=0))
 
 
-def _fitted(image: Image, at: Placement) -> Image:
-    from PIL import Image
-
-    size = (at.input_width, at.input_height)
-    if at.width > at.input_width or at.height > at.input_height:
-        across, down = image.width / at.width, image.height / at.height
-        right, bottom = (
-            min(image.width, (size[0] - at.left) * across),
-            min(image.height, (size[1] - at.top) * down),
-        )
-        return image.resize(size, BILINEAR, (-at.left * across, -at.top * down, right, bottom))
-    if image.size != (at.width, at.height):
-        image = image.resize((at.width, at.height), BILINEAR)
-    if image.size == size:
-        return image
-    canvas = Image.new("RGB", size, _LETTERBOX_GREY)
-    canvas.paste(image, (at.left, at.top))
+def _fitted(image: Image, at: Placement, antialias: bool) -> Array:
+    """The model's input as [row, column, channel]."""
+    width, height = min(at.width, at.input_width), min(at.height, at.input_height)
+    across, down = image.width / at.width, image.height / at.height
+    left, top = max(0, -at.left), max(0, -at.top)
+    if antialias:
+        right, bottom = min(image.width, (left + width) * across), min(image.height, (top + height) * down)
+        image = image.resize((width, height), BILINEAR, (left * across, top * down, right, bottom))
+    pixels = np.asarray(image).reshape(image.height, image.width, -1)
+    if not antialias and (across, down, left, top, *image.size) != (1, 1, 0, 0, width, height):
+        columns, rows = np.arange(left, left + width), np.arange(top, top + height)
+        pixels = _bilinear(pixels, (columns + 0.5) * across - 0.5, (rows + 0.5) * down - 0.5)
+    if (width, height) == (at.input_width, at.input_height):
+        return pixels
+    canvas = np.full((at.input_height, at.input_width, pixels.shape[2]), _LETTERBOX_GREY, np.uint8)
+    canvas[at.top : at.top + height, at.left : at.left + width] = pixels
     return canvas
+
+
+def _bilinear(pixels: Array, xs: Array, ys: Array) -> Array:
+    """Sample between the four nearest pixels, in the fixed point of OpenCV's INTER_LINEAR.
+
+    Detectors are trained on this filter. Pillow's averages over more pixels, which moves a quantized
+    model's boxes and scores.
+    """
+    height, width, channels = pixels.shape
+    left, right, share = _neighbours(xs, width)
+    above, below, down = _neighbours(ys, height)
+    rows, places = np.unique(np.concatenate([above, below]), return_inverse=True)
+    lines = (pixels if len(rows) == height else pixels[rows]).reshape(len(rows), -1)
+    share = np.repeat(share, channels)
+    first, second = ((side[:, None] * channels + np.arange(channels)).ravel() for side in (left, right))
+    mixed = lines.take(first, axis=1) * (_WEIGHT_ONE - share)
+    mixed += lines.take(second, axis=1) * share
+    mixed >>= 4
+    upper, lower = mixed[places[: len(ys)]], mixed[places[len(ys) :]]
+    for line, weight in ((upper, _WEIGHT_ONE - down), (lower, down)):
+        line *= weight[:, None]
+        line >>= 16
+    upper += lower
+    upper += 2
+    upper >>= 2
+    resized: Array = upper.astype(np.uint8).reshape(len(ys), len(xs), channels)
+    return resized
+
+
+def _neighbours(positions: Array, count: int) -> tuple[Array, Array, Array]:
+    """The pixels on both sides of each position, and the weight of the second."""
+    positions = np.clip(positions, 0, count - 1).astype(np.float32)
+    before = positions.astype(np.intp)
+    weight = np.rint((positions - before) * _WEIGHT_ONE).astype(np.int32)
+    return before, np.minimum(before + 1, count - 1), weight

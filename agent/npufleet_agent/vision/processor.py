@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -189,7 +190,7 @@ def _score(value: float) -> float | None:
 
 
 def _noise(random: np.random.RandomState, spec: Json) -> Array:
-    dtype = np.dtype(spec["dtype"])
+    dtype: np.dtype[Any] = np.dtype(spec["dtype"])
     if dtype.kind in "iu" and (spec["scale"] or dtype.itemsize == 1):
         limits = np.iinfo(dtype)
         return np.asarray(random.randint(limits.min, limits.max + 1, spec["shape"], dtype=dtype))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from npufleet_agent.vision.records import Array, Json
@@ -11,7 +13,7 @@ _HUGE = 1e15
 
 
 def quantize(real: Array, spec: Json) -> Array:
-    dtype = np.dtype(spec["dtype"])
+    dtype: np.dtype[Any] = np.dtype(spec["dtype"])
     if dtype.kind not in "iu":
         return real.astype(dtype)
     if spec["scale"]:

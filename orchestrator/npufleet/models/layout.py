@@ -58,7 +58,9 @@ def build_layout(
         message = "The outputs are of no known family, so they are returned as tensors."
         findings.append(Finding("unrecognised-layout", "info", message, "If it is one, pass --task."))
     layout = {
-        "format": LAYOUT_FORMAT, "task": head.task, "family": head.family,
+        "format": LAYOUT_FORMAT,
+        "task": head.task,
+        "family": head.family,
         "inputs": [_spec(tensor, shape) for tensor, shape in zip(own.inputs, inputs, strict=True)],
         "outputs": [_spec(output.tensor, output.shape) for output in outputs],
         "image": description,

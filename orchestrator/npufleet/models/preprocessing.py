@@ -77,10 +77,20 @@ def describe_image(
     resize = settings.get("resize") or ("letterbox" if yolo else "crop" if crops else "stretch")
     if resize == "crop" and not {"resize", "ultralytics"} & set(settings):
         guessed.append("photos are cropped to their centre")
+    # Classifiers are mostly fed through Pillow; detectors, and models made for TFLite's Task Library, are not.
+    antialias = head.task == "classify" and (
+        "ultralytics" in settings or "TFLITE_METADATA" not in graph.metadata
+    )
     description = {
-        "width": size[0], "height": size[1], "channels": image.channels,
-        "channels_first": image.channels_first, "bgr": settings.get("bgr", False),
-        "resize": resize, "mean": mean, "std": std,
+        "width": size[0],
+        "height": size[1],
+        "channels": image.channels,
+        "channels_first": image.channels_first,
+        "bgr": settings.get("bgr", False),
+        "resize": resize,
+        "antialias": antialias,
+        "mean": mean,
+        "std": std,
     }
     findings = _clipping(image.tensor, (mean, std))
     if guessed:
