@@ -184,6 +184,9 @@ def _is_undefined(value: Any) -> bool:
 def _settled(value: Any) -> Any:
     """Raise what `_failure` put off, and turn what filters yield lazily into lists."""
     if _is_undefined(value):
+        # Jinja's own lenient kind comes only from an `if` with no `else`, which stands for nothing.
+        if not isinstance(value, _environment().undefined):
+            return ""
         value._fail_with_undefined_error()
     if isinstance(value, dict):
         return {key: _settled(item) for key, item in value.items()}

@@ -28,6 +28,7 @@ VARIABLES = parse_yaml(
         ("{{ twice }}", 6),
         ("{{ twice }} ", "6 "),
         ("{{ '7' }}", "7"),
+        ("run{{ ' -v' if count > 5 }}", "run"),
         ("a{{ none }}b\n", "ab\n"),
         ({"k": ["{{ models[0] }}"]}, {"k": ["6.tflite"]}),
         ("{{ partly.good }}", 1),

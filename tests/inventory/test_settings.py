@@ -110,7 +110,7 @@ def test_a_password_from_the_environment(board, monkeypatch):
 
 def test_boards_that_share_a_prompt_share_its_question(load):
     inventory = load(
-        "defaults: {ask_password: yes}\nboards:\n a:\n b:\n c: {ask_password: yes}\n d: {password: x}"
+        "defaults: {ask_password: yes}\nboards:\n a:\n b:\n c: {ask_password: yes, password: }\n d: {password: x}"
     )
     answers = [board.settings(lambda question: question).endpoint.password for board in inventory.boards]
     assert answers == ["SSH password (hosts:1)", "SSH password (hosts:1)", "SSH password (hosts:5)", "x"]
@@ -131,6 +131,7 @@ def test_a_sudo_password_fails_only_where_sudo_is_used(board):
         ("host: root:hunter2@b1", "not a host name"),
         ("host: \"{{ lookup('env', 'UNSET_ADDRESS') }}\"", "is empty"),
         ("user: $(id)", "not a user name"),
+        ("password: '{{ false }}'", "true or false"),
         ("password: [hunter2]", "must be text"),
         ("password: 'a{% hunter2'", "!unsafe"),
         ("password: !vault hunter2", "Ansible Vault"),

@@ -38,7 +38,8 @@ class Reader:
 
     def strongest(self, *names: str) -> str:
         """Return the name whose definition has the highest precedence."""
-        return next((name for name in reversed(self._layer) if name in names), names[0])
+        ranked = (name for name in reversed(self._layer) if name in names and self._raw[name] is not None)
+        return next(ranked, names[0])
 
     def place(self, name: str) -> Place:
         return self._layer[name].place if name in self._layer else self._place
@@ -74,6 +75,8 @@ class Reader:
         except TemplateError:
             hint = "If the password itself holds '{{', '{%' or '{#', put !unsafe before it."
             raise self.error(name, "is a template that cannot be worked out", hint) from None
+        if isinstance(variables[name], bool) and self._layer[name].written is None:
+            raise self.error(name, "was read as true or false", "Put quotes around the password.")
         if not secret and (unset := unset_environment(variables)):
             cause_text = f"comes from the environment variable {unset[0]}, which is not set"
             raise self.error(name, cause_text, f"Set {unset[0]}, then run the command again.")
