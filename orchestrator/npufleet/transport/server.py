@@ -197,11 +197,15 @@ class _Shell:
                 _in_background(_drain, process.stderr, channel.sendall_stderr),
             ]
             status = process.wait()
+            # A background child may hold the pipes open. As under sshd, the status does not wait for it.
+            for drain in drains:
+                drain.join(0.1)
+            with contextlib.suppress(*_LINK_ERRORS):
+                channel.send_exit_status(status if status >= 0 else 128 - status)
             for drain in drains:
                 drain.join()
             with self._lock:
                 self._running.discard(process)
-            channel.send_exit_status(status if status >= 0 else 128 - status)
 
     def _start(self, command: bytes) -> subprocess.Popen[bytes]:
         with self._lock:
