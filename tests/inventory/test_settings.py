@@ -110,7 +110,8 @@ def test_a_password_from_the_environment(board, monkeypatch):
 
 def test_boards_that_share_a_prompt_share_its_question(load):
     inventory = load(
-        "defaults: {ask_password: yes}\nboards:\n a:\n b:\n c: {ask_password: yes, password: }\n d: {password: x}"
+        "defaults: {ask_password: yes}\nboards:\n a:\n b:\n"
+        " c: {ask_password: yes, password: }\n d: {password: x}"
     )
     answers = [board.settings(lambda question: question).endpoint.password for board in inventory.boards]
     assert answers == ["SSH password (hosts:1)", "SSH password (hosts:1)", "SSH password (hosts:5)", "x"]
