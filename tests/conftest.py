@@ -1,5 +1,7 @@
 import pytest
 
+from support.site import Site
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
@@ -9,3 +11,12 @@ def home(tmp_path_factory, monkeypatch):
     for name in ("SSH_AUTH_SOCK", "DEPLOY_INVENTORY", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME"):
         monkeypatch.delenv(name, raising=False)
     return folder
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """An empty working folder, to which a test adds boards."""
+    folder = tmp_path / "site"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    return Site(folder)

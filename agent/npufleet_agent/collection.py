@@ -1,0 +1,99 @@
+"""Collecting old files. The board's clock may be years off, so age is a place in a list of uses."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+from typing import AbstractSet
+
+from npufleet_agent import store
+from npufleet_agent.session import Session
+
+# Files that no release holds are kept up to this size, so that a repeated run sends nothing.
+_LOOSE_BYTES = 512 << 20
+_LOOSE_FILES = 500
+_KEPT_UPLOADS = 64
+_KEPT_AGENTS = 4
+
+
+def listing(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except FileNotFoundError:
+        return []
+
+
+def note_use(session: Session, digests: list[str]) -> None:
+    """Put these files, and this agent, first in the list of uses."""
+    before = _uses(session)
+    uses = list(dict.fromkeys([*digests, os.path.basename(session.agent_path), *before]))[: 2 * _LOOSE_FILES]
+    if uses != before:
+        # On a full disk the list must not stand in the way of the collection that makes room.
+        with contextlib.suppress(OSError):
+            store.write_atomically(session.path("cache", "uses.json"), json.dumps(uses), durable=False)
+
+
+def collect(session: Session, keep: AbstractSet[str] = frozenset(), room_bytes: int = 0) -> None:
+    """Remove releases that no history lists, and the loose files used longest ago. Needs the lock."""
+    held = _collect_releases(session) | keep
+    rank = {name: place for place, name in enumerate(_uses(session))}
+
+    def newest_first(folder: str, spared: AbstractSet[str]) -> list[str]:
+        names = sorted(
+            set(listing(session.path(folder))) - spared, key=lambda name: rank.get(name, len(rank))
+        )
+        return [session.path(folder, name) for name in names]
+
+    loose: list[str] = []
+    total = 0
+    for path in newest_first("files", held):
+        total += os.path.getsize(path)
+        if total > _LOOSE_BYTES or len(loose) >= _LOOSE_FILES:
+            os.unlink(path)
+        else:
+            loose.append(path)
+    uploads = newest_first("incoming", keep)
+    agents = {
+        os.path.basename(os.path.realpath(path)) for path in (session.agent_path, session.path("agent.pyz"))
+    }
+    for path in uploads[_KEPT_UPLOADS:] + newest_first("agents", agents)[_KEPT_AGENTS:]:
+        os.unlink(path)
+    spare = uploads[:_KEPT_UPLOADS] + loose
+    while spare and store.free_bytes(session.folder) < room_bytes:
+        os.unlink(spare.pop())
+    _collect_graphs(session)
+
+
+def _collect_releases(session: Session) -> set[str]:
+    """Return the hashes of the files that the remaining releases hold."""
+    from npufleet_agent.releases import read_history
+
+    names = set(listing(session.path("current")))
+    names |= {name[: -len(".json")] for name in listing(session.path("history"))}
+    listed = {release for name in names for part in read_history(session, name).values() for release in part}
+    held: set[str] = set()
+    for release in listing(session.path("releases")):
+        folder = session.path("releases", release)
+        if release not in listed:
+            shutil.rmtree(folder, ignore_errors=True)
+            continue
+        with contextlib.suppress(OSError, ValueError, KeyError), open(f"{folder}/manifest.json") as file:
+            held.update(json.load(file)["files"].values())
+    return held
+
+
+def _collect_graphs(session: Session) -> None:
+    """A graph cache's name starts with its model's hash, and it goes when the model does."""
+    for name in listing(session.path("cache", "graphs")):
+        if not os.path.exists(session.path("files", name[:64])):
+            shutil.rmtree(session.path("cache", "graphs", name), ignore_errors=True)
+
+
+def _uses(session: Session) -> list[str]:
+    try:
+        with open(session.path("cache", "uses.json")) as file:
+            return [str(name) for name in json.load(file)]
+    except (OSError, ValueError, TypeError):
+        return []

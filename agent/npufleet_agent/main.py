@@ -1,0 +1,16 @@
+"""The zipapp's command line."""
+
+from __future__ import annotations
+
+import sys
+
+
+def main() -> int:
+    if sys.argv[1:2] == ["worker"]:
+        from npufleet_agent.worker import work
+
+        work(*map(int, sys.argv[2:]))
+        return 0
+    from npufleet_agent.by_hand import run
+
+    return run(sys.argv[1:])

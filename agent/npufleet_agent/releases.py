@@ -1,0 +1,240 @@
+"""Releases: immutable folders, and the symlinks that make one current.
+
+`current/NAME` alone says which release is live. `history/NAME.json` lists releases, oldest first:
+`line` holds those that were made current, and a rollback only moves the link back along it;
+`aside` holds staged releases, and those that were rolled back and then pushed over.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+
+from npufleet_agent import collection, store
+from npufleet_agent.calls import Failure, call
+from npufleet_agent.protocol import Message
+from npufleet_agent.session import Session
+
+FORMAT = 1
+KEPT_IN_LINE = 6
+KEPT_ASIDE = 3
+
+
+def current_release(session: Session, name: str) -> str | None:
+    try:
+        return os.path.basename(os.readlink(session.path("current", name)))
+    except OSError:
+        return None
+
+
+def read_manifest(session: Session, release: str) -> Message:
+    path = session.path("releases", release, "manifest.json")
+    try:
+        with open(path, encoding="utf-8") as file:
+            text = file.read()
+        manifest: Message = json.loads(text)
+    except (OSError, ValueError):
+        text = ""
+    if _release_id(text) != release:
+        raise Failure(f"{path} is missing or damaged", "Push the model again.", "damaged")
+    if manifest["format"] > FORMAT:
+        raise Failure(f"{path} was written by a newer deploy", "Upgrade npufleet on this computer.")
+    return manifest
+
+
+def read_history(session: Session, name: str) -> dict[str, list[str]]:
+    try:
+        with open(session.path("history", name + ".json"), encoding="utf-8") as file:
+            stored = json.load(file)
+        history = {"line": list(stored["line"]), "aside": list(stored["aside"])}
+    except (OSError, ValueError, KeyError, TypeError):
+        history = {"line": [], "aside": []}
+    current = current_release(session, name)
+    if current and current not in history["line"]:
+        history["line"].append(current)
+    return history
+
+
+def write_history(session: Session, name: str, line: list[str], aside: list[str]) -> None:
+    line = line[-KEPT_IN_LINE:]
+    aside = [release for release in dict.fromkeys(aside) if release not in line][-KEPT_ASIDE:]
+    text = json.dumps({"format": FORMAT, "line": line, "aside": aside})
+    store.write_atomically(session.path("history", name + ".json"), text)
+
+
+def switch(session: Session, name: str, release: str) -> None:
+    store.point(session.path("current", name), os.path.join("..", "releases", release))
+
+
+def damaged_files(session: Session, release: str, files: dict[str, str]) -> list[str]:
+    folder = session.path("releases", release)
+    return [name for name, digest in files.items() if store.digest_of(os.path.join(folder, name)) != digest]
+
+
+@call
+def stage(session: Session, name: str, manifest: Message, labels: str) -> Message:
+    """Build a release from stored files, or mend it, without making it current."""
+    text = json.dumps(dict(manifest, format=FORMAT), indent=1, sort_keys=True)
+    release = _release_id(text)
+    with store.locked(session):
+        history = read_history(session, name)
+        if release not in history["line"] + history["aside"]:
+            # Listed first, or another agent would collect it.
+            write_history(session, name, history["line"], [*history["aside"], release])
+        mended = _build(session, release, manifest["files"], {"manifest.json": text, "labels.txt": labels})
+        _link_agent(session)
+    return {"release": release, "written": mended}
+
+
+@call
+def activate(session: Session, name: str, release: str) -> Message:
+    """Make a staged release current."""
+    with store.locked(session):
+        previous = current_release(session, name)
+        if previous != release:
+            read_manifest(session, release)
+            _advance(session, name, release, previous)
+            collection.collect(session)
+    return {"previous": previous}
+
+
+@call
+def rollback(session: Session, name: str, to: str | None) -> Message:
+    """Step back one release, or go to the newest whose model's hash starts with `to`."""
+    with store.locked(session):
+        current = _require(session, name)
+        history = read_history(session, name)
+        earlier = history["line"][: history["line"].index(current)]
+        if to:
+            target = _by_hash(session, name, [*history["aside"], *history["line"], *earlier, current], to)
+        elif earlier:
+            target = earlier[-1]
+        else:
+            raise Failure(f"'{name}' has no earlier release", "`deploy status` lists what the board keeps.")
+        manifest = _whole_manifest(session, target)
+        if target in history["line"]:
+            switch(session, name, target)
+        else:
+            _advance(session, name, target, current)
+    return {"previous": current, "release": target, "manifest": manifest}
+
+
+@call
+def describe(session: Session, name: str) -> Message:
+    """The current release of that name, whole."""
+    store.check_format(session.folder)
+    release = _require(session, name)
+    manifest = _whole_manifest(session, release)
+    with open(session.path("releases", release, "labels.txt"), encoding="utf-8") as file:
+        labels = file.read().split("\n")[:-1]
+    return {"release": release, "manifest": manifest, "labels": labels}
+
+
+@call
+def status(session: Session) -> list[Message]:
+    store.check_format(session.folder)
+    return [_summary(session, name) for name in _names(session)]
+
+
+def _names(session: Session) -> list[str]:
+    return [name for name in collection.listing(session.path("current")) if not name.startswith(".")]
+
+
+def _require(session: Session, name: str) -> str:
+    release = current_release(session, name)
+    if release is None:
+        known = ", ".join(_names(session))
+        raise Failure(
+            f"this board has no release named '{name}'",
+            f"It has: {known}." if known else "Push one with `deploy push`, or name a model file.",
+            "no-release",
+        )
+    return release
+
+
+def _whole_manifest(session: Session, release: str) -> Message:
+    manifest = read_manifest(session, release)
+    damaged = damaged_files(session, release, manifest["files"])
+    if damaged:
+        path = session.path("releases", release, damaged[0])
+        raise Failure(f"{path} is damaged", "Push that model again, which mends it.", "damaged")
+    return manifest
+
+
+def _summary(session: Session, name: str) -> Message:
+    release = _require(session, name)
+    history = read_history(session, name)
+    summary: Message = {"name": name, "release": release, "intact": False, "history": []}
+    with contextlib.suppress(Failure):
+        manifest = read_manifest(session, release)
+        summary.update(
+            sha256=manifest["sha256"],
+            compiled_sha256=manifest["compiled_sha256"],
+            backend=manifest["plan"]["backend"],
+            path=session.path("current", name, manifest["model"]),
+            intact=not damaged_files(session, release, manifest["files"]),
+        )
+    for earlier in reversed(history["line"][: history["line"].index(release)]):
+        with contextlib.suppress(Failure):
+            summary["history"].append(read_manifest(session, earlier)["sha256"])
+    return summary
+
+
+def _by_hash(session: Session, name: str, releases: list[str], prefix: str) -> str:
+    """Later entries of `releases` win."""
+    kept = {}
+    for release in releases:
+        with contextlib.suppress(Failure):
+            kept[read_manifest(session, release)["sha256"]] = release
+    found = [digest for digest in kept if digest.startswith(prefix)]
+    if len(found) != 1:
+        raise Failure(
+            f"{'several releases' if found else 'no release'} of '{name}' on this board match {prefix}",
+            "It keeps: " + ", ".join(digest[:12] for digest in kept) + ".",
+        )
+    return kept[found[0]]
+
+
+def _advance(session: Session, name: str, release: str, previous: str | None) -> None:
+    history = read_history(session, name)
+    cut = history["line"].index(previous) + 1 if previous else 0
+    line = [earlier for earlier in history["line"][:cut] if earlier != release]
+    # The history is right whether or not the switch follows, so the power may fail between the two.
+    write_history(session, name, [*line, release], history["aside"] + history["line"][cut:])
+    switch(session, name, release)
+
+
+def _release_id(manifest_text: str) -> str:
+    return hashlib.sha256(manifest_text.encode()).hexdigest()
+
+
+def _build(session: Session, release: str, files: dict[str, str], texts: dict[str, str]) -> bool:
+    """Write what is absent or damaged, and say whether anything was."""
+    folder = session.path("releases", release)
+    wrong = damaged_files(session, release, {**files, "manifest.json": release})
+    # The manifest goes last: with it, the release counts as whole.
+    for name in wrong:
+        path = os.path.join(folder, name)
+        if name in texts:
+            store.write_atomically(path, texts[name])
+            continue
+        part = store.scratch_name(path)
+        try:
+            os.link(session.path("files", files[name]), part)
+        except OSError:
+            shutil.copyfile(session.path("files", files[name]), part)
+            store.sync(part)
+        store.move_durably(part, path)
+    if wrong:
+        store.sync(session.path("releases"))
+    return bool(wrong)
+
+
+def _link_agent(session: Session) -> None:
+    link = session.path("agent.pyz")
+    stored = os.path.dirname(session.agent_path) == session.path("agents")
+    if stored and os.path.realpath(link) != os.path.realpath(session.agent_path):
+        store.point(link, os.path.relpath(session.agent_path, session.folder))

@@ -1,0 +1,42 @@
+"""What one agent holds for its host, and gives up when the host goes."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from typing import TYPE_CHECKING, Callable
+
+if TYPE_CHECKING:
+    from npufleet_agent.child import Child
+
+
+class Session:
+    def __init__(self, folder: str, agent_path: str) -> None:
+        self.folder = folder
+        self.agent_path = agent_path
+        self.worker: Child | None = None
+        self.link_timeout_s = 30.0
+        self._undo: dict[str, Callable[[], None]] = {}
+        self._ending = threading.Lock()
+
+    def path(self, *parts: str) -> str:
+        """A path in the store."""
+        return os.path.join(self.folder, *parts)
+
+    def defer(self, key: str, undo: Callable[[], None]) -> None:
+        """Have `undo` run however the session ends, unless `settle` runs it first."""
+        self._undo[key] = undo
+
+    def settle(self, key: str) -> None:
+        undo = self._undo.pop(key, None)
+        if undo:
+            undo()
+
+    def end(self) -> None:
+        """Undo everything, last first, and exit. Any thread may call this."""
+        with self._ending:
+            for key in reversed(list(self._undo)):
+                with contextlib.suppress(Exception):
+                    self.settle(key)
+            os._exit(0)

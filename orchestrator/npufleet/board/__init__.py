@@ -1,0 +1,1 @@
+"""A board's live agent: start it, call it, move files."""

@@ -1,0 +1,166 @@
+"""One connection to one board, and the agent at its far end."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from npufleet.board.bundle import zipapp
+from npufleet.board.launch import SUDO_PROMPT, agent_command, start_failure
+from npufleet.board.link import Link
+from npufleet.errors import BoardError, DeployError, LinkLostError
+from npufleet.inventory import Settings
+from npufleet.results.encoding import from_data
+from npufleet.transport import Dialer, Process, Transport
+from npufleet_agent import bootstrap
+from npufleet_agent.calls import Reply
+
+Record = TypeVar("Record")
+
+LINK_TIMEOUT_S = 30.0
+# The agent enforces the deadlines of slow work itself; this is for an agent that is stuck.
+_CALL_TIMEOUT_S = 900.0
+
+
+class AgentError(BoardError):
+    """The agent answered a call with a failure, and is still there. `code` is its kind."""
+
+    def __init__(self, message: str, hint: str | None = None, code: str = "failed") -> None:
+        super().__init__(message, hint)
+        self.code = code
+
+
+@dataclass(frozen=True)
+class Hello:
+    folder: str
+    simulated: bool
+    python: str
+    boot_id: str | None
+
+
+def checked(kind: type[Record], data: Any) -> Record:
+    """A board's reply as a record. Replies are data, and may be anything."""
+    try:
+        return from_data(kind, data)
+    except ValueError as fault:
+        raise BoardError(f"the agent's reply makes no sense: {fault}", "Repeat the command.") from None
+
+
+class Agent:
+    """Calls are named "module.function", after the functions marked `@call` in `npufleet_agent`."""
+
+    transport: Transport
+    hello: Hello
+    _link: Link
+
+    def __init__(self, dialer: Dialer, settings: Settings, link_timeout_s: float = LINK_TIMEOUT_S) -> None:
+        self.settings = settings
+        self._dialer = dialer
+        self._link_timeout_s = link_timeout_s
+        self._timeouts: collections.deque[float] = collections.deque()
+        self._open: contextlib.ExitStack | None = None
+
+    @property
+    def connected(self) -> bool:
+        return self._open is not None and self._link.fault is None
+
+    def connect(self) -> None:
+        """Connect, in place of any earlier connection, and start the agent."""
+        self.close()
+        with contextlib.ExitStack() as stack:
+            self.transport = self._dialer.dial(self.settings.endpoint)
+            stack.callback(self.transport.close)
+            process = self.transport.start(agent_command(self.settings))
+            self._link = Link(self.transport, process, self._link_timeout_s)
+            stack.callback(self._link.close)
+            self._handshake(process)
+            self.hello = checked(Hello, self.call("facts.hello", link_timeout_s=self._link_timeout_s))
+            self._open = stack.pop_all()
+
+    def close(self) -> None:
+        opened, self._open = self._open, None
+        self._timeouts.clear()
+        if opened:
+            opened.close()
+
+    def call(self, name: str, blob: bytes = b"", /, **args: Any) -> Any:
+        return self.exchange(name, blob, **args).value
+
+    def exchange(self, name: str, blob: bytes = b"", /, **args: Any) -> Reply:
+        """Like `call`, with the bytes of the reply. Replies still owed to `send` are dropped first."""
+        while self._timeouts:
+            with contextlib.suppress(AgentError):
+                self.receive()
+        self.send(name, blob, **args)
+        return self.receive()
+
+    def send(self, name: str, blob: bytes = b"", /, **args: Any) -> None:
+        """Send a call without waiting. Keep at most 16 unanswered, so that heartbeats get through."""
+        self._link.send({"call": name, "args": args}, blob)
+        self._timeouts.append(_CALL_TIMEOUT_S + 4 * (args.get("timeout_s") or 0))
+
+    def receive(self) -> Reply:
+        """The reply to the oldest unanswered call."""
+        message, blob = self._link.receive(self._timeouts.popleft())
+        if "error" in message:
+            error = checked(_Failure, message["error"])
+            raise AgentError(error.message, error.hint, error.code)
+        return Reply(message.get("value"), blob)
+
+    def _handshake(self, process: Process) -> None:
+        with self._answering_sudo(process):
+            marker = self._link.skip_to((bootstrap.HAVE, bootstrap.NEED))
+        if marker is None:
+            if self._link.fault or process.wait(5) is None:
+                raise self._link.loss()
+            raise start_failure(self.settings, process.errors())
+        self._link.open(zipapp() if marker == bootstrap.NEED else b"")
+
+    @contextlib.contextmanager
+    def _answering_sudo(self, process: Process) -> Iterator[None]:
+        """Give sudo its password when it asks. A second prompt means that it was wrong."""
+        started = threading.Event()
+
+        def answer(password: str) -> None:
+            replies: list[Callable[[], None]] = [
+                lambda: process.write(password.encode() + b"\n"),
+                process.close_input,
+            ]
+            with contextlib.suppress(DeployError):
+                for earlier, reply in enumerate(replies):
+                    while process.errors().count(SUDO_PROMPT) <= earlier:
+                        if started.wait(0.01):
+                            return
+                    reply()
+
+        if self.settings.become and self.settings.become_password is not None:
+            threading.Thread(target=answer, args=(self.settings.become_password,), daemon=True).start()
+        try:
+            yield
+        finally:
+            started.set()
+
+    def explain_loss(self, loss: LinkLostError) -> LinkLostError:
+        """Reconnect once, to tell a reboot from a lost link by the boot id."""
+        before = self.hello.boot_id
+        try:
+            self.connect()
+        except DeployError:
+            return LinkLostError(f"{loss.message}, and the board does not answer now", loss.hint)
+        if before and self.hello.boot_id != before:
+            return LinkLostError(
+                "the board rebooted during the work",
+                "A driver fault, a watchdog or a weak power supply can do that: read the serial console.",
+            )
+        return LinkLostError(loss.message + ("; the board did not reboot" if before else ""), loss.hint)
+
+
+@dataclass(frozen=True)
+class _Failure:
+    message: str
+    hint: str | None
+    code: str

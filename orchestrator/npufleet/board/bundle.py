@@ -1,0 +1,36 @@
+"""The agent as a zipapp. The same sources give the same bytes, so a board gets each version once."""
+
+from __future__ import annotations
+
+import functools
+import io
+import zipfile
+from pathlib import Path
+
+import npufleet_agent
+
+_PACKAGE = Path(npufleet_agent.__file__).parent
+_ENTRY = b"import sys\n\nfrom npufleet_agent.main import main\n\nsys.exit(main())\n"
+
+
+@functools.cache
+def zipapp() -> bytes:
+    members = {
+        path.relative_to(_PACKAGE.parent).as_posix(): path.read_bytes()
+        for path in _PACKAGE.rglob("*")
+        if path.is_file() and "__pycache__" not in path.parts
+    }
+    buffer = io.BytesIO()
+    # Stored, since a small image's Python may have no zlib.
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, data in sorted({**members, "__main__.py": _ENTRY}.items()):
+            member = zipfile.ZipInfo(name)
+            member.create_system = 3
+            member.external_attr = 0o644 << 16
+            archive.writestr(member, data)
+    return buffer.getvalue()
+
+
+@functools.cache
+def bootstrap_source() -> str:
+    return (_PACKAGE / "bootstrap.py").read_text(encoding="utf-8")

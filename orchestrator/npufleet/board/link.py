@@ -1,0 +1,156 @@
+"""Frames to and from one agent, with heartbeats both ways and a watchdog."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import queue
+import threading
+import time
+from collections.abc import Callable
+
+from npufleet.errors import BoardError, DeployError, LinkLostError
+from npufleet.transport import Process, Transport
+from npufleet_agent import protocol
+from npufleet_agent.protocol import Frame, Message, ProtocolError
+
+_CHECK_LINK = "Check the board's power and network, then repeat the command."
+_NOISE_LIMIT_BYTES = 1 << 20
+
+
+class Link:
+    """Used by one thread at a time. Calls may be sent ahead; replies come in their order."""
+
+    def __init__(self, transport: Transport, process: Process, timeout_s: float) -> None:
+        self._transport = transport
+        self._process = process
+        self._timeout_s = timeout_s
+        self._early = b""
+        self._heard_at = time.monotonic()
+        self._replies: queue.Queue[Frame | None] = queue.Queue()
+        self._unanswered: collections.deque[None] = collections.deque()
+        self._writing = threading.Lock()
+        self._closed = threading.Event()
+        self.fault: DeployError | None = None
+        self._in_background(self._watch)
+
+    def skip_to(self, markers: tuple[bytes, ...]) -> bytes | None:
+        """Pass over what a login script prints. Return the marker found; None if the command ended."""
+        seen = b""
+        while len(seen) < _NOISE_LIMIT_BYTES:
+            data = self._read(1 << 16)
+            if not data:
+                return None
+            seen += data
+            for marker in markers:
+                if marker in seen:
+                    self._early = seen.partition(marker)[2]
+                    return marker
+        raise BoardError(
+            "the login prints without end", "Keep the login's scripts quiet when not interactive."
+        )
+
+    def open(self, opening: bytes) -> None:
+        """Send the bytes that come before the first frame, and begin to speak in frames."""
+        self._write(opening)
+        self._heard_at = time.monotonic()
+        self._in_background(self._listen)
+        self._in_background(self._beat)
+
+    def send(self, message: Message, blob: bytes = b"") -> None:
+        try:
+            data = protocol.encode(message, blob)
+        except ProtocolError as fault:
+            raise BoardError(f"this is too large to send at once: {fault}") from None
+        self._unanswered.append(None)
+        self._write(data)
+
+    def receive(self, timeout_s: float) -> Frame:
+        try:
+            frame = self._replies.get(timeout=min(timeout_s, threading.TIMEOUT_MAX))
+        except queue.Empty:
+            self._fail(
+                BoardError(f"the agent gave no answer in {timeout_s:g} s", "Is the board's disk stuck?")
+            )
+            frame = None
+        if frame is None:
+            self._replies.put(None)
+            raise self.loss()
+        return frame
+
+    def loss(self) -> DeployError:
+        """Why the agent is gone. An exit status means that the link outlived it."""
+        if self.fault is None:
+            status = self._process.wait(2)
+            words = self._process.errors().strip().rpartition("\n")[2]
+            if self.fault is None and status and words:
+                self.fault = BoardError(
+                    f"the agent ended with status {status}: {words}", "Repeat the command."
+                )
+        self.fault = self.fault or LinkLostError("the connection was lost", _CHECK_LINK)
+        return self.fault
+
+    def close(self) -> None:
+        """The agent takes the end of its input as the order to clean up and exit."""
+        if self.fault is None:
+            self._timeout_s = min(self._timeout_s, 5)
+            self._heard_at = time.monotonic()
+            with contextlib.suppress(DeployError), self._writing:
+                self._process.close_input()
+                self._process.wait(self._timeout_s)
+        self._closed.set()
+        self._process.close()
+
+    def _write(self, data: bytes) -> None:
+        if self.fault:
+            raise self.fault
+        try:
+            with self._writing:
+                self._process.write(data)
+        except LinkLostError:
+            raise self.loss() from None
+
+    def _read(self, limit: int) -> bytes:
+        if self._early:
+            data, self._early = self._early[:limit], self._early[limit:]
+            return data
+        data = self._process.read(limit)
+        self._heard_at = time.monotonic()
+        return data
+
+    def _fail(self, fault: DeployError) -> None:
+        self.fault = self.fault or fault
+        self._replies.put(None)
+        self._transport.abort()
+
+    def _listen(self) -> None:
+        try:
+            while True:
+                frame = protocol.read_frame(self._read)
+                if "beat" in frame[0]:
+                    continue
+                if not self._unanswered:
+                    raise ProtocolError("a reply answers no call")
+                self._unanswered.pop()
+                self._replies.put(frame)
+        except ProtocolError as fault:
+            self._fail(BoardError(f"the agent's reply makes no sense: {fault}", "Repeat the command."))
+        except (EOFError, DeployError):
+            self._replies.put(None)
+
+    def _beat(self) -> None:
+        beat = protocol.encode({"beat": True})
+        with contextlib.suppress(DeployError):
+            while not self._closed.wait(min(1.0, self._timeout_s / 5)):
+                with self._writing:
+                    self._process.write(beat)
+
+    def _watch(self) -> None:
+        while not self._closed.wait(min(1.0, self._timeout_s / 5)):
+            if time.monotonic() - self._heard_at > self._timeout_s:
+                self._fail(LinkLostError(f"the board fell silent for {self._timeout_s:g} s", _CHECK_LINK))
+                return
+
+    @staticmethod
+    def _in_background(job: Callable[[], None]) -> None:
+        threading.Thread(target=job, daemon=True).start()

@@ -1,0 +1,97 @@
+"""The command group. A command's module loads only when it runs, so that `--help` is quick."""
+
+from __future__ import annotations
+
+import importlib
+import itertools
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from npufleet.errors import DeployError, UsageError, suggestion
+from npufleet.version import __version__
+
+# Heading -> command -> its module in `commands`, and its line in the help.
+COMMANDS = {
+    "Start": {
+        "demo": ("demo", "Try the main job on three simulated boards."),
+        "init": ("init", "Write a first inventory."),
+    },
+    "Boards": {
+        "boards": ("survey", "List the inventory."),
+        "ping": ("survey", "Log in to each board and start the agent."),
+        "facts": ("survey", "Show each board's SoC, BSP, runtimes and backends."),
+        "forget-key": ("survey", "Accept a reflashed board's new host key."),
+    },
+    "Models": {
+        "run": ("run", "Run a model on photos; get results, timings and pictures."),
+    },
+    "Releases": {
+        "push": ("releases", "Make a model the current release of its name."),
+        "status": ("releases", "List each board's releases."),
+        "rollback": ("releases", "Step back through a release's history."),
+    },
+}
+_MODULES = {name: module for section in COMMANDS.values() for name, (module, _) in section.items()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            if ctx.resilient_parsing:
+                return None
+            hint = suggestion(cmd_name, _MODULES) or "`deploy --help` lists them."
+            raise UsageError(f"'{cmd_name}' is not a command", hint)
+        module = importlib.import_module(f"{__package__}.commands.{_MODULES[cmd_name]}")
+        commands = (value for value in vars(module).values() if isinstance(value, click.Command))
+        return next(command for command in commands if command.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, section in COMMANDS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(f"{name:<10}", summary) for name, (_, summary) in section.items()])
+
+
+@click.group(
+    "deploy",
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="Options follow the command: deploy run --board imx8mp-01 model.tflite photo.jpg",
+)
+@click.version_option(__version__, prog_name="deploy")
+def deploy() -> None:
+    """Run TFLite and ONNX models on a fleet of i.MX and Genio boards."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Every exit passes here, so that `--json` always gets one document and nobody gets a traceback."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        code = deploy.main(words or ["--help"], "deploy", standalone_mode=False)
+        return code if isinstance(code, int) else 0
+    except click.ClickException as fault:
+        context = getattr(fault, "ctx", None)
+        usage = f"See `{context.command_path if context else 'deploy'} --help`."
+        error: DeployError = UsageError(fault.format_message(), usage)
+    except (click.Abort, KeyboardInterrupt):
+        error = DeployError("interrupted")
+        error.exit_code = 130
+    except DeployError as fault:
+        error = fault
+    except Exception as fault:
+        if os.environ.get("DEPLOY_DEBUG"):
+            raise
+        error = DeployError(
+            f"deploy met {type(fault).__name__}: {fault}",
+            "Please report this as a bug, with the traceback that DEPLOY_DEBUG=1 gives.",
+        )
+    from npufleet.cli.terminal import show_failure
+
+    options = list(itertools.takewhile(lambda word: word != "--", words))
+    show_failure(words[0] if words[0] in _MODULES else None, error, as_json="--json" in options)
+    return error.exit_code

@@ -1,0 +1,1 @@
+"""The commands, with the tables that show their results."""

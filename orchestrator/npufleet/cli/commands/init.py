@@ -1,0 +1,38 @@
+"""`init`."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+
+import click
+
+from npufleet.cli.invocation import Invocation
+from npufleet.cli.options import json_option
+from npufleet.cli.tables import show_line
+from npufleet.errors import FileError
+from npufleet.inventory import starter_text
+from npufleet.places import write_file
+from npufleet.results.boards import ChangeResult
+from npufleet.results.document import Run
+
+
+@click.command()
+@click.argument("address", required=False)
+@click.option(
+    "-i", "--inventory", default="inventory.yml", metavar="PATH", help="Where to write it (inventory.yml)."
+)
+@json_option
+def init(address: str | None, inventory: str, as_json: bool) -> int:
+    """Write a first inventory: of the board at ADDRESS (root@192.168.1.7), or else of this computer."""
+    path = Path(inventory, "boards.yml") if Path(inventory).is_dir() else Path(inventory)
+    if path.exists():
+        raise FileError(path, "exists already", "Edit it, or name another file with -i.")
+    write_file(path, starter_text(address).encode())
+    ping = "deploy ping" if inventory == "inventory.yml" else f"deploy ping -i {shlex.quote(inventory)}"
+    run = Run(
+        command="init", options={"inventory": str(path)}, results=(ChangeResult(board=None, changed=True),)
+    )
+    return Invocation(as_json).present(
+        run, lambda _: show_line(f"Wrote {path}. Add your boards, then try: {ping}")
+    )

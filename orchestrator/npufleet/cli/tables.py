@@ -1,0 +1,89 @@
+"""Tables, and the cells that several commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from npufleet.cli.terminal import console, text
+from npufleet.results.records import Backend, Npu, Result
+
+_STATUS_STYLES = {"ok": "green", "failed": "bold red", "unreachable": "red", "skipped": "dim"}
+_VERDICT_STYLES = {
+    "proven": "bold green",
+    "delegated": "green",
+    "gpu": "cyan",
+    "cpu": "yellow",
+    "unknown": "yellow",
+}
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], caption: str | None = None) -> None:
+    """A heading that starts with ">" is aligned right. A cell of None shows as a dash."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for heading in headings:
+        table.add_column(
+            text(heading.lstrip(">")), justify="right" if heading[:1] == ">" else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(
+            *(cell if isinstance(cell, Text) else text("-" if cell is None else cell) for cell in row)
+        )
+    show_line(table)
+    if caption:
+        show_line(text(caption, "dim"))
+    show_line("")
+
+
+def show_line(line: Table | Text | str) -> None:
+    console().print(text(line) if isinstance(line, str) else line, soft_wrap=not isinstance(line, Table))
+
+
+def board_cell(result: Result) -> Text:
+    cell = text(result.board or "-", "bold")
+    return cell + text(" (simulated)", "not bold magenta") if result.simulated else cell
+
+
+def status_cell(result: Result, when_ok: str = "ok") -> Text:
+    return text(when_ok if result.status == "ok" else result.status, _STATUS_STYLES[result.status])
+
+
+def backend_cell(backend: Backend | None) -> str | None:
+    if backend is None:
+        return None
+    return (
+        backend.name
+        if backend.accelerator in (None, backend.name)
+        else f"{backend.name} ({backend.accelerator})"
+    )
+
+
+def verdict_cell(npu: Npu | None) -> Text | None:
+    if npu is None:
+        return None
+    cell = text(npu.verdict, _VERDICT_STYLES[npu.verdict])
+    if npu.delegated_ops and npu.total_ops:
+        cell += text(f" {npu.delegated_ops}/{npu.total_ops} ops", "none")
+    return cell
+
+
+def milliseconds(value: float | None) -> str | None:
+    if value is None:
+        return None
+    return f"{value:.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
+
+
+def size(count: int | None) -> str | None:
+    if count is None:
+        return None
+    for unit, step in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= step:
+            return f"{count / step:.1f} {unit}"
+    return f"{count} B"
+
+
+def short_hash(digest: str | None) -> str | None:
+    return digest and digest[:12]

@@ -1,0 +1,95 @@
+"""The two output streams. What users and boards wrote reaches them only as inert text."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from npufleet.errors import DeployError
+from npufleet.results.document import Run
+from npufleet.results.findings import Finding
+from npufleet.results.records import Problem, Result
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.text import Text
+
+# Control characters but the tab and the line feed; those that reorder text; lone surrogates.
+_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_STYLES = {"info": "dim", "warning": "yellow", "error": "bold red"}
+_NAMED_BOARDS = 6
+
+
+def inert(value: object) -> str:
+    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], str(value))
+
+
+def text(value: object, style: str = "") -> Text:
+    """A value for a table or a line, with no markup or escape in force."""
+    from rich.text import Text
+
+    return Text(inert(value), style)
+
+
+def console(stderr: bool = False) -> Console:
+    from rich.console import Console
+
+    stream = sys.stderr if stderr else sys.stdout
+    if hasattr(stream, "reconfigure"):
+        stream.reconfigure(errors="backslashreplace")
+    # A file or a pipe has no width to fit.
+    width = None if stream.isatty() else 400
+    return Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
+
+
+def say(label: str, message: str, hint: str | None = None) -> None:
+    """One `info`, `warning` or `error` on stderr."""
+    if not sys.stderr.isatty():
+        sys.stderr.write(f"{label}: {inert(message)}\n" + (f"  {inert(hint)}\n" if hint else ""))
+        return
+    line = text(f"{label}: ", _STYLES[label]) + text(message)
+    console(stderr=True).print(line + text(f"\n  {hint}", "cyan") if hint else line, soft_wrap=True)
+
+
+def show_json(run: Run[Result]) -> None:
+    sys.stdout.write(run.to_json() + "\n")
+    sys.stdout.flush()
+
+
+def show_failure(command: str | None, error: DeployError, as_json: bool) -> None:
+    """The end of a command that has no results."""
+    say("error", error.message, error.hint)
+    if as_json:
+        problem = Problem(error.message, error.hint)
+        show_json(Run(command=command, complete=False, error=problem, exit_code=error.exit_code))
+
+
+def show_notes(run: Run[Result]) -> None:
+    """Findings, then errors. What several boards have in common is said once."""
+    notes: dict[tuple[str, str, str | None], list[str | None]] = {}
+
+    def note(board: str | None, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            notes.setdefault((finding.severity, finding.message, finding.hint), []).append(board)
+
+    note(None, run.findings)
+    for result in run.results:
+        note(result.board, result.findings)
+    for result in run.results:
+        if result.error and result.error != run.error:
+            note(result.board, [Finding("", "error", result.error.message, result.error.hint)])
+    for (label, message, hint), boards in sorted(
+        notes.items(), key=lambda item: list(_STYLES).index(item[0][0])
+    ):
+        who = board_list([board for board in boards if board is not None])
+        say(label, f"{who}: {message}" if who else message, hint)
+    if run.error:
+        say("error", run.error.message, run.error.hint)
+
+
+def board_list(boards: Iterable[str]) -> str:
+    names = list(dict.fromkeys(boards))
+    more = len(names) - _NAMED_BOARDS
+    return ", ".join(names[:_NAMED_BOARDS]) + (f" and {more} more" if more > 0 else "")

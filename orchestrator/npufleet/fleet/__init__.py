@@ -1,0 +1,5 @@
+"""Operations on many boards at once."""
+
+from npufleet.fleet.fleet import Fleet
+
+__all__ = ["Fleet"]

@@ -1,0 +1,45 @@
+"""Listing, reaching and describing a fleet."""
+
+from __future__ import annotations
+
+from npufleet.errors import BoardError
+from npufleet.fleet.core import FleetCore
+from npufleet.fleet.recorder import Recorder
+from npufleet.operations import survey
+from npufleet.operations.request import PathLike
+from npufleet.results.boards import BoardEntry, ChangeResult, FactsResult, PingResult
+from npufleet.results.document import Run
+from npufleet.results.folder import RunFolder
+from npufleet.results.records import failure
+
+
+class Survey(FleetCore):
+    def boards(self, *, out: PathLike | None = None) -> Run[BoardEntry]:
+        """List the boards as the inventory has them, with secrets hidden. No board is contacted."""
+        recorder = Recorder("boards", BoardEntry, [], RunFolder.create(out, "boards") if out else None)
+        return recorder.finish(
+            results=[
+                BoardEntry(board=board.name, groups=tuple(board.groups), vars=dict(board.shown_vars()))
+                for board in self._boards
+            ]
+        )
+
+    def ping(self, *, out: PathLike | None = None) -> Run[PingResult]:
+        """Log in to each board and start the agent."""
+        return self._simply("ping", PingResult, out, survey.ping)
+
+    def facts(self, *, out: PathLike | None = None) -> Run[FactsResult]:
+        """Describe each board: its SoC, BSP, runtimes and backends."""
+        return self._simply("facts", FactsResult, out, survey.facts)
+
+    def forget_key(self, *, out: PathLike | None = None) -> Run[ChangeResult]:
+        """Accept the host key that each board shows next, as after a reflash."""
+        recorder, targets = self._begin("forget-key", ChangeResult, out)
+        for target in targets:
+            try:
+                recorder.add(
+                    ChangeResult(board=target.name, changed=self._dialer.forget_key(target.settings.endpoint))
+                )
+            except BoardError as fault:
+                recorder.add(ChangeResult(board=target.name, **failure(fault)))
+        return recorder.finish()

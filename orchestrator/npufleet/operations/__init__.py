@@ -1,0 +1,1 @@
+"""What deploy can do, each on one board."""

@@ -1,0 +1,55 @@
+"""One board, as an operation sees it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+
+from npufleet.board.agent import Agent, checked
+from npufleet.board.transfer import LocalFile, upload
+from npufleet.events import Event, Listener
+from npufleet.inventory import Board
+from npufleet.platforms.identity import Probed, identify, questions
+from npufleet.results.boards import Facts
+
+
+class Target:
+    """Used by one thread at a time."""
+
+    def __init__(self, board: Board, agent: Agent, listener: Listener) -> None:
+        self.board = board
+        self.name = board.name
+        self.agent = agent
+        self.settings = agent.settings
+        self.simulated: bool | None = None
+        self._listener = listener
+        self._facts: Facts | None = None
+
+    def connect(self) -> None:
+        """Does nothing while the connection lives."""
+        if not self.agent.connected:
+            self.report("connecting")
+            self._facts = None
+            self.agent.connect()
+            self.simulated = self.agent.hello.simulated
+
+    def report(self, stage: str, completed: int | None = None, total: int | None = None) -> None:
+        self._listener(Event("stage", self.name, stage, completed, total))
+
+    def facts(self, fresh: bool = False) -> Facts:
+        if self._facts is None or fresh:
+            self.report("reading facts")
+            asked_s = time.time()
+            probed = checked(Probed, self.agent.call("facts.gather", **questions(self.settings)))
+            self._facts = replace(
+                identify(probed, self.settings),
+                python=self.agent.hello.python,
+                deploy_dir=self.agent.hello.folder,
+                clock_offset_s=round(probed.clock_s - asked_s, 1),
+            )
+        return self._facts
+
+    def upload(self, files: Iterable[LocalFile]) -> int:
+        """Put files in the board's store, and return how many bytes that took."""
+        return upload(self.agent, files, lambda done, total: self.report("uploading", done, total))

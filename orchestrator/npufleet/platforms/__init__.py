@@ -1,0 +1,1 @@
+"""SoCs and backends as data; the plan for a board, and the verdict on a run."""

@@ -1,0 +1,41 @@
+# One entry per SoC. The first that matches wins, so an entry stands before any that it extends.
+#
+# compatible   whole entries of /proc/device-tree/compatible
+# soc_id       /sys/devices/soc0/soc_id
+# fallback     compatible entries that it shares with a sibling, used when nothing else matches
+# backends     what `auto` tries, best first, before the CPU
+# on_request   what it offers only to --backend
+
+imx8mp:
+  name: i.MX 8M Plus
+  family: imx
+  compatible: ["fsl,imx8mp"]
+  soc_id: i.MX8MP
+  npu: Vivante NPU
+  backends: [vx, onnx-vsinpu, onnx-nnapi]
+  on_request: [vx-gpu]
+imx8mn: &vivante-gpu
+  name: i.MX 8M Nano
+  family: imx
+  compatible: ["fsl,imx8mn"]
+  soc_id: i.MX8MN
+  backends: [vx-gpu, onnx-vsinpu-gpu]
+imx8mq: {<<: *vivante-gpu, name: i.MX 8M Quad, compatible: ["fsl,imx8mq"], soc_id: i.MX8MQ}
+imx8qm: {<<: *vivante-gpu, name: i.MX 8QuadMax, compatible: ["fsl,imx8qm"], soc_id: i.MX8QM}
+imx8qxp: {<<: *vivante-gpu, name: i.MX 8QuadXPlus, compatible: ["fsl,imx8qxp"], soc_id: i.MX8QXP}
+imx8mm: {name: i.MX 8M Mini, family: imx, compatible: ["fsl,imx8mm"], soc_id: i.MX8MM}
+imx91: {name: i.MX 91, family: imx, compatible: ["fsl,imx91"], soc_id: i.MX91}
+imx93: {name: i.MX 93, family: imx, compatible: ["fsl,imx93"], soc_id: i.MX93, npu: Ethos-U65}
+imx95: {name: i.MX 95, family: imx, compatible: ["fsl,imx95"], soc_id: i.MX95, npu: Neutron}
+imx943: {name: i.MX 943, family: imx, compatible: ["fsl,imx94", "fsl,imx943"], npu: Neutron}
+imx952: {name: i.MX 952, family: imx, compatible: ["fsl,imx952"], soc_id: i.MX952, npu: Neutron}
+
+genio350: {name: Genio 350, family: genio, compatible: ["mediatek,mt8365"]}
+genio700: {name: Genio 700, family: genio, compatible: ["mediatek,mt8390"], fallback: ["mediatek,mt8188"], npu: MDLA 3.0}
+genio510: {name: Genio 510, family: genio, compatible: ["mediatek,mt8370"], npu: MDLA 3.0}
+genio1200: {name: Genio 1200, family: genio, compatible: ["mediatek,mt8395"], fallback: ["mediatek,mt8195"], npu: MDLA 2.0}
+genio720: {name: Genio 720, family: genio, compatible: ["mediatek,mt8391"], fallback: ["mediatek,mt8189"], npu: MDLA 5.3}
+genio520: {name: Genio 520, family: genio, compatible: ["mediatek,mt8371"], npu: MDLA 5.3}
+
+# Any other Linux machine. `facts` gives its soc as null.
+generic: {name: Linux, family: generic, backends: [onnx-cuda]}

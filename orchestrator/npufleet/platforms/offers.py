@@ -1,0 +1,139 @@
+"""Which backends a board can use, and why each other one is out."""
+
+from __future__ import annotations
+
+import posixpath
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from npufleet.inventory import Settings
+from npufleet.platforms import catalogue
+from npufleet.platforms.catalogue import GENERIC, BackendSpec, Soc
+from npufleet.results.boards import Facts, Offer
+
+# The packages that run each format, best first. Vendors build their delegates for tflite_runtime.
+RUNTIMES = {"tflite": ("tflite_runtime", "ai_edge_litert"), "onnx": ("onnxruntime",)}
+EXTERNAL = "external"
+
+Obstacle = tuple[str, str | None]
+
+
+def soc_of(facts: Facts) -> Soc:
+    return catalogue.socs()[facts.soc or GENERIC]
+
+
+def board_backends(facts: Facts, settings: Settings) -> list[BackendSpec]:
+    """The SoC's backends, best first, with the inventory's changes; the CPU's come last."""
+    soc = soc_of(facts)
+    specs = [catalogue.backends()[name] for name in (*soc.backends, *soc.on_request)]
+    specs = _with_provider(_with_delegate(specs, settings), settings)
+    return [*specs, *(BackendSpec(id="cpu", format=kind, accelerator="cpu") for kind in RUNTIMES)]
+
+
+def offers(facts: Facts, settings: Settings) -> tuple[Offer, ...]:
+    found = []
+    for spec in board_backends(facts, settings):
+        reason, hint = obstacle(spec, facts) or runtime_obstacle(spec, facts) or (None, None)
+        found.append(Offer(spec.id, spec.format, spec.accelerator, reason is None, reason, hint))
+    return tuple(found)
+
+
+def working_runtimes(spec: BackendSpec, facts: Facts) -> list[str]:
+    return [
+        name for name in RUNTIMES[spec.format] if name in facts.packages and not facts.packages[name].error
+    ]
+
+
+def library_of(spec: BackendSpec, facts: Facts) -> str | None:
+    return next(
+        (path for glob in spec.libraries for path in facts.paths if path == glob or fnmatchcase(path, glob)),
+        None,
+    )
+
+
+def provider_of(spec: BackendSpec, facts: Facts) -> str | None:
+    built_in = facts.packages["onnxruntime"].providers if "onnxruntime" in facts.packages else ()
+    return next((name for name in spec.providers if name in built_in), None)
+
+
+def obstacle(spec: BackendSpec, facts: Facts) -> Obstacle | None:
+    """What the BSP lacks for this backend, with the fix."""
+    if spec.libraries and not library_of(spec, facts):
+        return f"{spec.libraries[0]} is missing", spec.hint
+    if spec.providers and not provider_of(spec, facts):
+        return runtime_obstacle(spec, facts) or (
+            f"this build of ONNX Runtime has no {' or '.join(spec.providers)}",
+            spec.hint,
+        )
+    if spec.device is None:
+        return None
+    node = facts.paths.get(spec.device)
+    if node is None:
+        return f"{spec.device} is missing", "Check that the device tree enables it and its driver is loaded."
+    if not (node.readable and node.writable):
+        rule = f'KERNEL=="{posixpath.basename(spec.device)}", GROUP="video", MODE="0660"'
+        return (
+            f"this login cannot open {spec.device}",
+            f"Use --become; or put {rule} in /etc/udev/rules.d/99-npu.rules, add the login to the group "
+            "video, and reboot.",
+        )
+    return None
+
+
+def runtime_obstacle(spec: BackendSpec, facts: Facts) -> Obstacle | None:
+    """What the board's Python lacks for this backend, with the fix."""
+    hint = "Add it to the image. If it is in a container or another Python, set deploy_launcher or `python`."
+    for needed in (("numpy",), RUNTIMES[spec.format]):
+        errors = {name: facts.packages[name].error for name in needed if name in facts.packages}
+        if not errors:
+            return f"the board's Python has no {' or '.join(needed)}", hint
+        if all(errors.values()):
+            name, error = next(iter(errors.items()))
+            return (
+                f"{name} is installed but does not work: {error}",
+                "Check that it was built for this numpy.",
+            )
+    return None
+
+
+def _with_delegate(specs: list[BackendSpec], settings: Settings) -> list[BackendSpec]:
+    """A named library counts as a known backend's only if it bears its file name, or `backend` says so."""
+    delegates = [spec for spec in specs if spec.format == "tflite" and spec.libraries]
+    named = [spec for spec in delegates if spec.id == settings.backend]
+    if settings.delegate:
+        stem = _stem(settings.delegate)
+        named = [spec for spec in delegates if stem in map(_stem, spec.libraries)] or named
+        if not named:
+            own = BackendSpec(id=EXTERNAL, format="tflite", accelerator=None, libraries=(settings.delegate,))
+            return [replace(own, options=dict(settings.delegate_options)), *specs]
+    chosen = (named or delegates)[:1]
+    return [
+        replace(
+            spec,
+            libraries=(settings.delegate,) if settings.delegate else spec.libraries,
+            options={**spec.options, **settings.delegate_options},
+        )
+        if chosen and spec.libraries == chosen[0].libraries
+        else spec
+        for spec in specs
+    ]
+
+
+def _with_provider(specs: list[BackendSpec], settings: Settings) -> list[BackendSpec]:
+    specs = [
+        replace(spec, options={**spec.options, **settings.provider_options}) if spec.providers else spec
+        for spec in specs
+    ]
+    if not settings.provider:
+        return specs
+    name = settings.provider.removesuffix("ExecutionProvider") + "ExecutionProvider"
+    others = [spec for spec in specs if not spec.providers]
+    if name == "CPUExecutionProvider":
+        return others
+    own = BackendSpec(id=EXTERNAL, format="onnx", accelerator=None, options=dict(settings.provider_options))
+    known = [spec for spec in specs if name in spec.providers]
+    return [*(replace(spec, providers=(name,)) for spec in known or [own]), *others]
+
+
+def _stem(library: str) -> str:
+    return posixpath.basename(library).partition(".")[0]

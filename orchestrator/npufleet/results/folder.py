@@ -1,0 +1,82 @@
+"""A run's folder: `result.json`, and a folder per board."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+import threading
+from datetime import datetime
+from pathlib import Path
+
+from npufleet.errors import FileError
+from npufleet.places import write_file
+from npufleet.results.document import Run
+from npufleet.results.records import Result
+
+DOCUMENT = "result.json"
+
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f/\\:*?"<>|\ud800-\udfff]|^\.|[. ]$')
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
+
+
+def safe_name(text: str) -> str:
+    """One path part that any file system takes, as near to `text` as can be."""
+    name = _UNSAFE.sub("_", text.encode(errors="replace")[:180].decode(errors="ignore")) or "_"
+    return "_" + name if _WINDOWS_DEVICE.match(name) else name
+
+
+class Names:
+    """Hands out safe names that differ even where the file system ignores case."""
+
+    def __init__(self, *taken: str) -> None:
+        self._counts = dict.fromkeys((name.casefold() for name in taken), 1)
+
+    def claim(self, text: str) -> str:
+        name = wanted = safe_name(text)
+        while name.casefold() in self._counts:
+            self._counts[wanted.casefold()] += 1
+            name = f"{wanted}-{self._counts[wanted.casefold()]}"
+        self._counts[name.casefold()] = 1
+        return name
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._names = Names(DOCUMENT, "report.html")
+        self._boards: dict[str, str] = {}
+        self._lock = threading.Lock()
+
+    @classmethod
+    def create(cls, out: str | os.PathLike[str] | None, command: str) -> RunFolder:
+        """Claim `out`, or a new folder under results/. An earlier run is never overwritten."""
+        stem = f"{datetime.now():%Y%m%d-%H%M%S}-{command}"
+        for number in itertools.count(1):
+            path = Path(out) if out else Path("results", stem if number == 1 else f"{stem}-{number}")
+            try:
+                path.mkdir(parents=True, exist_ok=True)
+                (path / DOCUMENT).touch(exist_ok=False)
+                break
+            except OSError as fault:
+                if not (path / DOCUMENT).exists() or not isinstance(fault, FileExistsError):
+                    cause = "it is a file" if path.is_file() else fault.strerror
+                    raise FileError(path, f"cannot hold a run: {cause}", "Choose another --out.") from fault
+                if out:
+                    raise FileError(path, "holds a run already", "Choose a new folder for --out.") from None
+        return cls(path)
+
+    def board_folder(self, board: str) -> str:
+        with self._lock:
+            if board not in self._boards:
+                self._boards[board] = self._names.claim(board)
+            return self._boards[board]
+
+    def write(self, board: str, name: str, data: bytes) -> str:
+        """Save a board's file, and return its path from the run's folder."""
+        relative = f"{self.board_folder(board)}/{safe_name(name)}"
+        write_file(self.path / relative, data)
+        return relative
+
+    def save(self, run: Run[Result]) -> None:
+        write_file(self.path / DOCUMENT, run.to_json().encode() + b"\n")
