@@ -68,10 +68,11 @@ class _Stripe:
 
     def drain(self) -> None:
         """A login script may print on either stream."""
-        while self.channel.recv_ready():
-            self.channel.recv(BLOCK)
-        while self.channel.recv_stderr_ready():
-            self.errors = (self.errors + self.channel.recv_stderr(BLOCK))[-TAIL_BYTES:]
+        with contextlib.suppress(*LINK_FAULTS):
+            while self.channel.recv_ready():
+                self.channel.recv(BLOCK)
+            while self.channel.recv_stderr_ready():
+                self.errors = (self.errors + self.channel.recv_stderr(BLOCK))[-TAIL_BYTES:]
 
 
 class Upload:
@@ -121,9 +122,12 @@ class Upload:
             running = [stripe for stripe in running if stripe not in ended]
             if sent or ended or self._changed.wait(0.1):
                 self._on_progress()
+            else:
+                for stripe in running:
+                    stripe.drain()
 
     def close(self) -> None:
-        """After a failure, let the other writers exit before any new channel is opened."""
+        """After a failure, tell the other writers to end."""
         for stripe in self.stripes:
             with contextlib.suppress(*LINK_FAULTS):
                 stripe.channel.shutdown_write()
@@ -131,8 +135,6 @@ class Upload:
     def _feed(self, stripe: _Stripe) -> int:
         """Send one packet, if the window has room."""
         channel = stripe.channel
-        with contextlib.suppress(*LINK_FAULTS):
-            stripe.drain()
         room = min(channel.out_window_size, stripe.end - stripe.position, _PACKET_BYTES)
         if not room or channel.closed:
             return 0

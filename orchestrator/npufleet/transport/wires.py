@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from npufleet.errors import UnreachableError
 from npufleet.transport.route import Route
@@ -72,6 +72,9 @@ class Tunnel(Wire):
     def __init__(self, channel: paramiko.Channel, cut_jump_host: Callable[[], None]) -> None:
         super().__init__(channel)
         self._cut_jump_host = cut_jump_host
+        # paramiko's thread closes its stream as it ends, and would print any error as a traceback.
+        self._close_channel = channel.close
+        channel.close = self._close  # type: ignore[method-assign]
 
     def cut(self) -> None:
         threading.Thread(target=self._close, name="tunnel close", daemon=True).start()
@@ -80,9 +83,11 @@ class Tunnel(Wire):
         """Cutting has closed the channel."""
 
     def _close(self) -> None:
+        if cast("paramiko.Channel", self.stream).closed:
+            return
         # Closing sends a message, which blocks for ever once a silent jump host's socket is full.
         with Watchdog(_JUMP_HOST_PATIENCE_S, self._cut_jump_host), contextlib.suppress(Exception):
-            self.stream.close()
+            self._close_channel()
 
 
 class Proxy(Wire):
@@ -104,8 +109,7 @@ class Proxy(Wire):
             raise UnreachableError(f"cannot start the ProxyCommand: {error.strerror}") from None
         super().__init__(near)
         self._far = far
-        assert self._child.stderr
-        self._tail = Tail(self._child.stderr.read)
+        self._tail = Tail(self._read_errors)
         for pump in (self._feed, self._collect):
             threading.Thread(target=pump, name="proxy", daemon=True).start()
 
@@ -126,6 +130,12 @@ class Proxy(Wire):
 
     def last_words(self) -> str:
         return " ".join(self._tail.text(ending=True).split())[-300:]
+
+    def _read_errors(self, limit: int) -> bytes:
+        assert self._child.stderr
+        if not (data := self._child.stderr.read(limit)):
+            self._child.stderr.close()
+        return data
 
     def _feed(self) -> None:
         assert self._child.stdin
