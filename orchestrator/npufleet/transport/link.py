@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import threading
 from typing import Any, cast
 
@@ -130,9 +129,13 @@ class Link:
 
     def responds(self, patience_s: float) -> bool:
         """Ask the server for a sign of life, and cut the link if none comes."""
-        with self._probing, Watchdog(patience_s, self.abort), contextlib.suppress(*LINK_FAULTS):
-            if self.alive:
-                self.session.global_request("keepalive@openssh.com", wait=True)
+        with self._probing, Watchdog(patience_s, self.abort):
+            try:
+                if self.alive:
+                    self.session.global_request("keepalive@openssh.com", wait=True)
+            except LINK_FAULTS:
+                # A write can fail before paramiko's own thread has seen the link end.
+                self.abort()
         return self.alive
 
     def _new_session(self, stream: Any, known_kinds: set[str]) -> paramiko.Transport:
