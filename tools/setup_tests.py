@@ -6,6 +6,7 @@ command that would install it, or fail under CI.
 
 from __future__ import annotations
 
+import glob
 import os
 import shutil
 import subprocess
@@ -23,6 +24,12 @@ SYSTEM_PACKAGES = {
     "sudo": "/usr/bin/sudo",
     "gcc": "/usr/bin/gcc",
     "libc6-dev": "/usr/include/stdio.h",
+    "libnss-wrapper": "/usr/lib/*/libnss_wrapper.so",
+    "gstreamer1.0-tools": "/usr/bin/gst-launch-1.0",
+    "gstreamer1.0-plugins-base": "/usr/lib/*/gstreamer-1.0/libgstvideotestsrc.so",
+    "gstreamer1.0-plugins-good": "/usr/lib/*/gstreamer-1.0/libgstjpeg.so",
+    "chromium": "/usr/bin/chromium",
+    "chromium-driver": "/usr/bin/chromedriver",
 }
 
 # The Pythons of simulated boards, all 3.8: the oldest that the agent supports.
@@ -42,7 +49,7 @@ def succeeds(*command: str | Path, quiet: bool = False) -> bool:
 
 
 def install_system_packages() -> None:
-    missing = [name for name, path in SYSTEM_PACKAGES.items() if not os.path.exists(path)]
+    missing = [name for name, path in SYSTEM_PACKAGES.items() if not glob.glob(path)]
     if not missing:
         return
     sudo = [] if os.geteuid() == 0 else ["sudo"] if sys.stdin.isatty() else ["sudo", "-n"]

@@ -101,7 +101,8 @@ class Agent:
     def send(self, name: str, blob: bytes = b"", /, **args: Any) -> None:
         """Send a call without waiting. Keep at most 16 unanswered, so that heartbeats get through."""
         self._link.send({"call": name, "args": args}, blob)
-        self._timeouts.append(_CALL_TIMEOUT_S + 4 * (args.get("timeout_s") or 0))
+        timeout_s = args.get("timeout_s", 0)
+        self._timeouts.append(float("inf") if timeout_s is None else _CALL_TIMEOUT_S + 4 * timeout_s)
 
     def receive(self) -> Reply:
         """The reply to the oldest unanswered call."""

@@ -23,15 +23,31 @@ COMMANDS = {
         "boards": ("survey", "List the inventory."),
         "ping": ("survey", "Log in to each board and start the agent."),
         "facts": ("survey", "Show each board's SoC, BSP, runtimes and backends."),
+        "doctor": ("doctor", "Diagnose a board, or explain a log."),
         "forget-key": ("survey", "Accept a reflashed board's new host key."),
     },
     "Models": {
+        "inspect": ("inspect", "Show what a model is, and what will go wrong on a target."),
         "run": ("run", "Run a model on photos; get results, timings and pictures."),
+        "verify": ("verify", "Did the NPU run it, is the answer right, is it faster?"),
+        "bench": ("bench", "Sweep models x boards x backends x threads."),
+        "eval": ("evaluate", "Measure accuracy on the boards."),
+        "pipeline": ("pipeline", "Trace a GStreamer or NNStreamer pipeline."),
+    },
+    "Results": {
+        "report": ("report", "Render stored runs as HTML, CSV, Markdown or JUnit."),
+        "compare": ("compare", "Find regressions between two runs."),
     },
     "Releases": {
         "push": ("releases", "Make a model the current release of its name."),
         "status": ("releases", "List each board's releases."),
         "rollback": ("releases", "Step back through a release's history."),
+    },
+    "Fleet control": {
+        "exec": ("control", "Run a command on boards."),
+        "copy": ("control", "Copy files to boards."),
+        "fetch": ("control", "Copy files from boards."),
+        "play": ("play", "Run a playbook."),
     },
 }
 _MODULES = {name: module for section in COMMANDS.values() for name, (module, _) in section.items()}

@@ -61,6 +61,7 @@ _MODEL = {
     "labels": click.option("--labels", metavar="FILE", help="Class names: text, JSON or a dataset's YAML."),
     "conf": click.option("--conf", type=float, metavar="SCORE", help="The lowest score to report."),
     "iou": click.option("--iou", type=float, metavar="RATIO", help="The overlap above which boxes merge."),
+    "force": click.option("--force", is_flag=True, help="Go on although a check finds an error."),
     "timeout_s": click.option(
         "--timeout",
         "timeout_s",

@@ -44,6 +44,8 @@ class ModelOptions(TypedDict, total=False):
     conf: float | None
     iou: float | None
     timeout_s: float | None
+    # Go on although a check found an error.
+    force: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +59,7 @@ class ModelRequest:
     iou: float | None = None
     # For each phase. A first inference can take minutes while a driver compiles the graph.
     timeout_s: float = 600.0
+    force: bool = False
 
     def wanted(self, settings: Settings) -> str:
         return self.backend or settings.backend or AUTO
@@ -93,6 +96,7 @@ def model_request(model: PathLike, options: ModelOptions, name: str | None = Non
         conf=options.get("conf"),
         iou=options.get("iou"),
         timeout_s=options.get("timeout_s") or ModelRequest.timeout_s,
+        force=options.get("force", False),
     )
 
 

@@ -1,0 +1,9 @@
+"""Benchmark sweeps across a fleet."""
+
+from __future__ import annotations
+
+from npufleet.fleet.core import FleetCore
+
+
+class Sweep(FleetCore):
+    pass

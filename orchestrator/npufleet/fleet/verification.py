@@ -1,0 +1,9 @@
+"""Verifying a model across a fleet."""
+
+from __future__ import annotations
+
+from npufleet.fleet.core import FleetCore
+
+
+class Verification(FleetCore):
+    pass
