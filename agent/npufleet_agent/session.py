@@ -28,6 +28,9 @@ class Session:
         """Have `undo` run however the session ends, unless `settle` runs it first."""
         self._undo[key] = undo
 
+    def owes(self, key: str) -> bool:
+        return key in self._undo
+
     def settle(self, key: str) -> None:
         undo = self._undo.pop(key, None)
         if undo:

@@ -37,6 +37,12 @@ class Duration(click.ParamType[float]):
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document, and nothing else."
 )
+lock_timeout_option = click.option(
+    "--lock-timeout",
+    "lock_timeout_s",
+    type=Duration("s"),
+    help="How long to wait while someone else measures on a board (10m).",
+)
 _OUT = click.option("--out", metavar="DIR", help="The run's folder. An earlier run is never overwritten.")
 _FLEET = [
     click.option("-i", "--inventory", multiple=True, metavar="PATH", help="An inventory file or folder."),

@@ -73,7 +73,8 @@ class _Live:
 
     def show(self, event: Event) -> None:
         if event.kind == "warning":
-            self._bars.console.print(text("warning: ", "yellow") + text(event.text))
+            message = f"{event.board}: {event.text}" if event.board else event.text
+            self._bars.console.print(text("warning: ", "yellow") + text(message))
             return
         self._bars.start()
         task, stage = self._tasks.get(event.board, (None, None))

@@ -37,6 +37,10 @@ class Target:
     def report(self, stage: str, completed: int | None = None, total: int | None = None) -> None:
         self._listener(Event("stage", self.name, stage, completed, total))
 
+    def warn(self, text: str) -> None:
+        """Tell the user now what cannot wait for the result."""
+        self._listener(Event("warning", self.name, text))
+
     def facts(self, fresh: bool = False) -> Facts:
         if self._facts is None or fresh:
             self.report("reading facts")
