@@ -34,6 +34,7 @@ RUNNABLE = (
     "yolov8n_dynq.onnx",
 )
 COARSE = ("yolo11n-seg_full_integer_quant.tflite", "yolo11n-seg_rebuilt_litert_int8.tflite")
+WHOLE_PIXELS = "ssd_mobilenet_v1_coco_quant.tflite"
 CRUSHED = "yolo26n_full_integer_quant.tflite"
 
 
@@ -83,6 +84,10 @@ def compare(model, entries):
             _segments(comparison, entry, wanted)
         elif model.startswith("movenet"):
             _skeleton(comparison, entry, wanted)
+        elif model == WHOLE_PIXELS:
+            _detections(
+                comparison, {**entry, "detections": list(map(_truncated, entry["detections"]))}, wanted
+            )
         else:
             _detections(comparison, entry, wanted)
     return comparison
@@ -162,6 +167,15 @@ def _detections(result, entry, wanted):
         result.confident += 1
         if not _near(ours, wanted, 0.5):
             result.invented.append((entry["input"], ours["label"], ours["score"], ours["box"]))
+
+
+def _truncated(found):
+    """This reference cuts a box's corner and its size down to whole pixels, which counts on small boxes."""
+    left, top, right, bottom = found["box"]
+    return {
+        **found,
+        "box": [int(left), int(top), int(left) + int(right - left), int(top) + int(bottom - top)],
+    }
 
 
 def _near(one, others, least):

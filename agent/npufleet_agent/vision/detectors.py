@@ -6,7 +6,7 @@ import numpy as np
 
 from npufleet_agent.vision.geometry import corners, suppress
 from npufleet_agent.vision.records import Array, Json, Objects
-from npufleet_agent.vision.tensors import Part, finite, sigmoid, softmax
+from npufleet_agent.vision.tensors import Part, sigmoid, softmax
 
 MAX_DETECTIONS = 300
 _MAX_CANDIDATES = 30_000
@@ -45,9 +45,9 @@ def _level(head: Json, level: Json, parts: dict[str, Part], size: Array, conf: f
                 _place_keypoints(keypoints, cell, stride, binned=boxes.shape[1] > 4)
             boxes = _from_distances(boxes, cell, stride)
     else:
-        boxes = corners(boxes) * np.tile(_unit(parts["boxes"], size), 2)
+        boxes = _in_pixels(boxes if _are_corners(parts["boxes"]) else corners(boxes), size)
         if keypoints is not None:
-            keypoints[..., :2] *= _unit(parts["keypoints"], size, head["keypoints"][1])
+            keypoints[..., :2] = _in_pixels(keypoints[..., :2], size)
     coefficients = parts["coefficients"].rows(columns) if "coefficients" in parts else None
     return Objects(boxes, scores, class_ids, coefficients, keypoints)
 
@@ -75,11 +75,22 @@ def _confident(parts: dict[str, Part], logits: bool, conf: float) -> tuple[Array
     return columns[kept], scores[kept], classes.raw[:, columns[kept]].argmax(axis=0)
 
 
-def _unit(part: Part, size: Array, step: int = 1) -> Array:
-    """What turns a part's coordinates into input pixels. Exporters use 0..1 or pixels and do not say which."""
-    coordinates = part.raw[::step]
-    sample = finite(coordinates[:, :: max(1, coordinates.shape[1] // 256)], part.spec)
-    return size if sample.size and sample.max() <= _LARGEST_FRACTION else np.ones(2)
+def _in_pixels(points: Array, size: Array) -> Array:
+    """Exporters give (x, y) pairs in 0..1 or in pixels, and do not say which."""
+    if not points.size or points.max() > _LARGEST_FRACTION:
+        return points
+    scaled: Array = points * np.tile(size, points.shape[-1] // 2)
+    return scaled
+
+
+def _are_corners(boxes: Part) -> bool:
+    """A head made for NMS-free use gives x1, y1, x2, y2, where others give the centre and size.
+
+    Candidates cover the input, so their sizes are mostly less than their centres' coordinates.
+    """
+    sample = boxes.raw[:, :: max(1, boxes.raw.shape[1] // 256)]
+    greater, less = sample[2:] > sample[:2], sample[2:] < sample[:2]
+    return bool(sample.shape[1] >= 16 and greater.mean() > 0.5 and less.mean() < 0.02)
 
 
 def _keypoints(head: Json, parts: dict[str, Part], columns: Array) -> Array | None:
@@ -133,11 +144,10 @@ def from_rows(head: Json, parts: dict[str, Part], size: Array, conf: float) -> O
     if head["y_first"]:
         boxes = boxes[:, [1, 0, 3, 2]]
     if keypoints is not None:
-        xy = keypoints[..., [1, 0] if head["y_first"] else [0, 1]]
-        keypoints[..., :2] = xy * (size if xy.size and xy.max() <= _LARGEST_FRACTION else 1)
+        keypoints[..., :2] = _in_pixels(keypoints[..., [1, 0] if head["y_first"] else [0, 1]], size)
     class_ids = parts["classes"].rows(columns)[:, 0] if "classes" in parts else np.zeros(len(columns))
     return Objects(
-        boxes * (np.tile(size, 2) if boxes.size and boxes.max() <= _LARGEST_FRACTION else 1),
+        _in_pixels(boxes, size),
         scores[columns],
         np.rint(class_ids).astype(np.int64),
         parts["coefficients"].rows(columns) if "coefficients" in parts else None,
@@ -146,7 +156,7 @@ def from_rows(head: Json, parts: dict[str, Part], size: Array, conf: float) -> O
 
 
 def from_keypoints(parts: dict[str, Part], size: Array, conf: float) -> Objects:
-    """MoveNet SinglePose gives only keypoints. Their mean is the score, and the box spans the visible ones."""
+    """MoveNet SinglePose gives only keypoints. The score is their mean; the box spans the visible ones."""
     keypoints = parts["keypoints"].rows()[:, [1, 0, 2]] * np.append(size, 1)
     visible = keypoints[:, 2] >= min(_VISIBLE, np.median(keypoints[:, 2]))
     points = keypoints[visible, :2]

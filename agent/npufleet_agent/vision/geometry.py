@@ -55,7 +55,8 @@ def suppress(boxes: Array, scores: Array, class_ids: Array, iou: float, limit: i
     """Non-maximum suppression within each class: the rows to keep, best first."""
     left, top, right, bottom = np.ascontiguousarray(boxes.T, dtype=np.float64)
     areas = (right - left) * (bottom - top)
-    order = np.argsort(-scores, kind="stable")
+    # Quantized scores often tie. The later candidate, from the coarser grid, then wins.
+    order = np.argsort(scores, kind="stable")[::-1]
     kept: list[int] = []
     while order.size and len(kept) < limit:
         best, order = order[0], order[1:]

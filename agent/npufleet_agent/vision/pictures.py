@@ -20,6 +20,7 @@ _MASK_OPACITY = 115
 _VISIBLE = 0.3
 _MAX_LABEL_LENGTH = 40
 _MAX_LEGEND_LINES = 12
+_BACKGROUNDS = ("background", "__background__", "_background_", "class 0")
 # COCO's 17 keypoints, joined as the head, the trunk, and the left and right limbs.
 _SKELETON = (
     ((80, 255, 80), ((3, 1, 0, 2, 4),)),
@@ -38,7 +39,7 @@ def class_colour(class_id: int) -> tuple[int, int, int]:
 def draw(photo: Photo, decoded: Json) -> bytes:
     canvas = _Canvas(photo)
     detections = decoded.get("detections", [])
-    segments = [one for one in decoded.get("segments", []) if one["class_id"] or one["label"] not in _NOTHING]
+    segments = [one for one in decoded.get("segments", []) if one["label"].lower() not in _BACKGROUNDS]
     for found in (*segments, *reversed(detections)):
         if "mask" in found:
             canvas.tint(found, found.get("box", (0, 0, photo.width, photo.height)))
@@ -49,14 +50,11 @@ def draw(photo: Photo, decoded: Json) -> bytes:
     canvas.name(detections)
     pixels = photo.width * photo.height
     segments.sort(key=lambda segment: -segment["mask_area"])
-    canvas.legend([(one, f"{one['mask_area'] / pixels:.0%}") for one in segments])
-    canvas.legend([(one, f"{one['score']:.2f}") for one in decoded.get("classes", [])])
+    canvas.legend([(one, f"{one['mask_area'] / pixels:.1%}") for one in segments])
+    canvas.legend([(one, f"{one['score']:.2f}") for one in decoded.get("classes", []) if one["score"]])
     stream = io.BytesIO()
     canvas.image.save(stream, "JPEG", quality=88)
     return stream.getvalue()
-
-
-_NOTHING = ("background", "__background__", "class 0")
 
 
 class _Canvas:

@@ -178,14 +178,14 @@ class Processor:
                 found.update(instance_mask(objects.coefficients[row], prototypes, found["box"], placement))
             if objects.keypoints is not None:
                 points = objects.keypoints[row]
-                scores = [_score(score) for score in points[:, 2:].flat] or [None] * len(points)
+                scores = [_score(point[2]) if len(point) > 2 else None for point in points]
                 places = placement.to_photo(points[:, :2]).round(1).tolist()
                 found["keypoints"] = [[x, y, score] for (x, y), score in zip(places, scores)]
             detections.append(found)
         return detections
 
 
-def _score(value: float) -> float | None:
+def _score(value: float) -> float:
     return round(min(max(float(value), 0.0), 1.0), 4)
 
 

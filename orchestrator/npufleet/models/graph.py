@@ -8,6 +8,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 Shape = tuple[int | None, ...]
+NUMBER_TYPES = (
+    *("bool", "float16", "float32", "float64"),
+    *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+)
 
 
 class DamageError(Exception):

@@ -47,6 +47,8 @@ def _ssd(clues: Clues) -> Head | None:
         return None
     parts = {role: output.part(2 if role == "boxes" else None) for role, output in roles.items()}
     # Only TensorFlow's detectors put y first, and they all give a count.
+    if "count" not in roles:
+        guesses.append(("the boxes are x1, y1, x2, y2", _IF_NOT))
     decoding = {"kind": "rows", "conf": 0.3, "y_first": "count" in roles, "levels": [{"parts": parts}]}
     return Head("detect", "ssd", classes, decoding, tuple(guesses))
 
@@ -72,12 +74,7 @@ def _ssd_fits(roles: dict[str, Output]) -> bool:
         return False
     boxes = roles["boxes"].shape
     lists = all(roles[role].shape[1:] == boxes[1:2] for role in ("classes", "scores"))
-    return (
-        len(boxes) == 3
-        and boxes[2] == 4
-        and lists
-        and len(roles["count"].shape if "count" in roles else "1") == 1
-    )
+    return boxes[2:] == (4,) and lists and ("count" not in roles or roles["count"].shape[1:] in ((), (1,)))
 
 
 def _movenet(clues: Clues) -> Head | None:
@@ -109,9 +106,7 @@ def _classifier(clues: Clues) -> Head | None:
     if not classes or math.prod(size or 0 for size in output.shape[1:]) != classes:
         return None
     told = "task" in clues.settings or clues.label_count == classes
-    evident = output.made_by("softmax") or (
-        clues.size and (output.logits is False or classes in (1000, 1001))
-    )
+    evident = output.made_by("softmax") or (clues.size and (output.squashed or classes in (1000, 1001)))
     if not (told or evident or (clues.size and output.logits and classes > 1)):
         return None
     guesses = () if told or evident else ((f"the output is the logits of {classes} classes", _IF_NOT),)
@@ -158,7 +153,7 @@ def _class_scores(clues: Clues) -> Head | None:
         classes = max(width, 2)
         told = "task" in clues.settings or clues.label_count == classes
         # One or three channels are as often a depth map or a picture.
-        likely = output.made_by("softmax") or (width == 1 and output.made_by("sigmoid", "logistic"))
+        likely = output.made_by("softmax") or (width == 1 and output.squashed)
         if told or likely or (width not in (1, 3) and width <= _MAX_SEMANTIC_CLASSES and output.logits):
             decoding = {
                 "logits": output.logits is not False,

@@ -19,6 +19,7 @@ _LIST_KEYS = ("names", "labels", "classes", "class_names", "id2label", "categori
 _PLACEHOLDERS = ("", UNUSED, "???")
 _BACKGROUNDS = (*_PLACEHOLDERS, "background", "__background__", "_background_", "unlabeled", "dummy")
 _NUMBERED = re.compile(r"(\d{1,6})(?:\s*[:,;=]\s*|\.?\s+)(\S.*)")
+_HEADER = re.compile(r"\W*(class_?)?(id|index)\W+(class_?|display_)?(name|label|class)\W*", re.IGNORECASE)
 _FORMS = "Give one name a line, a JSON list, or a data set's YAML file with `names`."
 
 
@@ -99,6 +100,8 @@ def names_in_text(text: str) -> Labels:
     lines = "\n".join(lines).strip().splitlines()
     if len(lines) == 1 and not _NUMBERED.fullmatch(lines[0]):
         lines = re.split("[,;]", lines[0].rstrip(",;"))
+    if lines and _HEADER.fullmatch(lines[0]):
+        del lines[0]
     matches = [_NUMBERED.fullmatch(line) for line in lines if line]
     numbered = [(int(match[1]), _unquoted(match[2])) for match in matches if match]
     # Names such as "10 mph" and "20 mph" also start with a number, but ids start at 0 or 1.

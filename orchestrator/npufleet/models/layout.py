@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from npufleet.errors import ModelError, suggestion
-from npufleet.models.graph import ModelFile, Shape, Tensor
+from npufleet.models.graph import NUMBER_TYPES, ModelFile, Shape, Tensor
 from npufleet.models.heads import RAW, recognise
 from npufleet.models.onnx_file import output_shapes
 from npufleet.models.outputs import Clues, Head, Output, traced
-from npufleet.models.preprocessing import ImageInput, describe_image, image_input
+from npufleet.models.preprocessing import ImageInput, credible, describe_image, image_input
 from npufleet.models.tflite_file import SSD_POSTPROCESS
 from npufleet.results.findings import Finding
 
@@ -30,13 +30,14 @@ class Recognition:
 def build_layout(
     file: ModelFile, graph: ModelFile, stated: Mapping[str, Any], given: Mapping[str, Any], label_count: int
 ) -> Recognition:
-    """`file` runs and `graph` is its original. The user's `given` must fit; an exporter's `stated` need not."""
+    """`file` runs; `graph` is its original. The user's `given` must fit, an exporter's `stated` need not."""
     own = graph if file.format == "dla" else file
-    settings = {**stated, **given}
     image = image_input(own.inputs)
+    settings = {**(credible(image, stated) if image else stated), **given}
     size = _size(file, image, settings, given, _DETECTOR_SIDE)
     inputs, outputs = _tensors(own, graph, image, size, settings)
-    clues = Clues(outputs, size, settings, label_count, frozenset(op.name.lower() for op in graph.ops))
+    op_names = frozenset(op.name.lower() for op in graph.ops)
+    clues = Clues(outputs, size, settings, label_count, op_names, bool(image and image.channels_first))
     head = _head(file, clues, given)
     findings = [
         Finding("guessed-layout", "info", f"Guessed that {what}.", hint) for what, hint in head.guesses
@@ -53,7 +54,7 @@ def build_layout(
         description, guesses = describe_image(image, size, head, graph, settings)
         findings += guesses
     else:
-        findings += _dynamic_inputs(own.inputs, inputs, settings)
+        findings += _dynamic_inputs(own.inputs, inputs, settings) + _unfeedable(own.inputs)
     if head is RAW and settings.get("task") != "raw":
         message = "The outputs are of no known family, so they are returned as tensors."
         findings.append(Finding("unrecognised-layout", "info", message, "If it is one, pass --task."))
@@ -152,6 +153,15 @@ def _dynamic_inputs(
         )
         for tensor, shape in zip(tensors, shapes, strict=True)
         if None in tensor.shape[1:] and tensor.name not in settings.get("shapes", {})
+    ]
+
+
+def _unfeedable(tensors: Sequence[Tensor]) -> list[Finding]:
+    hint = "Export the model with inputs of plain numbers."
+    return [
+        Finding("input-type", "error", f"The input {tensor.name!r} has the type {tensor.dtype}.", hint)
+        for tensor in tensors
+        if tensor.dtype not in NUMBER_TYPES
     ]
 
 

@@ -13,6 +13,7 @@ from npufleet.models.labels import names_from, names_in_text
 from npufleet.models.settings import convert
 
 _TASK_SPELLINGS = {"detection": "detect", "segmentation": "segment", "classification": "classify"}
+_NOT_A_LITERAL = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 _EDGEFIRST_RANGES = {"unsigned": (0.0, 255.0), "signed": (127.5, 127.5)}
 
 
@@ -20,10 +21,9 @@ def parse_value(text: str) -> Any:
     """The JSON or Python literal in `text` as plain JSON, else the text. Nothing is evaluated."""
     if text.lstrip().startswith(("{", "[", "(")) or text in ("True", "False"):
         for parse in (json.loads, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):  # noqa: SIM117
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")
-                    return json.loads(json.dumps(parse(text.strip()), allow_nan=False))
+            with warnings.catch_warnings(), suppress(*_NOT_A_LITERAL):
+                warnings.simplefilter("ignore")
+                return json.loads(json.dumps(parse(text.strip()), allow_nan=False))
     return text
 
 
@@ -51,11 +51,12 @@ def _inside(document: Any, *keys: str) -> Any:
 
 
 def _stated_in_document(document: Mapping[str, Any]) -> dict[str, Any]:
+    size = document.get("imgsz")
     task = document.get("task") or _inside(document, "model", "task")
     scaling = _EDGEFIRST_RANGES.get(str(_inside(document, "validation", "normalization")), (None, None))
     candidates = {
         "task": "raw" if task == "obb" else _TASK_SPELLINGS.get(str(task), task),
-        "size": document.get("imgsz")[::-1] if isinstance(document.get("imgsz"), list) else None,  # type: ignore[index]
+        "size": size[::-1] if isinstance(size, list) else size,
         "kpt_shape": document.get("kpt_shape"),
         "mean": document.get("mean", scaling[0]),
         "std": document.get("std", scaling[1]),

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import importlib.util
 import math
 import mmap
+import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from npufleet.errors import ModelError
@@ -31,13 +35,14 @@ _DTYPES = {
     22: "int4",
 }
 _EXTERNAL = 1
+_STRUCT_CODES = {1: "f", 2: "B", 3: "b", 4: "H", 5: "h", 6: "i", 10: "e"}
+_FLOAT16 = 10
 
 
 def read_onnx(file: ModelFile, data: mmap.mmap) -> ModelFile:
-    import onnx
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
-    model = onnx.ModelProto()
+    model = _model_proto()()
     try:
         with memoryview(data) as view:
             model.ParseFromString(view)
@@ -61,6 +66,19 @@ def read_onnx(file: ModelFile, data: mmap.mmap) -> ModelFile:
         ir_version=model.ir_version,
         opsets=opsets,
     )
+
+
+@functools.cache
+def _model_proto() -> Any:
+    """ONNX's generated schema on its own: importing the package around it takes about a second."""
+    package = importlib.util.find_spec("onnx")
+    schema = Path((package and package.origin) or "").with_name("onnx_ml_pb2.py")
+    spec = importlib.util.spec_from_file_location("onnx.onnx_ml_pb2", schema)
+    if not (schema.is_file() and spec and spec.loader):
+        return importlib.import_module("onnx").ModelProto
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.ModelProto
 
 
 def output_shapes(file: ModelFile, input_shapes: Sequence[Shape]) -> Mapping[str, Shape]:
@@ -127,8 +145,6 @@ def _tensors(graph: Any) -> dict[str, Tensor]:
 
 def _mark_quantized(graph: Any, tensors: dict[str, Tensor]) -> None:
     """ONNX keeps scales on the ops that quantize and dequantize; copy them to the integer tensors."""
-    from onnx.numpy_helper import to_array
-
     constants = _constants(graph)
     for node in graph.node:
         if node.op_type not in ("QuantizeLinear", "DequantizeLinear") or len(node.input) < 2:
@@ -137,17 +153,28 @@ def _mark_quantized(graph: Any, tensors: dict[str, Tensor]) -> None:
         if name not in tensors or node.input[1] not in constants:
             continue
         zero = constants.get(node.input[2]) if len(node.input) > 2 else None
-        try:
-            scales = [float(scale) for scale in to_array(constants[node.input[1]]).flat]
-            zero_point = 0 if zero is None else int(to_array(zero).flat[0])
-        except (ValueError, TypeError, KeyError, IndexError, OverflowError) as error:
-            raise DamageError(f"the scale of {name!r} is malformed") from error
-        tensor = replace(tensors[name], per_channel=len(scales) > 1)
+        scales = constants[node.input[1]]
+        tensor = replace(tensors[name], per_channel=math.prod(scales.dims) > 1)
         if tensor.dtype == "unknown" and zero is not None:
             tensor = replace(tensor, dtype=_DTYPES.get(zero.data_type, "unknown"))
-        if len(scales) == 1 and 0 < scales[0] < math.inf:
-            tensor = replace(tensor, scale=scales[0], zero_point=zero_point)
+        if not tensor.per_channel and 0 < (scale := _scalar(scales)) < math.inf:
+            zero_point = 0.0 if zero is None else _scalar(zero)
+            if zero_point.is_integer():
+                tensor = replace(tensor, scale=scale, zero_point=int(zero_point))
         tensors[name] = tensor
+
+
+def _scalar(constant: Any) -> float:
+    """The constant's first value; NaN if it has none, or is of a type that scales seldom have."""
+    code = _STRUCT_CODES.get(constant.data_type)
+    if code is None:
+        return math.nan
+    stored = constant.raw_data
+    if constant.data_type == _FLOAT16 and constant.int32_data:
+        stored = struct.pack("<i", constant.int32_data[0])
+    if len(stored) >= struct.calcsize(code):
+        return float(struct.unpack_from("<" + code, stored)[0])
+    return float(next(iter(constant.float_data or constant.int32_data), math.nan))
 
 
 def _op(index: int, node: Any, tensors: dict[str, Tensor], opsets: dict[str, int]) -> Op:

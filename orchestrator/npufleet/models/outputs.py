@@ -44,9 +44,13 @@ class Output:
         return bool(self.makers) and all(op.name.lower() in names for op in self.makers)
 
     @property
+    def squashed(self) -> bool:
+        return self.made_by(*_SQUASHING)
+
+    @property
     def logits(self) -> bool | None:
         """Whether the values still need a sigmoid or a softmax; None if nothing shows it."""
-        if self.made_by(*_SQUASHING):
+        if self.squashed:
             return False
         if self.made_by(*_LINEAR):
             return True
@@ -67,6 +71,7 @@ class Clues:
     settings: Mapping[str, Any]
     label_count: int
     op_names: frozenset[str]
+    channels_first: bool
 
 
 @dataclass(frozen=True)

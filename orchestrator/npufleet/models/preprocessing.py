@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from npufleet.errors import ModelError
-from npufleet.models.graph import ModelFile, Tensor
+from npufleet.models.graph import NUMBER_TYPES, ModelFile, Tensor
 from npufleet.models.outputs import Head, real_range, rescales_its_input
 from npufleet.results.findings import Finding
 
@@ -37,11 +37,7 @@ class ImageInput:
 
 def image_input(inputs: Sequence[Tensor]) -> ImageInput | None:
     """The model's only input, if it has the shape of a grey or colour image."""
-    if (
-        len(inputs) != 1
-        or len(inputs[0].shape) != 4
-        or not inputs[0].dtype.startswith(("float", "int", "uint"))
-    ):
+    if len(inputs) != 1 or len(inputs[0].shape) != 4 or inputs[0].dtype not in NUMBER_TYPES:
         return None
     _, first, second, last = inputs[0].shape
     for channels_first, channels, height, width in (
@@ -53,6 +49,22 @@ def image_input(inputs: Sequence[Tensor]) -> ImageInput | None:
     return None
 
 
+def credible(image: ImageInput, stated: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Drop a stated scaling that the input cannot take, such as the float original's on a uint8 model."""
+    scaling = _stated_scaling(stated)
+    if max(map(len, scaling)) <= image.channels and not _clipping(image.tensor, scaling):
+        return stated
+    return {key: value for key, value in stated.items() if key not in ("mean", "std")}
+
+
+def _stated_scaling(settings: Mapping[str, Any]) -> Scaling:
+    mean, std = settings.get("mean", [0.0]), settings.get("std", [1.0])
+    # No model takes pixels of 0..255 divided by a fraction: these are PyTorch's, for pixels of 0..1.
+    if max(std) < 1 and max(mean) <= 1:
+        return [value * 255 for value in mean], [value * 255 for value in std]
+    return mean, std
+
+
 def describe_image(
     image: ImageInput, size: Sequence[int], head: Head, graph: ModelFile, settings: Mapping[str, Any]
 ) -> tuple[dict[str, Any], list[Finding]]:
@@ -60,10 +72,7 @@ def describe_image(
     yolo = head.family.startswith("yolo")
     guessed = []
     if "mean" in settings or "std" in settings:
-        mean, std = settings.get("mean", [0.0]), settings.get("std", [1.0])
-        # No model takes pixels of 0..255 divided by a fraction: these are PyTorch's, for pixels of 0..1.
-        if max(std) < 1 and max(mean) <= 1:
-            mean, std = [value * 255 for value in mean], [value * 255 for value in std]
+        mean, std = _stated_scaling(settings)
     else:
         (mean, std), sure = _usual_scaling(image, head, graph, yolo or "ultralytics" in settings)
         if not sure:
@@ -77,7 +86,7 @@ def describe_image(
     resize = settings.get("resize") or ("letterbox" if yolo else "crop" if crops else "stretch")
     if resize == "crop" and not {"resize", "ultralytics"} & set(settings):
         guessed.append("photos are cropped to their centre")
-    # Classifiers are mostly fed through Pillow; detectors, and models made for TFLite's Task Library, are not.
+    # Classifiers are mostly fed through Pillow, but for those made for TFLite's Task Library.
     antialias = head.task == "classify" and (
         "ultralytics" in settings or "TFLITE_METADATA" not in graph.metadata
     )
@@ -140,7 +149,7 @@ def _whole_range(held: tuple[float, float]) -> Scaling:
 
 
 def _snapped(tensor: Tensor, scaling: Scaling) -> Scaling:
-    """Within a step of the tensor's whole range, pixels go in unchanged, as the model's publisher feeds them."""
+    """Within a step of the tensor's whole range, pixels go in unchanged, as publishers feed them."""
     held = real_range(tensor)
     if held is None or tensor.scale is None or max(map(len, scaling)) > 1:
         return scaling

@@ -1,4 +1,4 @@
-"""Reads a .tflite file. The field numbers are those of TensorFlow Lite's schema.fbs and metadata_schema.fbs."""
+"""Reads a .tflite file. Field numbers are those of TFLite's schema.fbs and metadata_schema.fbs."""
 
 from __future__ import annotations
 

@@ -15,6 +15,7 @@ _BINNED_BOX = 64
 _COCO_KEYPOINTS = [17, 3]
 _CHOOSING_OPS = {"topk", "topk_v2", "nonmaxsuppression", "non_max_suppression_v4", "non_max_suppression_v5"}
 _V5_ANCHORS = [[10, 13, 16, 30, 33, 23], [30, 61, 62, 45, 59, 119], [116, 90, 156, 198, 373, 326]]
+_USUAL_ROW_COUNTS = (100, 300, 1000)
 _OBJECT_TASKS = ("detect", "segment", "pose")
 
 Grid = tuple[int, int]
@@ -68,7 +69,7 @@ def recognise_yolo(clues: Clues) -> Head | None:
     if clues.size is None or clues.settings.get("task", "detect") not in _OBJECT_TASKS:
         return None
     outputs, prototypes = _without_prototypes(clues, clues.size)
-    flat = [output for output in outputs if len(output.shape) == 3]
+    flat = [_sized(clues, output, prototypes) for output in outputs if len(output.shape) == 3]
     if not flat:
         return _cut(clues, clues.size, outputs, prototypes)
     # Some YOLOv5 exports keep their per-stride outputs beside the joined one.
@@ -77,6 +78,15 @@ def recognise_yolo(clues: Clues) -> Head | None:
             clues, clues.size, flat[0], prototypes
         )
     return _split(clues, clues.size, flat, prototypes) if len(flat) == len(outputs) else None
+
+
+def _sized(clues: Clues, output: Output, prototypes: _Block | None) -> Output:
+    """A dynamic export may state no size at all, and then Ultralytics' metadata gives the features."""
+    if output.shape[1:] != (None, None) or not (clues.label_count and "ultralytics" in clues.settings):
+        return output
+    extra = _Extras(prototypes, clues.settings.get("kpt_shape", ())).width
+    sizes = (None, 6 + extra) if clues.settings.get("end2end") else (4 + clues.label_count + extra, None)
+    return replace(output, shape=(output.shape[0], *sizes))
 
 
 def _grid(size: tuple[int, int], stride: int) -> Grid:
@@ -103,18 +113,18 @@ def _on_grid(output: Output, size: tuple[int, int]) -> list[_Block]:
 def _without_prototypes(clues: Clues, size: tuple[int, int]) -> tuple[list[Output], _Block | None]:
     """The prototypes are alone on the finest grid, which is finer than stride 8."""
     blocks = [block for output in clues.outputs for block in _on_grid(output, size)]
+    # 32 prototypes on a grid of 32x32 can be read both ways; the input's order settles it.
+    blocks.sort(key=lambda block: (block.axis == 1) != clues.channels_first)
     fine = [block for block in blocks if block.rest in (_grid(size, 2), _grid(size, 4), (None, None))]
     if sum(len(output.shape) == 4 for output in clues.outputs) == 1:
         fine = fine or blocks
-    elif fine and not any(block.width == fine[0].width for block in blocks if block not in fine):
-        fine = fine if fine[0].width == 32 else []
     if len({block.output.index for block in fine}) != 1 or fine[0].width > _BINNED_BOX:
         return list(clues.outputs), None
     return [output for output in clues.outputs if output is not fine[0].output], fine[0]
 
 
 def _extras(clues: Clues, prototypes: _Block | None, room: int, pieces: Sequence[int] = ()) -> _Extras:
-    """`room` is the width of the scores and extras together; `pieces` are its parts, if the graph shows them."""
+    """`room` is the width of scores and extras together; `pieces` are its parts, if the graph shows them."""
     if prototypes:
         return _Extras(prototypes)
     stated, task = clues.settings.get("kpt_shape"), clues.settings.get("task")
@@ -144,6 +154,8 @@ def _head(clues: Clues, family: str, classes: int | None, extras: _Extras, **dec
     elif extras.prototypes:
         task = "detect"
     guesses = []
+    if not (clues.label_count or "task" in clues.settings):
+        guesses.append((f"the outputs are a YOLO head for the task {task}", "If not, pass --task."))
     if extras.guessed:
         message = "the model gives {} keypoints of {} values".format(*extras.keypoints)
         guesses.append((message, "If not, set `kpt_shape` in a YAML file beside the model, or pass --task."))
@@ -153,10 +165,10 @@ def _head(clues: Clues, family: str, classes: int | None, extras: _Extras, **dec
 def _chosen(clues: Clues, size: tuple[int, int], output: Output, prototypes: _Block | None) -> Head | None:
     """Rows of x1, y1, x2, y2, score, class and extras, from an NMS-free head or NMS inside the model."""
     block, count = _Block(output, 2), output.shape[1]
-    if not (clues.settings.get("end2end") or clues.op_names & _CHOOSING_OPS):
-        gridded = count is None or _grids_of(size, count, 2) or _grids_of(size, count / 3, 2)
-        if gridded or (count or 0) > 1000 or count not in (100, 300, 1000) or _grids_of(size, block.width, 2):
-            return None
+    told = clues.settings.get("end2end") or clues.op_names & _CHOOSING_OPS
+    gridded = _grids_of(size, count, 2) or _grids_of(size, (count or 0) / 3, 2)
+    if _grids_of(size, block.width, 2) or not (told or (count in _USUAL_ROW_COUNTS and not gridded)):
+        return None
     extras = _extras(clues, prototypes, block.width - 5)
     if block.width != 6 + extras.width:
         return None
@@ -165,12 +177,12 @@ def _chosen(clues: Clues, size: tuple[int, int], output: Output, prototypes: _Bl
 
 
 def _candidate_axis(clues: Clues, size: tuple[int, int], output: Output) -> int | None:
-    for fewest in (2, 1):
+    # Other models' outputs can match a single grid by chance, so that takes a task or labels too.
+    for fewest in (2, 1) if clues.label_count or "task" in clues.settings else (2,):
         for axis in (2, 1):
             count = output.shape[axis]
-            if count and (_grids_of(size, count, fewest) or _grids_of(size, count / 3, max(fewest, 2))):
-                # A classifier's or a sequence model's output can match one grid by chance.
-                return axis if count > (output.shape[3 - axis] or 0) or fewest == 2 else None
+            if count and (_grids_of(size, count, fewest) or _grids_of(size, count / 3, 2)):
+                return axis
     if output.shape[1:].count(None) == 1:
         return output.shape.index(None, 1)
     if "task" in clues.settings and None not in output.shape[1:]:
@@ -253,7 +265,7 @@ def _roles(clues: Clues, blocks: list[_Block], prototypes: _Block | None) -> _Le
 
     def likeness_to_scores(block: _Block) -> tuple[bool, bool]:
         named = any(word in block.output.name.lower() for word in ("score", "cls", "class", "cv3"))
-        return block.output.logits is False and not block.output.made_by("mul"), named
+        return block.output.squashed, named
 
     readings = []
     for boxes in (block for block in blocks if block.width in (4, _BINNED_BOX)):
@@ -267,8 +279,8 @@ def _roles(clues: Clues, blocks: list[_Block], prototypes: _Block | None) -> _Le
                 parts = boxes.parts(boxes=boxes.width) | scores.parts(scores=scores.width)
                 parts |= others[0].parts(**extras.widths) if others else {}
                 level = _Level(parts, scores.width, boxes.width, extras, scores.output.logits)
-                rank = (scores.width == clues.label_count, scores.width > 1 or len(blocks) == len(pieces) + 1)
-                readings.append(((*rank, *likeness_to_scores(scores), boxes.width, -scores.width), level))
+                rank = (scores.width == clues.label_count, *likeness_to_scores(scores))
+                readings.append(((*rank, boxes.width, -scores.width), level))
     if not readings:
         return None
     best = max(rank for rank, _ in readings)

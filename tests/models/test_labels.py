@@ -1,0 +1,138 @@
+"""Class names: their files, their place in metadata, and their fit to a model."""
+
+import json
+
+import pytest
+
+from npufleet.errors import ModelError
+from npufleet.models import load_model, read_labels
+from npufleet.models.vocabularies import COCO_80, COCO_91
+from support import modelmaker as make
+from support.modelmaker import Node, T
+
+NAMES = ("nut", "hex bolt", "écrou")
+
+
+def detector(path, classes=3, **more):
+    write = make.onnx if path.suffix == ".onnx" else make.tflite
+    return write(path, [T("in", (1, 64, 64, 3))], [T("out", (1, 4 + classes, 84))], **more)
+
+
+def codes(model):
+    return {finding.code for finding in model.findings}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("l.txt", "nut\nhex bolt\nécrou\n"),
+        ("l.txt", "\ufeff\r\nnut \r\nhex\u00a0bolt\r\nécrou\r\n\r\n"),
+        ("l.txt", "# my parts\nnut\nhex bolt\nécrou"),
+        ("l.txt", "0  nut\n1  hex bolt\n2  écrou"),
+        ("l.txt", "2: écrou\n0: nut\n1: 'hex bolt'"),
+        ("l.csv", "id,name\n0,nut\n1,hex bolt\n2,écrou"),
+        ("l.txt", "nut;hex bolt;écrou;"),
+        ("l.txt", "{0: 'nut',\n 1: 'hex bolt',\n 2: 'écrou'}"),
+        ("l.json", '["nut", "hex bolt", "écrou"]'),
+        ("l.json", '{"1": "hex bolt", "0": "nut", "2": "écrou"}'),
+        ("l.json", '{"nut": 0, "écrou": 2, "hex bolt": 1}'),
+        ("l.json", '{"0": ["n1", "nut"], "1": ["n2", "hex bolt"], "2": ["n3", "écrou"]}'),
+        ("l.json", '{"id2label": {"0": "nut", "1": "hex bolt", "2": "écrou"}}'),
+        (
+            "l.JSON",
+            json.dumps({"categories": [{"id": n + 1, "name": x} for n, x in enumerate(NAMES)]}),
+        ),
+        ("data.yaml", "train: a\nnc: 3\nnames: [nut, hex bolt, écrou]"),
+        ("data.yml", "names:\n  0: nut\n  1: hex bolt\n  2: écrou"),
+        (
+            "l.pbtxt",
+            "".join(
+                f"item {{\n name: '/m/{n}'\n id: {n + 1}\n display_name: '{x}'\n}}\n"
+                for n, x in enumerate(NAMES)
+            ),
+        ),
+    ],
+)
+def test_label_files(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    assert load_model(detector(tmp_path / "m.tflite"), labels=tmp_path / name).labels == NAMES
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "names"),
+    [
+        ("l.yaml", "names: [no, off, 007, 1.10]", ("no", "off", "007", "1.10")),
+        ("l.txt", "10 mph\n20 mph", ("10 mph", "20 mph")),
+        ("l.txt", "0\n1\n2", ("0", "1", "2")),
+        ("l.txt", "0 a\n2 c", ("a", "", "c")),
+        ("l.txt", "tench, Tinca tinca\ngoldfish", ("tench, Tinca tinca", "goldfish")),
+    ],
+)
+def test_names_stay_as_written(tmp_path, name, text, names):
+    (tmp_path / name).write_text(text)
+    assert read_labels(tmp_path / name) == names
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("l.txt", "\n\n", "no list"),
+        ("l.txt", "0 a\n0 b\n1 c", "one id twice"),
+        ("l.json", '["a",\n"b" "c"]', "l.json:2: invalid JSON"),
+        ("l.yaml", "train: here", "no list"),
+        ("l.txt", "a\nb", "2 names, but the model has 3 classes"),
+    ],
+)
+def test_bad_label_files(tmp_path, name, text, cause):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(ModelError, match=cause):
+        load_model(detector(tmp_path / "m.tflite"), labels=tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"metadata.json": {"names": dict(enumerate(NAMES))}},
+        {"temp_meta.txt": repr({"task": "detect", "names": dict(enumerate(NAMES))})},
+        {
+            "labelmap.txt": "\n".join(NAMES),
+            "metadata.json": {"name": "other tool", "task": 7, "imgsz": "big"},
+        },
+        {"edgefirst.json": {"dataset": {"classes": NAMES}, "model": {"task": "detection"}}},
+        {"metadata.json": {"task": "classify", "kpt_shape": [17, 3], "names": NAMES}},
+    ],
+)
+def test_names_in_appended_files(tmp_path, files):
+    model = load_model(detector(tmp_path / "m.tflite", files=files))
+    assert (model.labels, model.layout["task"], model.findings) == (NAMES, "detect", ())
+
+
+def test_metadata_is_never_evaluated(tmp_path):
+    code = f"{{0: open({str(tmp_path / 'ran')!r}, 'w').name}}"
+    model = load_model(detector(tmp_path / "m.onnx", metadata={"names": code}))
+    assert model.labels == () and "no-labels" in codes(model) and not (tmp_path / "ran").exists()
+
+
+def test_coco_is_a_guess_and_says_so(tmp_path):
+    model = load_model(detector(tmp_path / "m.onnx", 80))
+    assert (model.labels[74], len(model.labels)) == ("clock", 80) and "guessed-labels" in codes(model)
+
+
+def test_metadata_with_the_wrong_count_is_not_used(tmp_path):
+    model = load_model(detector(tmp_path / "m.onnx", metadata={"names": list(COCO_80)}))
+    assert model.labels == () and "label-count" in codes(model)
+
+
+@pytest.mark.parametrize("names", [COCO_80, COCO_91, ("???", *COCO_91[1:])])
+def test_cocos_numberings_are_converted(tmp_path, names):
+    (tmp_path / "l.txt").write_text("\n".join(names))
+    outputs = [T(name, ()) for name in "abcd"]
+    op = Node(
+        "TFLite_Detection_PostProcess",
+        ["in"],
+        "abcd",
+        options={"num_classes": 90, "max_detections": 10, "max_classes_per_detection": 1},
+    )
+    ssd = make.tflite(tmp_path / "ssd.tflite", [T("in", (1, 64, 64, 3))], outputs, [op])
+    assert load_model(ssd, labels=tmp_path / "l.txt").labels[84] == "clock"
+    assert load_model(detector(tmp_path / "m.tflite", 80), labels=tmp_path / "l.txt").labels == COCO_80
