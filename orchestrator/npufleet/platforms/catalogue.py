@@ -24,6 +24,9 @@ class Soc:
     fallback: tuple[str, ...] = ()
     soc_id: str | None = None
     npu: str | None = None
+    # What its NPU's compiler calls it, and that compiler's further flags for a model with integer outputs.
+    compiler_target: str | None = None
+    integer_flags: tuple[str, ...] = ()
     backends: tuple[str, ...] = ()
     on_request: tuple[str, ...] = ()
 
@@ -38,6 +41,15 @@ class BackendSpec:
     libraries: tuple[str, ...] = ()
     providers: tuple[str, ...] = ()
     device: str | None = None
+    # The key in compilers.yml of what compiles a model for it, and the BSPs (a glob) that can do without.
+    compiler: str | None = None
+    plain_on_bsp: str | None = None
+    # The module of the agent's `runtimes`, where it is not the format's; and the runtime's name, where
+    # it is the library itself and no Python package.
+    engine: str | None = None
+    runtime: str | None = None
+    # It runs only when named.
+    experimental: bool = False
     options: dict[str, str] = field(default_factory=dict)
     env: dict[str, str] = field(default_factory=dict)
     # Turns on the driver's cache of compiled graphs; "{cache}" stands for its folder.
@@ -46,6 +58,30 @@ class BackendSpec:
     hides_device: bool = False
     # What to do about a missing library or provider.
     hint: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompilerSpec:
+    id: str
+    name: str
+    # The `compiled_for` of its output.
+    makes: str
+    # Where to find it, best first: the inventory's variable, the board, then this computer.
+    setting: str | None = None
+    on_board: tuple[str, ...] = ()
+    host_programs: tuple[str, ...] = ()
+    host_module: str | None = None
+    host_package: str | None = None
+    # "{target}" stands for the SoC's `compiler_target`.
+    flags: tuple[str, ...]
+    host_flags: tuple[str, ...] = ()
+    float_flags: tuple[str, ...] = ()
+    # Flag -> the words of a failure after which it is tried without that flag.
+    dispensable: dict[str, str] = field(default_factory=dict)
+    # It runs in a folder that holds model.tflite, and writes `output` there.
+    files: tuple[str, ...]
+    output: str
+    hint: str
 
 
 @dataclass(frozen=True)
@@ -78,6 +114,11 @@ def socs() -> dict[str, Soc]:
 @functools.cache
 def backends() -> dict[str, BackendSpec]:
     return from_data(dict[str, BackendSpec], _entries("backends"))
+
+
+@functools.cache
+def compilers() -> dict[str, CompilerSpec]:
+    return from_data(dict[str, CompilerSpec], _entries("compilers"))
 
 
 @functools.cache

@@ -14,6 +14,72 @@ vx-gpu:
   env: {USE_GPU_INFERENCE: "1"}
   cache_env: {}
 
+ethosu:
+  format: tflite
+  accelerator: npu
+  libraries: [/usr/lib/libethosu_delegate.so]
+  device: /dev/ethosu0
+  compiler: vela
+  hint: NXP's imx-image-full has the Ethos-U delegate from BSP 6.1.1 on.
+
+neutron:
+  format: tflite
+  accelerator: npu
+  libraries: [/usr/lib/libneutron_delegate.so]
+  device: /dev/neutron0
+  compiler: neutron
+  plain_on_bsp: "6.6.*"
+  hint: NXP's imx-image-full has the Neutron delegate. If it is in a container, set deploy_launcher.
+
+# The C API is bound for NeuroPilot 6 alone, whose headers are public.
+neuron: &neuron
+  format: tflite
+  accelerator: npu
+  engine: neuron
+  runtime: neuron-runtime
+  libraries:
+    - /usr/lib/libneuronusdk_runtime.mtk.so.6*
+    - /usr/lib64/libneuronusdk_runtime.mtk.so.6*
+    - /usr/lib/aarch64-linux-gnu/libneuronusdk_runtime.mtk.so.6*
+  device: /dev/apusys
+  compiler: ncc
+  hint: IoT Yocto's demo image has the Neuron Runtime. On Ubuntu, install mediatek-libneuron.
+neuronrt:
+  <<: *neuron
+  engine: neuronrt
+  runtime: neuronrt
+  libraries: [/usr/sbin/neuronrt, /usr/bin/neuronrt]
+  hint: IoT Yocto's demo image has neuronrt. On Ubuntu, install mediatek-neuron-utils.
+neuron-stable:
+  format: tflite
+  accelerator: npu
+  engine: stable
+  libraries: [/usr/lib/libneuron_stable_delegate.so, /usr/lib64/libneuron_stable_delegate.so]
+  device: /dev/apusys
+  experimental: true
+  # It lists the GPU among its devices, beside the MDLA.
+  hides_device: true
+  hint: IoT Yocto has the stable delegate from v24.0 on.
+
+tflite-gpu:
+  format: tflite
+  accelerator: gpu
+  libraries: [/usr/lib/gpu_external_delegate.so, /usr/lib64/gpu_external_delegate.so]
+  hint: IoT Yocto's demo image has the GPU delegate.
+armnn:
+  format: tflite
+  accelerator: gpu
+  libraries: [/usr/lib/libarmnnDelegate.so*, /usr/lib64/libarmnnDelegate.so*]
+  # With CpuAcc beside it, Arm NN would move ops to the CPU without a word.
+  options: {backends: GpuAcc}
+  hint: IoT Yocto v24.0 has Arm NN. For a copy elsewhere, set `delegate` in the inventory.
+nnapi:
+  format: tflite
+  accelerator: npu
+  libraries: [/usr/lib/nnapi_external_delegate.so, /usr/lib64/nnapi_external_delegate.so]
+  hides_device: true
+  hint: IoT Yocto's demo image for the Genio 350 has the NNAPI delegate.
+
 onnx-vsinpu: &vsinpu
   format: onnx
   accelerator: npu
@@ -31,6 +97,32 @@ onnx-nnapi:
   <<: *vsinpu
   providers: [NnapiExecutionProvider]
   hides_device: true
+
+onnx-neutron:
+  format: onnx
+  accelerator: npu
+  providers: [NeutronExecutionProvider]
+  device: /dev/neutron0
+  hint: >-
+    BSPs before 6.12.20 have no NPU provider, and the later one is meant for language models.
+    Export the model as full-integer TFLite.
+
+# With both a library and a provider, the provider is a plugin in that library.
+onnx-neuropilot:
+  format: onnx
+  accelerator: npu
+  libraries: [/usr/lib/libonnxruntime_providers_neuropilot.so]
+  providers: [NeuroPilotExecutionProvider]
+  device: /dev/apusys
+  options: {NEURON_FLAG_USE_FP16: "1"}
+  hint: MediaTek's ONNX Runtime has this plugin from 1.26 on. Or export the model as TFLite.
+onnx-neuron:
+  format: onnx
+  accelerator: npu
+  providers: [NeuronExecutionProvider]
+  device: /dev/apusys
+  options: {NEURON_FLAG_USE_FP16: "1"}
+  hint: ONNX Runtime 1.20 of IoT Yocto v26.0 has this provider. Or export the model as TFLite.
 
 onnx-cuda:
   format: onnx

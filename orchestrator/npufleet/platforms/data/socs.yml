@@ -25,17 +25,61 @@ imx8qm: {<<: *vivante-gpu, name: i.MX 8QuadMax, compatible: ["fsl,imx8qm"], soc_
 imx8qxp: {<<: *vivante-gpu, name: i.MX 8QuadXPlus, compatible: ["fsl,imx8qxp"], soc_id: i.MX8QXP}
 imx8mm: {name: i.MX 8M Mini, family: imx, compatible: ["fsl,imx8mm"], soc_id: i.MX8MM}
 imx91: {name: i.MX 91, family: imx, compatible: ["fsl,imx91"], soc_id: i.MX91}
-imx93: {name: i.MX 93, family: imx, compatible: ["fsl,imx93"], soc_id: i.MX93, npu: Ethos-U65}
-imx95: {name: i.MX 95, family: imx, compatible: ["fsl,imx95"], soc_id: i.MX95, npu: Neutron}
-imx943: {name: i.MX 943, family: imx, compatible: ["fsl,imx94", "fsl,imx943"], npu: Neutron}
-imx952: {name: i.MX 952, family: imx, compatible: ["fsl,imx952"], soc_id: i.MX952, npu: Neutron}
+imx93:
+  name: i.MX 93
+  family: imx
+  compatible: ["fsl,imx93"]
+  soc_id: i.MX93
+  npu: Ethos-U65
+  compiler_target: ethos-u65-256
+  backends: [ethosu]
+imx95: &neutron
+  name: i.MX 95
+  family: imx
+  compatible: ["fsl,imx95"]
+  soc_id: i.MX95
+  npu: Neutron
+  compiler_target: imx95
+  backends: [neutron, onnx-neutron]
+imx943: {<<: *neutron, name: i.MX 943, compatible: ["fsl,imx94", "fsl,imx943"], soc_id: null, compiler_target: imx943}
+imx952: {<<: *neutron, name: i.MX 952, compatible: ["fsl,imx952"], soc_id: i.MX952, compiler_target: imx952}
 
-genio350: {name: Genio 350, family: genio, compatible: ["mediatek,mt8365"]}
-genio700: {name: Genio 700, family: genio, compatible: ["mediatek,mt8390"], fallback: ["mediatek,mt8188"], npu: MDLA 3.0}
-genio510: {name: Genio 510, family: genio, compatible: ["mediatek,mt8370"], npu: MDLA 3.0}
-genio1200: {name: Genio 1200, family: genio, compatible: ["mediatek,mt8395"], fallback: ["mediatek,mt8195"], npu: MDLA 2.0}
-genio720: {name: Genio 720, family: genio, compatible: ["mediatek,mt8391"], fallback: ["mediatek,mt8189"], npu: MDLA 5.3}
-genio520: {name: Genio 520, family: genio, compatible: ["mediatek,mt8371"], npu: MDLA 5.3}
+genio350:
+  name: Genio 350
+  family: genio
+  compatible: ["mediatek,mt8365"]
+  backends: [tflite-gpu, armnn]
+  # The stock image's NNAPI computes on the CPU.
+  on_request: [nnapi]
+genio700: &neuropilot6
+  name: Genio 700
+  family: genio
+  compatible: ["mediatek,mt8390"]
+  fallback: ["mediatek,mt8188"]
+  npu: MDLA 3.0
+  compiler_target: mdla3.0
+  backends: [neuron, neuronrt]
+  on_request: [neuron-stable, tflite-gpu, armnn]
+genio510: {<<: *neuropilot6, name: Genio 510, compatible: ["mediatek,mt8370"], fallback: []}
+genio1200:
+  <<: *neuropilot6
+  name: Genio 1200
+  compatible: ["mediatek,mt8395"]
+  fallback: ["mediatek,mt8195"]
+  npu: MDLA 2.0
+  compiler_target: mdla2.0
+genio720: &neuropilot8
+  name: Genio 720
+  family: genio
+  compatible: ["mediatek,mt8391"]
+  fallback: ["mediatek,mt8189"]
+  npu: MDLA 5.3
+  compiler_target: mdla5.3
+  # By default the compiler gives the outputs' conversion to a unit that this SoC lacks.
+  integer_flags: [--suppress-output, --disallow-bridge]
+  backends: [neuronrt, onnx-neuropilot, onnx-neuron]
+  on_request: [neuron-stable, tflite-gpu, armnn]
+genio520: {<<: *neuropilot8, name: Genio 520, compatible: ["mediatek,mt8371"], fallback: []}
 
 # Any other Linux machine. `facts` gives its soc as null.
 generic: {name: Linux, family: generic, backends: [onnx-cuda]}
