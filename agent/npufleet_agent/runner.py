@@ -41,10 +41,16 @@ class Runner:
             raise Failure(f"the runtime failed during {self.phase}: {reason}", code="runtime") from None
 
     def invoke(self, tensors: Arrays, runs: int | None = 1) -> tuple[Arrays, list[float]]:
-        """Return the outputs and each invoke's milliseconds. `runs=None` asks for a quick few."""
+        """Return the outputs and each invoke's milliseconds. `runs=None` asks for a quick few.
+
+        A runtime that is `mean_only` gives its mean in the place of each invoke's time.
+        """
 
         def repeat() -> tuple[Arrays, list[float]]:
             samples: list[float] = []
+            if self.runtime.mean_only:
+                self.runtime.set_inputs(tensors)
+                samples = [self.runtime.timed_mean(runs or _QUICK_RUNS)] * (runs or _QUICK_RUNS)
             while len(samples) < (runs or _QUICK_RUNS) and (runs or sum(samples) < _QUICK_MS):
                 # A runtime may reuse an input's memory during an invoke.
                 self.runtime.set_inputs(tensors)
@@ -71,7 +77,12 @@ def load(runner: Runner, plan: Message, path: str, layout: Message, decoding: Me
     load_ms = (time.perf_counter() - started) * 1000
     runner.enter("the first inference")
     _, (first_ms,) = runner.invoke(runner.processor.generated(0))
-    return {"load_ms": load_ms, "first_ms": first_ms, "placement": runner.guarded(runner.runtime.placement)}
+    return {
+        "load_ms": load_ms,
+        "first_ms": first_ms,
+        "placement": runner.guarded(runner.runtime.placement),
+        "mean_only": runner.runtime.mean_only,
+    }
 
 
 @call

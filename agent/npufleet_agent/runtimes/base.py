@@ -15,6 +15,9 @@ Arrays = List[Any]
 class Runtime(abc.ABC):
     """Inputs and outputs are in the order of the layout, with the model's own types."""
 
+    # It cannot time single invokes, so time it with `timed_mean` and report no percentiles.
+    mean_only = False
+
     @abc.abstractmethod
     def set_inputs(self, tensors: Arrays) -> None: ...
 
@@ -38,3 +41,7 @@ class Runtime(abc.ABC):
         started = time.perf_counter()
         self.invoke()
         return (time.perf_counter() - started) * 1000
+
+    def timed_mean(self, runs: int) -> float:
+        """The mean milliseconds of that many invokes on the inputs that are set."""
+        return sum(self.timed_invoke() for _ in range(runs)) / runs

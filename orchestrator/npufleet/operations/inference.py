@@ -107,7 +107,7 @@ class Inference:
         return Timing(
             load_ms=self.trial.loaded.load_ms,
             first_ms=self.trial.loaded.first_ms,
-            p50_ms=_median(self.samples_ms),
+            p50_ms=None if self.trial.loaded.mean_only else _median(self.samples_ms),
             mean_ms=statistics.fmean(self.samples_ms) if self.samples_ms else None,
             runs=len(self.samples_ms) or None,
             pre_ms=_median(self._pre_ms),

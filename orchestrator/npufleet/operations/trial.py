@@ -26,6 +26,8 @@ class Loaded:
     load_ms: float
     first_ms: float | None
     placement: Placement
+    # The runtime gives a mean and no single times, so there are no percentiles.
+    mean_only: bool = False
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,9 @@ def show_run(run: Run[ModelResult]) -> None:
     rows = []
     for result in run.results:
         it = result.timing or Timing()
-        times = map(milliseconds, (it.load_ms, it.first_ms, it.p50_ms, it.pre_ms, it.post_ms))
+        times = list(map(milliseconds, (it.load_ms, it.first_ms, it.p50_ms, it.pre_ms, it.post_ms)))
+        if it.p50_ms is None and it.mean_ms is not None:
+            times[2] = f"mean {milliseconds(it.mean_ms)}"
         rows.append(
             (
                 board_cell(result),
