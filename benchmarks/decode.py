@@ -30,19 +30,21 @@ def plain_decode(processor, prepared, outputs):
     head, prototypes = sorted((real[0] for real in processor.dequantized(outputs).values()), key=np.ndim)
     height, width, count = prototypes.shape
     at = prepared.placement
-    rows = head.T[head[4:-count].max(axis=0) > 0.25]
+    scores, class_ids = head[4:-count].max(axis=0), head[4:-count].argmax(axis=0)
+    confident = scores > 0.25
+    rows = head.T[confident]
     boxes = corners(rows[:, :4]) * np.tile([at.input_width, at.input_height], 2)
-    scores = rows[:, 4:-count]
-    kept = suppress(boxes, scores.max(axis=1), scores.argmax(axis=1), 0.7, 300)
+    kept = suppress(boxes, scores[confident], class_ids[confident], 0.7, 300)
     logits = (rows[kept, -count:] @ prototypes.reshape(-1, count).T).reshape(-1, height, width)
     shown = [
         edge * width / at.input_width for edge in (at.left, at.top, at.left + at.width, at.top + at.height)
     ]
+    x, y = np.arange(at.photo_width), np.arange(at.photo_height)[:, None]
     areas = []
     for small, box in zip(logits, at.boxes_to_photo(boxes[kept]), strict=True):
         whole = Image.fromarray(small).resize((at.photo_width, at.photo_height), Image.BILINEAR, shown)
-        left, top, right, bottom = np.ceil(box).astype(int)
-        areas.append(int(np.count_nonzero(np.asarray(whole)[top:bottom, left:right] > 0)))
+        inside = (x >= box[0]) & (x < box[2]) & (y >= box[1]) & (y < box[3])
+        areas.append(int(np.count_nonzero((np.asarray(whole) > 0) & inside)))
     return areas
 
 

@@ -35,6 +35,7 @@ def codes(model):
         ("l.txt", "{0: 'nut',\n 1: 'hex bolt',\n 2: 'écrou'}"),
         ("l.json", '["nut", "hex bolt", "écrou"]'),
         ("l.json", '{"1": "hex bolt", "0": "nut", "2": "écrou"}'),
+        ("l.json", json.dumps(["\x1b[32mnut\x1b[0m", "hex\nbolt", "écrou\0"])),
         ("l.json", '{"nut": 0, "écrou": 2, "hex bolt": 1}'),
         ("l.json", '{"0": ["n1", "nut"], "1": ["n2", "hex bolt"], "2": ["n3", "écrou"]}'),
         ("l.json", '{"id2label": {"0": "nut", "1": "hex bolt", "2": "écrou"}}'),

@@ -71,6 +71,10 @@ def test_quantized_head(decode, dtype, zero):
     only(decode([array], specs=[T("o", array.shape, dtype, 0.004, zero)]), 2)
 
 
+def test_a_head_with_one_stride(decode):
+    only(decode([head(CENTRED, scores(4), cells=192)]), 3)
+
+
 def test_duplicates_are_suppressed_within_a_class_only(decode):
     array = head(CENTRED, [0.9, 0]) + head([65, 40, 64, 32], [0.8, 0], at=101) + head(CENTRED, [0, 0.7], at=5)
     assert [(one["class_id"], one["score"]) for one in decode([array])["detections"]] == [(0, 0.9), (1, 0.7)]
@@ -254,7 +258,7 @@ def test_semantic(decode, form):
         [(1, 1280)],
         [(1, 96, 128, 3)],
         [(1, 96, 128, 1)],
-        [(1, 48, 768)],
+        [(1, 48, 384)],
         [(1, 1917, 4), (1, 1917, 91)],
         [(1, 4), (1, 2)],
         [()],

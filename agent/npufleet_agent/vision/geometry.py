@@ -53,18 +53,21 @@ def corners(centred: Array) -> Array:
 
 def suppress(boxes: Array, scores: Array, class_ids: Array, iou: float, limit: int) -> Array:
     """Non-maximum suppression within each class: the rows to keep, best first."""
-    left, top, right, bottom = np.ascontiguousarray(boxes.T, dtype=np.float64)
-    areas = (right - left) * (bottom - top)
     # Quantized scores often tie. The later candidate, from the coarser grid, then wins.
     order = np.argsort(scores, kind="stable")[::-1]
+    edges, class_ids = np.ascontiguousarray(boxes[order].T, dtype=np.float64), class_ids[order]
+    areas = (edges[2] - edges[0]) * (edges[3] - edges[1])
     kept: list[int] = []
-    while order.size and len(kept) < limit:
-        best, order = order[0], order[1:]
+    alive = np.ones(len(order), dtype=bool)
+    for best in range(len(order)):
+        if not alive[best]:
+            continue
         kept.append(best)
-        rivals = np.flatnonzero(class_ids[order] == class_ids[best])
-        rows = order[rivals]
-        across = np.minimum(right[rows], right[best]) - np.maximum(left[rows], left[best])
-        down = np.minimum(bottom[rows], bottom[best]) - np.maximum(top[rows], top[best])
-        shared = np.maximum(across, 0) * np.maximum(down, 0)
-        order = np.delete(order, rivals[shared > iou * (areas[rows] + areas[best] - shared)])
-    return np.array(kept, dtype=np.intp)
+        if len(kept) == limit:
+            break
+        rivals = (alive & (class_ids == class_ids[best])).nonzero()[0]
+        theirs, own = edges.take(rivals, axis=1), edges[:, best, None]
+        sides = np.maximum(np.minimum(theirs[2:], own[2:]) - np.maximum(theirs[:2], own[:2]), 0)
+        shared = sides[0] * sides[1]
+        alive[rivals] = shared <= iou * (areas[rivals] + areas[best] - shared)
+    return order[kept]

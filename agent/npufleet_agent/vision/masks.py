@@ -30,14 +30,18 @@ class _Axis:
 
     def cells(self) -> Array:
         """Where each pixel's centre lies, in cells from `first`."""
-        return np.clip(
-            np.arange(self.start, self.stop) * self._gain + self._origin, 0, self.last - self.first
-        )
+        centres = np.arange(self.start, self.stop) * self._gain + self._origin
+        return _within(centres, 0, self.last - self.first)
 
     def pixels(self, cells: Array) -> Array:
         """The first pixel at or after each position."""
-        pixels: Array = np.clip(np.ceil((cells - self._origin) / self._gain), self.start, self.stop)
-        return pixels.astype(np.int64)
+        return _within(np.ceil((cells - self._origin) / self._gain), self.start, self.stop).astype(np.int64)
+
+
+def _within(values: Array, low: int, high: int) -> Array:
+    # On arrays this short, np.clip spends longer on its arguments than on the values.
+    bounded: Array = np.minimum(np.maximum(values, low), high)
+    return bounded
 
 
 def _axes(box: Sequence[float], at: Placement, grid: Sequence[int]) -> tuple[_Axis, _Axis]:
@@ -52,11 +56,14 @@ def instance_mask(coefficients: Array, prototypes: Part, box: Sequence[float], a
     """`mask_area` and `mask` of one object. Only the prototypes under its box are dequantized."""
     x, y = _axes(box, at, prototypes.grid)
     window = prototypes.raw.reshape(-1, *prototypes.grid)[:, y.window, x.window]
-    logits = np.einsum("k,kyx->xy", coefficients, finite(window, prototypes.spec))
+    logits = np.ascontiguousarray(np.einsum("k,kyx->yx", coefficients, finite(window, prototypes.spec)).T)
+    slopes = np.zeros_like(logits)
+    slopes[:-1] = logits[1:] - logits[:-1]
     cells = x.cells()
     before = cells.astype(np.intp)
-    share = (cells - before).astype(np.float32)[:, None]
-    columns = logits[before] * (1 - share) + logits[np.minimum(before + 1, len(logits) - 1)] * share
+    columns = slopes.take(before, axis=0)
+    columns *= (cells - before).astype(np.float32)[:, None]
+    columns += logits.take(before, axis=0)
     return _encoded(columns, x, y, at)
 
 
@@ -77,31 +84,32 @@ def _encoded(columns: Array, x: _Axis, y: _Axis, at: Placement) -> Json:
     cells = columns.shape[1]
     inside = np.zeros((len(columns), cells + 2), dtype=bool)
     inside[:, 1:-1] = columns > 0
-    column, cell = np.divmod(np.flatnonzero(inside[:, 1:] != inside[:, :-1]), cells + 1)
-    above = columns[column, np.maximum(cell - 1, 0)].astype(np.float64)
-    below = columns[column, np.minimum(cell, cells - 1)]
-    crossing = cell - 1 + above / np.where(above == below, 1, above - below)
+    changes = (inside[:, 1:] != inside[:, :-1]).ravel().nonzero()[0]
+    column, cell = np.divmod(changes, cells + 1)
+    above, below = (columns.take(changes - column - back, mode="clip") for back in (1, 0))
+    crossing = cell - 1 + above / (above - below + (above == below))
     crossing[cell == 0], crossing[cell == cells] = -np.inf, np.inf
     edges = (x.start + column).astype(np.int64) * at.photo_height + y.pixels(crossing)
     area = int((edges[1::2] - edges[::2]).sum())
-    # Two edges at one pixel are an empty run, or a run that goes on in the next column.
-    edges, repeats = np.unique(edges, return_counts=True)
+    if (edges[1:] == edges[:-1]).any():
+        # Two edges at one pixel are an empty run, or a run that goes on in the next column.
+        edges, repeats = np.unique(edges, return_counts=True)
+        edges = edges[repeats % 2 == 1]
     total = at.photo_width * at.photo_height
-    edges = edges[(repeats % 2 == 1) & (edges < total)]
-    runs = np.diff(np.concatenate([[0], edges, [total]]))
-    return {"mask_area": area, "mask": {"size": [at.photo_height, at.photo_width], "counts": _packed(runs)}}
+    edges = np.concatenate([[0], edges[edges < total], [total]])
+    counts = _packed(edges[1:] - edges[:-1], total)
+    return {"mask_area": area, "mask": {"size": [at.photo_height, at.photo_width], "counts": counts}}
 
 
-def _packed(runs: Array) -> str:
+def _packed(runs: Array, longest: int) -> str:
     """COCO's text form: each run less the one two before it, as signed groups of 5 bits."""
     deltas = runs.copy()
     deltas[3:] -= runs[1:-2]
-    shifted = deltas[:, None] >> (5 * np.arange(8))
-    groups = shifted & 31
-    more = (shifted >> 5) != -(groups >> 4)
-    used = np.ones_like(more)
-    used[:, 1:] = more[:, :-1]
-    return str((groups + more * 32 + 48)[used].astype(np.uint8).tobytes().decode("ascii"))
+    shifted = deltas >> np.arange(0, longest.bit_length() + 1, 5)[:, None]
+    more = (shifted < -16) | (shifted > 15)
+    codes = (shifted & 31).astype(np.uint8) + more * np.uint8(32) + np.uint8(48)
+    codes[1:] *= more[:-1]
+    return str(codes.T.tobytes().translate(None, b"\0").decode("ascii"))
 
 
 def _unpacked(text: str) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,9 @@ def dequantize(raw: Array, spec: Json) -> Array:
     """Real values. What is not quantized comes back as it is, with any NaN."""
     if not spec["scale"] or raw.dtype.kind not in "iu":
         return raw
-    real: Array = (raw.astype(np.float32) - np.float32(spec["zero_point"])) * np.float32(spec["scale"])
+    real = raw.astype(np.float32)
+    real -= spec["zero_point"]
+    real *= spec["scale"]
     return real
 
 
@@ -63,7 +66,7 @@ class Part:
         features = first[None] if part["axis"] is None else np.moveaxis(first, part["axis"] - 1, 0)
         features = features[part["start"] : part["stop"]]
         self.grid = features.shape[1:]
-        self.raw: Array = features.reshape(len(features), int(np.prod(self.grid)))
+        self.raw: Array = features.reshape(len(features), math.prod(self.grid))
 
     def rows(self, columns: Array | slice = slice(None)) -> Array:
         """Real values, with a row for each chosen candidate."""

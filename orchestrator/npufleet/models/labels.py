@@ -20,6 +20,7 @@ _PLACEHOLDERS = ("", UNUSED, "???")
 _BACKGROUNDS = (*_PLACEHOLDERS, "background", "__background__", "_background_", "unlabeled", "dummy")
 _NUMBERED = re.compile(r"(\d{1,6})(?:\s*[:,;=]\s*|\.?\s+)(\S.*)")
 _HEADER = re.compile(r"\W*(class_?)?(id|index)\W+(class_?|display_)?(name|label|class)\W*", re.IGNORECASE)
+_CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _FORMS = "Give one name a line, a JSON list, or a data set's YAML file with `names`."
 
 
@@ -86,7 +87,7 @@ def _by_id(pairs: Iterable[tuple[Any, str | None]]) -> Labels:
         digits = str(key).strip()
         if name is None or not digits.isdecimal() or len(digits) > 6 or int(digits) in names:
             return ()
-        names[int(digits)] = " ".join(name.encode("utf-8", "replace").decode().split())
+        names[int(digits)] = " ".join(_CONTROLS.sub(" ", name).split())
     if not any(names.values()) or max(names) >= _MAX_CLASSES:
         return ()
     return tuple(names.get(index, "") for index in range(max(names) + 1))

@@ -177,11 +177,13 @@ def _chosen(clues: Clues, size: tuple[int, int], output: Output, prototypes: _Bl
 
 
 def _candidate_axis(clues: Clues, size: tuple[int, int], output: Output) -> int | None:
-    # Other models' outputs can match a single grid by chance, so that takes a task or labels too.
-    for fewest in (2, 1) if clues.label_count or "task" in clues.settings else (2,):
+    told = clues.label_count or "task" in clues.settings
+    # Other models' outputs can match by chance, above all a single grid, but have fewer cells per feature.
+    for fewest_grids, cells_per_feature in ((2, 1), (1, 8)):
         for axis in (2, 1):
-            count = output.shape[axis]
-            if count and (_grids_of(size, count, fewest) or _grids_of(size, count / 3, 2)):
+            count, width = output.shape[axis] or 0, output.shape[3 - axis] or 0
+            gridded = _grids_of(size, count, fewest_grids) or _grids_of(size, count / 3, 2)
+            if gridded and (told or count >= cells_per_feature * width):
                 return axis
     if output.shape[1:].count(None) == 1:
         return output.shape.index(None, 1)
