@@ -56,6 +56,20 @@ _FLEET = [
         "-f", "--forks", type=click.IntRange(1), default=32, metavar="N", help="Boards at once (32)."
     ),
 ]
+_GATES: dict[str, Decorator] = {
+    "require": click.option(
+        "--require", type=click.Choice(["delegated", "proven"]), help="The least NPU verdict that passes."
+    ),
+    "min_delegated": click.option(
+        "--min-delegated", metavar="SHARE", help="The least share of ops on the accelerator: 0.9 or 90%."
+    ),
+    "max_latency_ms": click.option(
+        "--max-latency", "max_latency_ms", type=Duration("ms"), help="The slowest median inference, as 30ms."
+    ),
+    "min_speedup": click.option(
+        "--min-speedup", type=float, metavar="RATIO", help="The least speed-up over the board's CPU."
+    ),
+}
 _MODEL = {
     "backend": click.option(
         "--backend", metavar="NAME", help="auto (the default), npu, gpu, cpu or a backend's name."
@@ -85,6 +99,16 @@ def output_options(command: Command) -> Command:
 def fleet_options(must_be_told: bool = False) -> Decorator:
     """The command gets `call`, an Invocation. One that changes boards must be told which."""
     return lambda command: _with_invocation(command, [*_FLEET, json_option, _OUT], must_be_told)
+
+
+def gate_options(command: Command) -> Command:
+    """The command gets `gates`, the GateOptions."""
+
+    @functools.wraps(command)
+    def gathering(**values: Any) -> Any:
+        return command(gates={name: values.pop(name) for name in _GATES}, **values)
+
+    return _decorated(gathering, list(_GATES.values()))
 
 
 def model_options(*without: str) -> Decorator:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -76,7 +75,7 @@ class Deployment(FleetCore):
         """
         check_positive("runs", runs)
         request = model_request(model, options)
-        found, findings = find_inputs([inputs] if isinstance(inputs, str | os.PathLike) else inputs)
+        found, findings = find_inputs(inputs)
         stored = storable(found)
         recorder, targets = self._begin("run", ModelResult, out, keeps_files=True, findings=findings)
 

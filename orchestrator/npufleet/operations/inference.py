@@ -53,7 +53,7 @@ def storable(inputs: Sequence[Input]) -> dict[str, LocalFile]:
     """The inputs to upload with the model, by path. One that cannot be read fails later, alone."""
     stored = {}
     for item in inputs if len(inputs) <= _STORED_INPUTS else ():
-        if isinstance(_read(item), bytes):
+        if isinstance(read_input(item), bytes):
             stored[item.path] = LocalFile.of(Path(item.path))
     return stored
 
@@ -128,7 +128,7 @@ class Inference:
 
     def _send(self, item: Input, runs: int | None) -> Problem | None:
         stored = self.stored.get(item.path)
-        data = b"" if stored else _read(item)
+        data = b"" if stored else read_input(item)
         if isinstance(data, Problem):
             return data
         path = stored and stored_path(self.trial.target.agent, stored.sha256)
@@ -154,7 +154,7 @@ class Inference:
         self.trial.findings.append(Finding("host-decoding", "info", message, hint))
         processor = Processor(self.trial.route.model.layout, **self.trial.decoding)
         for index, item in enumerate(inputs):
-            data = _read(item)
+            data = read_input(item)
             remote = functools.partial(invoke, self.trial, runs=self._runs_for(index))
             try:
                 yield (
@@ -182,7 +182,7 @@ class Inference:
         return folder.write(self.trial.target.name, name, data) if folder and data else None
 
 
-def _read(item: Input) -> bytes | Problem:
+def read_input(item: Input) -> bytes | Problem:
     try:
         with open(item.path, "rb") as file:
             size = os.fstat(file.fileno()).st_size

@@ -37,11 +37,16 @@ class Input:
     stem: str
 
 
-def find_inputs(arguments: Iterable[PathLike]) -> tuple[list[Input], list[Finding]]:
+def as_paths(given: PathLike | Iterable[PathLike]) -> list[str]:
+    """One path, or several."""
+    return [os.fspath(path) for path in ([given] if isinstance(given, str | os.PathLike) else given)]
+
+
+def find_inputs(arguments: PathLike | Iterable[PathLike]) -> tuple[list[Input], list[Finding]]:
     """A file that is named is always taken; folders and globs give only photos and tensors."""
     paths: list[str] = []
     strays: list[str] = []
-    for argument in (os.fspath(given) for given in arguments):
+    for argument in as_paths(arguments):
         if os.path.isfile(argument):
             paths.append(argument)
             continue

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from npufleet.board.agent import AgentError, checked
@@ -13,6 +13,7 @@ from npufleet.errors import BoardError, DeployError, LinkLostError
 from npufleet.operations.request import ModelRequest
 from npufleet.operations.routes import Route, fallback_findings, local_file, no_route, routes
 from npufleet.operations.target import Target
+from npufleet.platforms.logs import explain
 from npufleet.platforms.verdict import Placement, judge, placement_findings
 from npufleet.results.encoding import to_data
 from npufleet.results.findings import Finding
@@ -74,6 +75,7 @@ class Trial:
             self.error = error
         with contextlib.suppress(BoardError):
             self._stop_worker()
+        self.findings += explain(self.log)
         if self.folder and hasattr(self, "route"):
             self._log_path = self.folder.write(
                 self.target.name, self._log_name, self.log.encode(errors="replace")
@@ -90,6 +92,10 @@ class Trial:
                 return
             refusals.append(refusal)
         raise no_route(refusals)
+
+    def reload(self, options: Mapping[str, str]) -> None:
+        """Load the same route in a new worker, with further delegate options. `loaded` stays as it was."""
+        self._load({}, options)
 
     def ask(self, name: str, blob: bytes = b"", /, **args: Any) -> Reply:
         """Make a call in the worker, whose `@call` function gets the Runner."""
@@ -173,8 +179,9 @@ class Trial:
             self.findings.append(Finding("graph-cache-used", "info", message))
         return loaded
 
-    def _load(self, env: dict[str, str]) -> Loaded:
-        plan, model, agent = self.route.plan, self.route.model, self.target.agent
+    def _load(self, env: dict[str, str], options: Mapping[str, str] | None = None) -> Loaded:
+        model, agent = self.route.model, self.target.agent
+        plan = replace(self.route.plan, options={**self.route.plan.options, **(options or {})})
         if self._started:
             self._stop_worker()
         self._started = True

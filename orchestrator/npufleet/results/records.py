@@ -97,7 +97,7 @@ class Detection:
     box: tuple[float, float, float, float]
     mask_area: int | None = field(default=None, metadata=IF_SET)
     mask: dict[str, Any] | None = field(default=None, metadata=IF_SET)
-    keypoints: tuple[tuple[float, float, float], ...] | None = field(default=None, metadata=IF_SET)
+    keypoints: tuple[tuple[float, float, float | None], ...] | None = field(default=None, metadata=IF_SET)
 
 
 @dataclass(frozen=True)

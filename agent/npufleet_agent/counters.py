@@ -1,0 +1,162 @@
+"""Hardware counters, read around bursts of work and the pauses between them.
+
+A counter is a name in /proc/interrupts, or the path of a file that holds a number. The agent only
+reads; the host judges.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import resource
+import signal
+import time
+
+from npufleet_agent import system
+from npufleet_agent.calls import call
+from npufleet_agent.protocol import Message
+from npufleet_agent.runner import Runner
+from npufleet_agent.session import Session
+from npufleet_agent.shell import Command
+
+_INTERRUPTS = "/proc/interrupts"
+# An interrupt may follow the end of the job that caused it.
+_SETTLE_S = 0.05
+_SHORTEST_PAUSE_S = 0.2
+_LONGEST_PAUSE_S = 3.0
+
+
+def interrupt_count(table: str, name: str) -> int | None:
+    """The sum over all CPUs and all lines that list exactly this name."""
+    header, *lines = table.splitlines() or [""]
+    cpus = len(header.split())
+    total = None
+    for line in lines:
+        words = line.replace(",", " ").split()
+        if name in words[cpus + 1 :] and all(word.isdigit() for word in words[1 : cpus + 1]):
+            total = (total or 0) + sum(map(int, words[1 : cpus + 1]))
+    return total
+
+
+class Watch:
+    """Windows follow one another with no gap, so no count falls between two."""
+
+    def __init__(self, names: list[str]) -> None:
+        self._names = names
+        self._last = self._read()
+        self._since = time.monotonic()
+        self.windows: list[Message] = []
+
+    def risen(self, name: str) -> bool:
+        return self._read()[name] != self._last[name]
+
+    def close_window(self, invokes: int | None) -> None:
+        """`invokes` is 0 for a pause, and None for work that we did not count."""
+        now, counts = time.monotonic(), self._read()
+        rises = {name: _rise(self._last[name], count) for name, count in counts.items()}
+        self.windows.append({"invokes": invokes, "seconds": now - self._since, "rises": rises})
+        self._since, self._last = now, counts
+
+    def pause(self, seconds: float) -> None:
+        time.sleep(seconds)
+        self.close_window(0)
+
+    def report(self) -> Message:
+        unreadable = [name for name, count in self._last.items() if count is None and _is_withheld(name)]
+        return {"windows": self.windows, "unreadable": unreadable}
+
+    def _read(self) -> dict[str, int | None]:
+        table = system.read(_INTERRUPTS) or ""
+        return {
+            name: _file_count(name) if name.startswith("/") else interrupt_count(table, name)
+            for name in self._names
+        }
+
+
+def _rise(before: int | None, after: int | None) -> int | None:
+    return None if before is None or after is None else after - before
+
+
+def _file_count(path: str) -> int | None:
+    found = re.search(r"\d+", system.read(path, 4096) or "")
+    return int(found[0]) if found else None
+
+
+def _is_withheld(name: str) -> bool:
+    """Whether the counter may exist, and only could not be read."""
+    if not name.startswith("/"):
+        return system.read(_INTERRUPTS) is None and os.path.exists(system.real(_INTERRUPTS))
+    try:
+        os.stat(system.real(name))
+    except OSError as fault:
+        return isinstance(fault, PermissionError)
+    return True
+
+
+def _cpu_seconds() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+@call
+def around_invokes(runner: Runner, names: list[str]) -> Message:
+    """Pause, a short burst, pause, a longer burst, pause. With no names, only the CPU's load is taken."""
+    runner.enter("the reading of the hardware signal")
+    tensors = runner.processor.generated(0)
+    started = time.monotonic()
+    runner.invoke(tensors)
+    invoke_s = time.monotonic() - started
+    bursts = (1, 3) if invoke_s > 0.1 else (3, 8)
+    # A pause as long as a burst catches another process that uses the NPU only now and then.
+    pause_s = min(max(bursts[-1] * invoke_s + _SETTLE_S, _SHORTEST_PAUSE_S), _LONGEST_PAUSE_S) if names else 0
+    settle_s = _SETTLE_S if names else 0
+    time.sleep(settle_s)
+    watch = Watch(names)
+    watch.pause(pause_s)
+    cpu_s = wall_s = 0.0
+    for count in bursts:
+        runner.enter("the reading of the hardware signal")
+        cpu_s, wall_s = cpu_s - _cpu_seconds(), wall_s - time.monotonic()
+        runner.invoke(tensors, count)
+        cpu_s, wall_s = cpu_s + _cpu_seconds(), wall_s + time.monotonic()
+        time.sleep(settle_s)
+        watch.close_window(count)
+        watch.pause(pause_s)
+    return {**watch.report(), "cpu_cores": cpu_s / wall_s}
+
+
+@call
+def around_command(
+    session: Session, names: list[str], argv: list[str], timeout_s: float, env: dict[str, str]
+) -> Message:
+    """Make two bursts of one run of a program, by pausing it once it has moved a counter."""
+    watch = Watch(names)
+    pause_s = 2 * _SHORTEST_PAUSE_S if names else 0
+    watch.pause(pause_s)
+    cpu_s = _cpu_seconds()
+    deadline = time.monotonic() + timeout_s
+    with Command(session, argv, env) as command:
+        paused_s = 0.0
+        while names and not paused_s and time.monotonic() < deadline and not command.wait(0.002):
+            if any(map(watch.risen, names)):
+                command.signal(signal.SIGSTOP)
+                # Long enough for a job that the NPU had already been given.
+                time.sleep(pause_s)
+                watch.close_window(None)
+                watch.pause(pause_s)
+                command.signal(signal.SIGCONT)
+                paused_s = 2 * pause_s
+        completed = command.finish(timeout_s + paused_s, grace_s=2)
+    time.sleep(_SETTLE_S)
+    watch.close_window(None)
+    cpu_s = _cpu_seconds() - cpu_s
+    watch.pause(pause_s)
+    cpu_cores = cpu_s / max(completed["elapsed_s"] - paused_s, 1e-3)
+    return {"completed": completed, "reading": {**watch.report(), "cpu_cores": cpu_cores}}
+
+
+@call
+def invoke_once(runner: Runner) -> None:
+    """For a count that the delegate prints."""
+    runner.enter("the reading of the hardware signal")
+    runner.invoke(runner.processor.generated(0))

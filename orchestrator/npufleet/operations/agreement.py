@@ -1,0 +1,226 @@
+"""Whether two runs of one input gave the same answer. Rounding drift passes; a dead or garbage part fails."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from npufleet.results.records import Detection, Evidence, InputResult
+from npufleet.results.verification import Agreement, PartComparison
+
+# A part is wrong when its error, over the reference's spread, passes this. Noise and zeros give 1 or more.
+_ERROR_LIMIT = 0.5
+# Scores are mostly zero, so the few that are not decide their error.
+_SCORE_ERROR_LIMIT = 0.8
+# No difference this small counts, whatever the spread: in quantization steps, and for a detector's scores.
+_SLACK_STEPS = 4
+_SCORE_SLACK = 0.2
+# An object this far above the score threshold must be found by both sides.
+_SURE_MARGIN = 0.25
+_SAME_PLACE_IOU = 0.5
+_SCORE_PARTS = ("scores", "objectness")
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One input's outputs, as `Processor.slices` names them, and as decoded."""
+
+    layout: dict[str, Any]
+    parts: dict[str, Any]
+    result: InputResult
+
+
+def compare(
+    pairs: Sequence[tuple[Answer, Answer]], reference: Literal["board", "host"], conf: float | None
+) -> Agreement:
+    """Each pair is one input's answer from the reference CPU, then from the backend under test."""
+    parts = [part for cpu, tested in pairs for part in _parts(cpu, tested)]
+    faults = [_part_fault(part) for part in parts if part.state != "agrees"]
+    telling = [(cpu, tested) for cpu, tested in pairs if _shared_something(cpu, tested)]
+    for cpu, tested in pairs:
+        faults += [
+            Evidence("results-differ", f"On {cpu.result.input}, {words}.")
+            for words in _decoded_faults(cpu, tested, conf)
+        ]
+    if faults:
+        return Agreement(
+            verdict="mismatch", reference=reference, evidence=tuple(faults[:20]), parts=tuple(parts)
+        )
+    if not telling:
+        nothing = Evidence(
+            "nothing-found", "The CPU found nothing clear in the input, so agreeing with it shows little."
+        )
+        return Agreement(verdict="inconclusive", reference=reference, evidence=(nothing,), parts=tuple(parts))
+    names = ", ".join(dict.fromkeys(part.part.partition(".")[0] for part in parts))
+    worst = max((part.error or 0 for part in parts), default=0)
+    whose = "the board's CPU" if reference == "board" else "this computer's CPU"
+    evidence = (
+        Evidence(
+            "outputs-agree",
+            f"Compared with {whose}: {names}. The largest error is {worst:.1%} of the spread.",
+            {"error": worst},
+        ),
+        Evidence(
+            "results-agree",
+            f"The decoded results agree on {len(telling)} input(s) in which the CPU found something.",
+        ),
+    )
+    return Agreement(verdict="match", reference=reference, evidence=evidence, parts=tuple(parts))
+
+
+def _parts(cpu: Answer, tested: Answer) -> Iterator[PartComparison]:
+    head = cpu.layout.get("head") or {}
+    for index, (name, expected) in enumerate(cpu.parts.items()):
+        output = _output_of(cpu.layout, name, index)
+        # After a selection inside the model, rounding can pick another row or place altogether.
+        ordered = head.get("kind") not in ("rows", "keypoints") or name == "prototypes"
+        is_score = name.partition(".")[0] in _SCORE_PARTS and not head.get("logits")
+        slack = max(_SLACK_STEPS * (output["scale"] or 0), _SCORE_SLACK if is_score and "kind" in head else 0)
+        state, error, difference = _state(expected, tested.parts.get(name), ordered, slack, is_score)
+        if name == "classes" and state != "garbage":
+            # Class ids are names, not amounts; the decoded results judge them.
+            state, error, difference = "agrees", None, None
+        if state == "dead" and not ordered and not _sure(cpu, None):
+            state = "agrees"
+        yield PartComparison(
+            input=cpu.result.input,
+            output=output["name"],
+            part=name,
+            state=state,
+            error=error,
+            max_difference=difference,
+        )
+
+
+def _state(
+    expected: Any, got: Any, ordered: bool, slack: float, is_score: bool
+) -> tuple[Literal["agrees", "dead", "garbage", "wrong"], float | None, float | None]:
+    if got is None or (ordered and got.size != expected.size):
+        return "garbage", None, None
+    expected, got = expected.astype(np.float64).ravel(), got.astype(np.float64).ravel()
+    if np.isfinite(got).all() < np.isfinite(expected).all():
+        return "garbage", None, None
+    expected, got = (np.nan_to_num(values, posinf=0, neginf=0) for values in (expected, got))
+    if not expected.size or not got.size:
+        return "agrees", None, None
+    dead = np.ptp(got) == 0 and np.ptp(expected) > slack
+    if not ordered:
+        return "dead" if dead else "agrees", None, None
+    difference = float(np.abs(got - expected).max())
+    # A lone or constant value has no spread, so its size stands in.
+    spread = float(expected.std()) or float(np.abs(expected).max()) or 1e-6
+    error = float(np.sqrt(np.mean((got - expected) ** 2))) / spread
+    wrong = difference > slack and error > (_SCORE_ERROR_LIMIT if is_score else _ERROR_LIMIT)
+    return "dead" if dead else "wrong" if wrong else "agrees", round(error, 4), float(f"{difference:.4g}")
+
+
+def _output_of(layout: dict[str, Any], part: str, index: int) -> dict[str, Any]:
+    if layout["task"] != "raw":
+        name, _, level = part.partition(".")
+        head = layout["head"]
+        index = (head[name] if name == "prototypes" else head["levels"][int(level or 0)]["parts"][name])[
+            "output"
+        ]
+    output: dict[str, Any] = layout["outputs"][index]
+    return output
+
+
+def _part_fault(part: PartComparison) -> Evidence:
+    what = (
+        f"output '{part.output}'"
+        if part.part == part.output
+        else f"the {part.part} of output '{part.output}'"
+    )
+    words = {
+        "dead": "a constant, where the CPU's values vary",
+        "garbage": "NaN, infinity or the wrong size",
+        "wrong": f"values that differ from the CPU's by {part.error or 0:.0%} of their spread",
+    }[part.state]
+    return Evidence(
+        f"output-{part.state}",
+        f"On {part.input}, {what} gave {words}.",
+        {"output": part.output, "part": part.part},
+    )
+
+
+def _shared_something(answer: Answer, tested: Answer) -> bool:
+    """Two empty answers are equal, and prove nothing."""
+    result = answer.result
+    if result.detections is not None:
+        return any(_same(one, other) for one in result.detections for other in tested.result.detections or ())
+    if result.segments is not None:
+        share, equal = _foreground(answer, tested)
+        return share >= 0.01 and equal >= 0.5
+    for index, (name, part) in enumerate(answer.parts.items()):
+        span = np.ptp(part) if part.size > 1 else np.abs(part).sum()
+        if span > 2 * _SLACK_STEPS * (_output_of(answer.layout, name, index)["scale"] or 0):
+            return True
+    return False
+
+
+def _sure(answer: Answer, conf: float | None) -> list[Detection]:
+    floor = (answer.layout["head"].get("conf", 0) if conf is None else conf) + _SURE_MARGIN
+    return [found for found in answer.result.detections or () if found.score >= min(floor, 0.98)]
+
+
+def _decoded_faults(cpu: Answer, tested: Answer, conf: float | None) -> Iterator[str]:
+    ours, theirs = cpu.result, tested.result
+    if ours.detections is not None:
+        for side, other, verb in ((cpu, theirs, "lost"), (tested, ours, "added")):
+            sure = _sure(side, conf)
+            alone = [found for found in sure if not any(_same(found, it) for it in other.detections or ())]
+            # In a crowd, rounding decides which of two overlapping boxes survives.
+            if len(alone) > len(sure) // 4:
+                yield f"{len(alone)} of {len(sure)} clear object(s) were {verb}, such as a {alone[0].label}"
+    elif ours.classes:
+        best = ours.classes[0]
+        lead = (best.score or 0) - ((ours.classes[1].score or 0) if len(ours.classes) > 1 else 0)
+        rival = theirs.classes[0] if theirs.classes else None
+        if rival is None or (rival.class_id != best.class_id and lead > 2 * _SCORE_SLACK):
+            yield f"the best class is {rival.label if rival else 'none'} where the CPU's is {best.label}"
+    elif ours.segments:
+        share, equal = _foreground(cpu, tested)
+        if share >= 0.05 and equal < 0.25:
+            yield f"only {equal:.0%} of the pixels outside the background have the CPU's class"
+
+
+def _foreground(cpu: Answer, tested: Answer) -> tuple[float, float]:
+    """The share of pixels that either side puts outside the CPU's commonest class, and of those, equal."""
+    expected, got = _class_map(cpu).ravel(), _class_map(tested).ravel()
+    if expected.size != got.size:
+        return 1.0, 0.0
+    classes, counts = np.unique(expected, return_counts=True)
+    outside = (expected != classes[counts.argmax()]) | (got != classes[counts.argmax()])
+    return float(outside.mean()), float((expected == got)[outside].mean()) if outside.any() else 1.0
+
+
+def _class_map(answer: Answer) -> Any:
+    if "classes" in answer.parts:
+        return answer.parts["classes"]
+    scores = answer.parts["scores"]
+    return (
+        scores.argmax(axis=1)
+        if scores.shape[1] > 1
+        else scores > (0 if answer.layout["head"]["logits"] else 0.5)
+    )
+
+
+def _same(one: Detection, other: Detection) -> bool:
+    a, b = one.box, other.box
+    if one.class_id != other.class_id:
+        return False
+    pairs = zip(one.keypoints or (), other.keypoints or (), strict=False)
+    gaps = [math.dist(ours[:2], theirs[:2]) for ours, theirs in pairs if (ours[2] or 0) >= 0.5]
+    if len(gaps) >= 3:
+        return statistics.median(gaps) <= 0.1 * math.dist(a[:2], a[2:])
+    areas = sorted([one.mask_area or 0, other.mask_area or 0])
+    if areas[1] > 4 * areas[0] + 100:
+        return False
+    shared = max(0, min(a[2], b[2]) - max(a[0], b[0])) * max(0, min(a[3], b[3]) - max(a[1], b[1]))
+    union = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared
+    return shared >= _SAME_PLACE_IOU * union

@@ -1,0 +1,170 @@
+"""Hardware signals, and what they add to a verdict. A false `proven` is the worst fault there can be."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from npufleet.platforms.catalogue import read_table
+from npufleet.results.encoding import from_data
+from npufleet.results.records import Evidence, Npu, Signal
+
+# Where several signals were read, the most telling one stands for all.
+_PRECEDENCE: tuple[Signal, ...] = ("confirmed", "busy", "flat", "unreadable", "absent")
+
+
+@dataclass(frozen=True)
+class JobCount:
+    backend: str
+    options: dict[str, str]
+    pattern: str
+    unit: str
+
+
+@dataclass(frozen=True)
+class Signals:
+    counter: str | None = None
+    gpu_counter: str | None = None
+    job_count: JobCount | None = None
+    when_flat: str | None = None
+    # The inventory's `npu_counter`.
+    own_counter: str | None = None
+
+    @property
+    def npu_counters(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [self.counter, self.own_counter])))
+
+    @property
+    def counters(self) -> list[str]:
+        return [*self.npu_counters, *filter(None, [self.gpu_counter])]
+
+
+@dataclass(frozen=True)
+class Window:
+    """`invokes` is 0 in a pause, and None while a user's program ran."""
+
+    invokes: int | None
+    seconds: float
+    rises: dict[str, int | None]
+
+
+@dataclass(frozen=True)
+class Reading:
+    windows: tuple[Window, ...]
+    unreadable: tuple[str, ...]
+    cpu_cores: float
+
+
+@dataclass(frozen=True)
+class Observation:
+    """`signal` is None where a signal moved as ours would, but too briefly to be sure."""
+
+    signal: Signal | None
+    evidence: Evidence
+
+
+@functools.cache
+def _table() -> dict[str, Signals]:
+    return from_data(dict[str, Signals], read_table("signals"))
+
+
+def signals_of(soc: str | None, own_counter: str | None) -> Signals:
+    return replace(_table().get(soc or "", Signals()), own_counter=own_counter)
+
+
+def observe_counter(name: str, reading: Reading) -> Observation:
+    """A system-wide counter confirms only if it is flat in every pause and rises with each of two bursts.
+
+    Where we counted the invokes, the longer burst must also raise it further.
+    """
+
+    def observed(signal: Signal | None, words: str, **values: object) -> Observation:
+        return Observation(
+            signal, Evidence("counter", f"The counter {name} {words}", {"name": name, **values})
+        )
+
+    pauses = [window.rises.get(name) for window in reading.windows if window.invokes == 0]
+    work = [window for window in reading.windows if window.invokes != 0]
+    rises = [rise for window in work if (rise := window.rises.get(name)) is not None]
+    if name in reading.unreadable:
+        return observed("unreadable", "cannot be read by this login.")
+    if not work or None in pauses or len(rises) < len(work):
+        return observed("absent", "does not exist on this board.")
+    values = {"idle": pauses, "bursts": rises, "invokes": [window.invokes for window in work]}
+    if any(pauses):
+        return observed("busy", "also moved while we were idle, so something else is using it.", **values)
+    if not any(rises):
+        return observed("flat", "did not move during the work.", **values)
+    counted = work[0].invokes is not None
+    if not counted and min(rises) >= 0 and sum(map(bool, rises)) == 1:
+        words = (
+            f"rose by {sum(rises)} only while the program ran, but in a single burst, which may be chance."
+        )
+        return observed(None, words, **values)
+    if len(rises) < 2 or len(pauses) <= len(rises) or min(rises) <= 0 or (counted and rises[1] <= rises[0]):
+        return observed("busy", "moved, but not in step with the work.", **values)
+    steps = [
+        f"{rise} in {window.invokes} inference(s)" if counted else str(rise)
+        for rise, window in zip(rises, work, strict=True)
+    ]
+    return observed(
+        "confirmed", f"rose by {', then by '.join(steps)}, and was flat before, between and after.", **values
+    )
+
+
+def observe_jobs(count: JobCount, printed: Sequence[str]) -> Observation:
+    """`printed` holds the output of each of our invokes. Every one must have counts, all above zero."""
+    found = [[int(number) for number in re.findall(count.pattern, text)] for text in printed]
+    values = {"counts": [sum(numbers) if numbers else None for numbers in found], "unit": count.unit}
+    signal: Signal
+    if found and all(numbers and min(numbers) > 0 for numbers in found):
+        least = min(map(sum, found))
+        signal, words = "confirmed", f"at least {least} {count.unit} in each of {len(found)} inference(s)"
+    elif any(found):
+        signal, words = "flat", f"no {count.unit} for some of {len(found)} inference(s)"
+    else:
+        signal, words = "absent", f"nothing: the delegate printed no count of {count.unit}"
+    return Observation(signal, Evidence("job-count", f"The NPU's own counter gave {words}.", values))
+
+
+def weigh(npu: Npu, signals: Signals, reading: Reading, jobs: Observation | None, may_prove: bool) -> Npu:
+    """Add the signals to a verdict. `may_prove`: the work may be an NPU's, if a signal bears that out."""
+    seen = [observe_counter(name, reading) for name in signals.npu_counters] + ([jobs] if jobs else [])
+    found = [observation.signal for observation in seen] or ["absent"]
+    evidence = [observation.evidence for observation in seen]
+    signal = next((signal for signal in _PRECEDENCE if signal in found), None)
+    if None in found and signal not in ("confirmed", "busy"):
+        signal = None
+    if not seen:
+        evidence.append(
+            Evidence("no-signal", "No hardware counter is known for this NPU, so none can confirm it.")
+        )
+    gpu = observe_counter(signals.gpu_counter, reading) if signals.gpu_counter else None
+    verdict = npu.verdict
+    if signal == "confirmed" and may_prove:
+        verdict = "proven"
+    elif signal == "confirmed" and verdict == "gpu":
+        verdict = "unknown"
+        evidence.append(
+            Evidence("sources-disagree", "The backend targets the GPU, yet the NPU's signal moved.")
+        )
+    elif gpu and gpu.signal == "confirmed" and signal in ("flat", "absent"):
+        verdict = "gpu" if may_prove else verdict
+        evidence.append(
+            replace(gpu.evidence, code="gpu-counter", message=f"{gpu.evidence.message} That is the GPU's.")
+        )
+    return replace(npu, verdict=verdict, signal=signal, evidence=(*npu.evidence, *evidence))
+
+
+def cpu_load(npu: Npu, cores: float) -> Evidence:
+    """The load is no proof either way; this says what it should look like."""
+    if npu.verdict == "cpu":
+        expected = "On the CPU, expect about one core per thread."
+    elif npu.cpu_ops:
+        expected = "Expect it to grow with the ops left on the CPU; the NPU's share costs little."
+    else:
+        expected = "Expect well under one core while an accelerator works, or about one if its driver polls."
+    message = f"The CPU load was {cores:.0%} of one core. {expected}"
+    return Evidence("cpu-load", message, {"cores": round(cores, 3)})

@@ -1,0 +1,60 @@
+"""The three answers of `verify`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from npufleet.results.encoding import IF_SET
+from npufleet.results.records import Evidence, InputResult, ModelResult
+
+AgreementVerdict = Literal["match", "mismatch", "inconclusive"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PartComparison:
+    """One part of one output. `error` is the difference over the reference's own spread."""
+
+    input: str
+    output: str
+    part: str
+    state: Literal["agrees", "dead", "garbage", "wrong"]
+    error: float | None = None
+    max_difference: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agreement:
+    """`reference` says whose CPU gave the answers in `inputs`."""
+
+    verdict: AgreementVerdict
+    reference: Literal["board", "host"] | None = None
+    evidence: tuple[Evidence, ...] = ()
+    parts: tuple[PartComparison, ...] = ()
+    inputs: tuple[InputResult, ...] = ()
+
+
+@dataclass(frozen=True)
+class Speed:
+    """The board's CPU at its best thread count."""
+
+    cpu_p50_ms: float | None = None
+    cpu_threads: int | None = None
+    speedup: float | None = None
+
+
+@dataclass(frozen=True)
+class Gate:
+    name: str
+    limit: str | float | None
+    value: str | float | None
+    passed: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerifyResult(ModelResult):
+    agreement: Agreement | None = None
+    speed: Speed | None = None
+    gates: tuple[Gate, ...] = ()
+    # The exit status of the user's program, with --command.
+    rc: int | None = field(default=None, metadata=IF_SET)
