@@ -1,12 +1,14 @@
 """Real exports against their references, with no flags."""
 
 import json
+import os
 
 import pytest
 
 from npufleet.models import load_model, read_model
 from support import modelmaker, needs, references
 
+PHOTOS = None if os.environ.get("NPUFLEET_ALL_PHOTOS") else 2
 POSE = "yolo11n-pose_rebuilt.onnx"
 
 
@@ -16,7 +18,7 @@ def kit_model(name, **options):
 
 @pytest.mark.parametrize("name", references.RUNNABLE)
 def test_every_model_matches_its_reference(name):
-    references.assert_matches(name, modelmaker.entries(kit_model(name), references.inputs(name, 2)))
+    references.assert_matches(name, modelmaker.entries(kit_model(name), references.inputs(name, PHOTOS)))
 
 
 def test_the_comparison_fails_on_wrong_answers():

@@ -53,8 +53,8 @@ def corners(centred: Array) -> Array:
 
 def suppress(boxes: Array, scores: Array, class_ids: Array, iou: float, limit: int) -> Array:
     """Non-maximum suppression within each class: the rows to keep, best first."""
-    # Quantized scores often tie. The later candidate, from the coarser grid, then wins.
-    order = np.argsort(scores, kind="stable")[::-1]
+    # Quantized scores often tie, and a stable sort settles ties alike on every version of numpy.
+    order = np.argsort(-scores, kind="stable")
     edges, class_ids = np.ascontiguousarray(boxes[order].T, dtype=np.float64), class_ids[order]
     areas = (edges[2] - edges[0]) * (edges[3] - edges[1])
     kept: list[int] = []

@@ -90,6 +90,8 @@ def real_range(tensor: Tensor) -> tuple[float, float] | None:
     if tensor.scale is None or tensor.dtype not in ("int8", "uint8"):
         return None
     lowest = (-128 if tensor.dtype == "int8" else 0) - (tensor.zero_point or 0)
+    if abs(lowest) > 2**16:
+        return None
     return lowest * tensor.scale, (lowest + 255) * tensor.scale
 
 
