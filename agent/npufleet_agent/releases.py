@@ -3,6 +3,7 @@
 `current/NAME` alone says which release is live. `history/NAME.json` lists releases, oldest first:
 `line` holds those that were made current, and a rollback only moves the link back along it;
 `aside` holds staged releases, and those that were rolled back and then pushed over.
+`undo/NAME.json` holds what a rollout's switch replaced, until any other push or rollback of that name.
 """
 
 from __future__ import annotations
@@ -77,7 +78,7 @@ def damaged_files(session: Session, release: str, files: dict[str, str]) -> list
 @call
 def stage(session: Session, name: str, manifest: Message, labels: str) -> Message:
     """Build a release from stored files, or mend it, without making it current."""
-    text = json.dumps(dict(manifest, format=FORMAT), indent=1, sort_keys=True)
+    text = _manifest_text(manifest)
     release = _release_id(text)
     with store.locked(session):
         history = read_history(session, name)
@@ -90,15 +91,52 @@ def stage(session: Session, name: str, manifest: Message, labels: str) -> Messag
 
 
 @call
-def activate(session: Session, name: str, release: str) -> Message:
-    """Make a staged release current."""
+def is_current(session: Session, name: str, manifest: Message) -> bool:
+    release = _release_id(_manifest_text(manifest))
+    files = {**manifest["files"], "manifest.json": release}
+    return current_release(session, name) == release and not damaged_files(session, release, files)
+
+
+@call
+def activate(session: Session, name: str, release: str, token: str | None = None) -> Message:
+    """Make a staged release current. With a token, `undo` can take that back."""
     with store.locked(session):
         previous = current_release(session, name)
+        read_manifest(session, release)
+        if token:
+            note = {"format": FORMAT, "token": token, "previous": previous, **read_history(session, name)}
+            store.write_atomically(_undo_path(session, name), json.dumps(note))
+        else:
+            _forget_undo(session, name)
         if previous != release:
-            read_manifest(session, release)
             _advance(session, name, release, previous)
-            collection.collect(session)
+            if not token:
+                collection.collect(session)
     return {"previous": previous}
+
+
+@call
+def undoable(session: Session, name: str, token: str) -> bool:
+    """Whether the last change to this name was the switch that bore this token."""
+    return _undo_note(session, name, token) is not None
+
+
+@call
+def undo(session: Session, name: str, token: str) -> bool:
+    """Put back the link and the history as they were before that switch."""
+    with store.locked(session):
+        note = _undo_note(session, name, token)
+        if note is None:
+            return False
+        if note["previous"]:
+            switch(session, name, note["previous"])
+        elif current_release(session, name):
+            os.unlink(session.path("current", name))
+            store.sync(session.path("current"))
+        kept = set(collection.listing(session.path("releases")))
+        write_history(session, name, [release for release in note["line"] if release in kept], note["aside"])
+        _forget_undo(session, name)
+    return True
 
 
 @call
@@ -115,6 +153,7 @@ def rollback(session: Session, name: str, to: str | None) -> Message:
         else:
             raise Failure(f"'{name}' has no earlier release", "`deploy status` lists what the board keeps.")
         manifest = _whole_manifest(session, target)
+        _forget_undo(session, name)
         if target in history["line"]:
             switch(session, name, target)
         else:
@@ -137,6 +176,22 @@ def describe(session: Session, name: str) -> Message:
 def status(session: Session) -> list[Message]:
     store.check_format(session.folder)
     return [_summary(session, name) for name in _names(session)]
+
+
+def _undo_path(session: Session, name: str) -> str:
+    return session.path("undo", name + ".json")
+
+
+def _undo_note(session: Session, name: str, token: str) -> Message | None:
+    with contextlib.suppress(OSError, ValueError, KeyError), open(_undo_path(session, name)) as file:
+        note: Message = json.load(file)
+        return note if note["token"] == token else None
+    return None
+
+
+def _forget_undo(session: Session, name: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(_undo_path(session, name))
 
 
 def _names(session: Session) -> list[str]:
@@ -173,6 +228,7 @@ def _summary(session: Session, name: str) -> Message:
         summary.update(
             sha256=manifest["sha256"],
             compiled_sha256=manifest["compiled_sha256"],
+            pushed_sha256=manifest["pushed_sha256"],
             backend=manifest["plan"]["backend"],
             path=session.path("current", name, manifest["model"]),
             intact=not damaged_files(session, release, manifest["files"]),
@@ -205,6 +261,10 @@ def _advance(session: Session, name: str, release: str, previous: str | None) ->
     # The history is right whether or not the switch follows, so the power may fail between the two.
     write_history(session, name, [*line, release], history["aside"] + history["line"][cut:])
     switch(session, name, release)
+
+
+def _manifest_text(manifest: Message) -> str:
+    return json.dumps(dict(manifest, format=FORMAT), indent=1, sort_keys=True)
 
 
 def _release_id(manifest_text: str) -> str:

@@ -17,14 +17,14 @@ class Session:
         self.agent_path = agent_path
         self.worker: Child | None = None
         self.link_timeout_s = 30.0
-        self._undo: dict[str, Callable[[], None]] = {}
+        self._undo: dict[str, Callable[[], object]] = {}
         self._ending = threading.Lock()
 
     def path(self, *parts: str) -> str:
         """A path in the store."""
         return os.path.join(self.folder, *parts)
 
-    def defer(self, key: str, undo: Callable[[], None]) -> None:
+    def defer(self, key: str, undo: Callable[[], object]) -> None:
         """Have `undo` run however the session ends, unless `settle` runs it first."""
         self._undo[key] = undo
 

@@ -29,6 +29,7 @@ class Command:
         env: dict[str, str] | None = None,
         cwd: str | None = None,
         stdin: bytes = b"",
+        outlives_link: bool = False,
     ) -> None:
         self._session = session
         self._input = memoryview(stdin)
@@ -46,7 +47,8 @@ class Command:
             )
         except OSError as fault:
             raise Failure(f"{fault.filename or argv[0]}: {fault.strerror}", code="not-started") from None
-        session.defer("command", self._kill)
+        if not outlives_link:
+            session.defer("command", self._kill)
         self._logs: dict[Any, Log] = {
             pipe: Log(_OUTPUT_END_BYTES) for pipe in (self.process.stdout, self.process.stderr)
         }

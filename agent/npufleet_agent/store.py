@@ -3,7 +3,7 @@
     format               the store's version
     files/SHA            checked, read-only files
     incoming/SHA         uploads on their way
-    releases/, current/, history/    see releases.py
+    releases/, current/, history/, undo/    see releases.py
     agents/SHA.pyz       agent.pyz links to the one that last installed a release
     cache/               what can be made again
 

@@ -34,6 +34,10 @@ class AgentError(BoardError):
         self.code = code
 
 
+class RebootedError(LinkLostError):
+    """The link was lost, and the board came back with a new boot id."""
+
+
 @dataclass(frozen=True)
 class Hello:
     folder: str
@@ -63,6 +67,11 @@ class Agent:
         self._link_timeout_s = link_timeout_s
         self._timeouts: collections.deque[float] = collections.deque()
         self._open: contextlib.ExitStack | None = None
+
+    @property
+    def open(self) -> bool:
+        """Whether there is anything to close, even a link that has failed."""
+        return self._open is not None
 
     @property
     def connected(self) -> bool:
@@ -153,7 +162,7 @@ class Agent:
         except DeployError:
             return LinkLostError(f"{loss.message}, and the board does not answer now", loss.hint)
         if before and self.hello.boot_id != before:
-            return LinkLostError(
+            return RebootedError(
                 "the board rebooted during the work",
                 "A driver fault, a watchdog or a weak power supply can do that: read the serial console.",
             )

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import re
 from collections.abc import Callable
 from typing import Any
 
 import click
 
 from npufleet.cli.invocation import Invocation
+from npufleet.durations import parse_duration
 from npufleet.errors import UsageError
 
 Command = Callable[..., Any]
@@ -21,17 +21,15 @@ class Duration(click.ParamType[float]):
     """`30ms`, `2s` or `5m`; a bare number is in `unit`, and so is the value."""
 
     name = "duration"
-    _SECONDS = (("us", 1e-6), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("min", 60.0), ("h", 3600.0))
 
     def __init__(self, unit: str) -> None:
         self._unit = unit
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        seconds = dict(self._SECONDS)
-        found = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*([a-z]*)", str(value).strip().lower())
-        if not found or (found[2] or self._unit) not in seconds:
-            self.fail(f"'{value}' is not a time such as 30ms, 2s or 5m.", param, ctx)
-        return round(float(found[1]) * seconds[found[2] or self._unit] / seconds[self._unit], 9)
+        try:
+            return parse_duration(value, self._unit)
+        except UsageError as fault:
+            self.fail(f"{fault.message}. {fault.hint}", param, ctx)
 
 
 json_option = click.option(

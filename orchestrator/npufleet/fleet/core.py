@@ -27,6 +27,7 @@ from npufleet.transport import Dialer
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+Item = TypeVar("Item")
 R = TypeVar("R", bound=Result)
 Work = Callable[[Target], R | Iterable[R]]
 
@@ -74,10 +75,9 @@ class FleetCore:
 
     def close(self) -> None:
         """Close every connection. The fleet can still be used."""
-        targets, self._targets = list(self._targets.values()), {}
-        for_each([target.agent for target in targets if target.agent.connected], Agent.close, self._forks)
-        dialer, self._dialer = self._dialer, self._new_dialer()
-        dialer.close()
+        agents = [target.agent for target in self._targets.values() if target.agent.open]
+        for_each(agents, Agent.close, self._forks)
+        self._dialer.close()
 
     def _new_dialer(self) -> Dialer:
         return Dialer(lambda text: self._listener(Event("warning", None, text)))
@@ -131,8 +131,17 @@ class FleetCore:
         self, recorder: Recorder[R], targets: Sequence[Target], work: Work[R], width: int | None = None
     ) -> None:
         """Connect to each board and record what `work` returns or yields. Ctrl-C raises Interrupted."""
+        self._each(recorder, targets, lambda target: self._visit(recorder, target, work), width)
+
+    def _each(
+        self,
+        recorder: Recorder[R],
+        items: Sequence[Item],
+        work: Callable[[Item], object],
+        width: int | None = None,
+    ) -> None:
         try:
-            for_each(targets, lambda target: self._visit(recorder, target, work), width or self._forks)
+            for_each(items, work, width or self._forks)
         except KeyboardInterrupt:
             # Recorded first, or the cut links would show as unreachable boards.
             interrupted = recorder.interrupt()

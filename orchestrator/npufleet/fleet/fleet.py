@@ -7,12 +7,13 @@ from npufleet.fleet.deployment import Deployment
 from npufleet.fleet.diagnosis import Diagnosis
 from npufleet.fleet.evaluation import Evaluation
 from npufleet.fleet.inspection import Inspection
+from npufleet.fleet.releases import Releases
 from npufleet.fleet.survey import Survey
 from npufleet.fleet.sweep import Sweep
 from npufleet.fleet.verification import Verification
 
 
-class Fleet(Survey, Diagnosis, Inspection, Deployment, Verification, Sweep, Evaluation, Control):
+class Fleet(Survey, Diagnosis, Inspection, Deployment, Releases, Verification, Sweep, Evaluation, Control):
     """Some boards of an inventory, and everything that deploy can do with them.
 
         with Fleet("inventory.yml", "imx") as fleet:

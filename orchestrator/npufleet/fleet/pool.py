@@ -10,7 +10,7 @@ from typing import TypeVar
 Item = TypeVar("Item")
 
 
-def for_each(items: Sequence[Item], work: Callable[[Item], None], width: int) -> None:
+def for_each(items: Sequence[Item], work: Callable[[Item], object], width: int) -> None:
     """Call `work` on every item. After Ctrl-C no further item starts; a worker's exception is raised last."""
     waiting = collections.deque(items)
     faults: list[Exception] = []

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from npufleet.fleet.core import FleetCore
-from npufleet.operations.gates import Gates
+from npufleet.operations.gates import GateOptions, Gates
 from npufleet.operations.inputs import as_paths, find_inputs
 from npufleet.operations.request import ModelOptions, PathLike, check_positive, model_request
 from npufleet.results.document import Run
@@ -33,14 +33,13 @@ class Verification(FleetCore):
         """Did the NPU run the model, is its answer right, and is it faster? Missing a gate fails a board."""
         from npufleet.operations.verify import verify
 
-        gates = Gates.of(
-            {
-                "require": require,
-                "min_delegated": min_delegated,
-                "max_latency_ms": max_latency_ms,
-                "min_speedup": min_speedup,
-            }
+        limits = GateOptions(
+            require=require,
+            min_delegated=min_delegated,
+            max_latency_ms=max_latency_ms,
+            min_speedup=min_speedup,
         )
+        gates = self._gates(limits)
         request = model_request(model, options)
         paths = as_paths(inputs)
         found, findings = find_inputs(paths) if paths else ([], [])
@@ -48,7 +47,9 @@ class Verification(FleetCore):
         self._fan_out(
             recorder,
             targets,
-            lambda target: verify(target, request, found, gates, recorder.folder, lock_timeout_s),
+            lambda target: verify(
+                target, request, found, gates[target.name], recorder.folder, lock_timeout_s
+            ),
         )
         return recorder.finish()
 
@@ -64,14 +65,17 @@ class Verification(FleetCore):
         """Run a shell line once on each board, read the NPU's signal around it, and explain its log."""
         from npufleet.operations.verify_command import DURATION_S, verify_command
 
-        gates = Gates.of({"require": require})
+        gates = {name: Gates(it.require) for name, it in self._gates({"require": require}).items()}
         check_positive("the timeout", timeout_s)
         recorder, targets = self._begin("verify", VerifyResult, out, keeps_files=True)
         self._fan_out(
             recorder,
             targets,
             lambda target: verify_command(
-                target, command, gates, timeout_s or DURATION_S, recorder.folder, lock_timeout_s
+                target, command, gates[target.name], timeout_s or DURATION_S, recorder.folder, lock_timeout_s
             ),
         )
         return recorder.finish()
+
+    def _gates(self, limits: GateOptions) -> dict[str, Gates]:
+        return {board.name: Gates.of(limits, self._target(board).settings) for board in self._boards}

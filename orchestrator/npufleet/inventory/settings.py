@@ -14,6 +14,7 @@ from npufleet.transport.endpoint import Endpoint
 
 _SSH_CONNECTIONS = ("ssh", "smart", "paramiko", "paramiko_ssh")
 _DISCOVERED_PYTHON = ("auto", "auto_silent", "auto_legacy", "auto_legacy_silent")
+_GATES = ("require", "min_delegated", "max_latency", "min_speedup")
 
 Ask = Callable[[str], str]
 
@@ -41,6 +42,12 @@ class Settings:
     npu_counter: str | None = None
     neutron_converter: str | None = None
     ncc_tflite: str | None = None
+    # The limits of `verify` and of rollouts, as written, by the names of their options.
+    gates: Mapping[str, str] = field(default_factory=dict)
+    # Shell lines for a rollout's application.
+    stop: str | None = None
+    start: str | None = None
+    health: str | None = None
 
 
 def read_settings(reader: Reader, ask: Ask | None) -> Settings:
@@ -66,6 +73,10 @@ def read_settings(reader: Reader, ask: Ask | None) -> Settings:
         npu_counter=reader.text("npu_counter"),
         neutron_converter=reader.host_path("neutron_converter"),
         ncc_tflite=reader.host_path("ncc_tflite"),
+        gates={name: limit for name in _GATES if (limit := reader.text(f"deploy_{name}"))},
+        stop=reader.text("deploy_stop"),
+        start=reader.text("deploy_start"),
+        health=reader.text("deploy_health"),
     )
 
 

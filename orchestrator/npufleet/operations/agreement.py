@@ -85,7 +85,7 @@ def _parts(cpu: Answer, tested: Answer) -> Iterator[PartComparison]:
         if name == "classes" and state != "garbage":
             # Class ids are names, not amounts; the decoded results judge them.
             state, error, difference = "agrees", None, None
-        if state == "dead" and not ordered and not _sure(cpu, None):
+        if state == "dead" and head.get("kind") == "rows" and not ordered and not _sure(cpu, None):
             state = "agrees"
         yield PartComparison(
             input=cpu.result.input,

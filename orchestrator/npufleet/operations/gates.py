@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Any, TypedDict
 
+from npufleet.durations import parse_duration
 from npufleet.errors import BoardError, UsageError
+from npufleet.inventory import Settings
 from npufleet.operations.request import check_positive
 from npufleet.results.records import Npu, Timing
 from npufleet.results.verification import Gate, Speed, VerifyResult
@@ -31,15 +35,16 @@ class Gates:
     conclusive: bool = False
 
     @classmethod
-    def of(cls, options: GateOptions, conclusive: bool = False) -> Gates:
-        """Raises UsageError."""
-        require = options.get("require")
-        if require is not None and require not in _PASSING:
-            raise UsageError(f"'{require}' cannot be required", "Use delegated or proven.")
-        check_positive("the latency limit", options.get("max_latency_ms"))
-        check_positive("the least speed-up", options.get("min_speedup"))
-        share = _share(options.get("min_delegated"))
-        return cls(require, share, options.get("max_latency_ms"), options.get("min_speedup"), conclusive)
+    def of(cls, options: GateOptions, settings: Settings, conclusive: bool = False) -> Gates:
+        """One board's gates: the options, and the inventory's where they are silent. Raises UsageError."""
+        asked = _checked({name.removesuffix("_ms"): limit for name, limit in options.items()})
+        try:
+            limits = {**_checked(settings.gates), **asked}
+        except UsageError as fault:
+            raise UsageError(
+                f"{settings.endpoint.name}: in the inventory, {fault.message}", fault.hint
+            ) from None
+        return cls(**limits, conclusive=conclusive)
 
     def on_npu(self, npu: Npu | None, wanted: bool) -> list[Gate]:
         gates = []
@@ -97,19 +102,34 @@ def _delegated_share(npu: Npu) -> float | None:
     return 0.0 if npu.partitions == 0 else 1.0 if npu.partitions and npu.cpu_ops == {} else None
 
 
-def _share(given: float | str | None) -> float | None:
-    if given is None:
-        return None
-    text = str(given).strip()
+def _checked(given: Mapping[str, object]) -> dict[str, Any]:
+    """The fields of Gates, from limits by their options' names."""
+    texts = {name: str(limit).strip() for name, limit in given.items() if limit is not None}
+    limits: dict[str, Any] = {}
+    if "require" in texts:
+        if texts["require"] not in _PASSING:
+            raise UsageError(f"'{texts['require']}' cannot be required", "Use delegated or proven.")
+        limits["require"] = texts["require"]
+    if "min_delegated" in texts:
+        share = texts["min_delegated"]
+        limits["min_delegated"] = _number(share[:-1]) / 100 if share.endswith("%") else _number(share)
+        if not 0 <= limits["min_delegated"] <= 1:
+            raise UsageError(f"'{share}' is not a share of the ops", "Write it like 0.9 or 90%.")
+    if "max_latency" in texts:
+        limits["max_latency_ms"] = parse_duration(texts["max_latency"], "ms")
+        check_positive("the latency limit", limits["max_latency_ms"])
+    if "min_speedup" in texts:
+        limits["min_speedup"] = _number(texts["min_speedup"].removesuffix("x"))
+        if not 0 < limits["min_speedup"] < math.inf:
+            raise UsageError(f"'{texts['min_speedup']}' is not a speed-up", "Write it like 2.5.")
+    return limits
+
+
+def _number(text: str) -> float:
     try:
-        share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+        return float(text)
     except ValueError:
-        share = -1
-    if not 0 <= share <= 1:
-        raise UsageError(
-            f"'{given}' is not a share of the ops", "Give a fraction or a percentage: 0.9 or 90%."
-        )
-    return share
+        return math.nan
 
 
 def gate_failure(result: VerifyResult) -> BoardError | None:

@@ -20,6 +20,7 @@ class Manifest:
 
     sha256: Digest
     compiled_sha256: Digest | None
+    pushed_sha256: Digest
     model: FileName
     source: FileName | None
     files: dict[FileName, Digest]

@@ -37,7 +37,7 @@ class _RolledBack:
 
 def push(target: Target, request: ModelRequest) -> PushResult:
     route = choose_route(target, request)
-    release, staged = stage(target, request.name, route)
+    release, staged = stage(target, request, route)
     switched = checked(_Switched, target.agent.call("releases.activate", name=request.name, release=release))
     return replace(staged, changed=staged.changed or switched.previous != release)
 
@@ -56,38 +56,44 @@ def choose_route(target: Target, request: ModelRequest) -> Route:
     raise no_route(refusals)
 
 
-def stage(target: Target, name: str, route: Route) -> tuple[str, PushResult]:
-    """Upload and build a release without making it current. Return its id, and the push's result."""
-    model, identity = route.model, route.model_id(name)
-    files = {f"model.{model.file.format}": model.file}
-    if model.source:
-        files[f"source.{model.source.format}"] = model.source
-    labels = "".join(" ".join(label.splitlines()) + "\n" for label in model.labels)
-    manifest = Manifest(
-        sha256=(model.source or model.file).sha256,
-        compiled_sha256=identity.compiled_sha256,
-        model=f"model.{model.file.format}",
-        source=f"source.{model.source.format}" if model.source else None,
-        files={
-            **{file_name: file.sha256 for file_name, file in files.items()},
-            "labels.txt": hashlib.sha256(labels.encode()).hexdigest(),
-        },
-        plan=route.plan,
-        layout=model.layout,
+def check(target: Target, request: ModelRequest) -> PushResult:
+    """What a push would do."""
+    route = choose_route(target, request)
+    return replace(
+        preview(target, request, route), changed=not is_current(target, request, route), check=True
     )
-    sent_bytes = target.upload(map(local_file, files.values()))
-    target.report("installing")
-    built = checked(
-        _Built, target.agent.call("releases.stage", name=name, manifest=to_data(manifest), labels=labels)
-    )
-    return built.release, PushResult(
+
+
+def is_current(target: Target, request: ModelRequest, route: Route) -> bool:
+    """Whether this very release is current, and whole."""
+    manifest = to_data(_manifest(request, route))
+    return checked(bool, target.agent.call("releases.is_current", name=request.name, manifest=manifest))
+
+
+def preview(target: Target, request: ModelRequest, route: Route) -> PushResult:
+    """The result of a push that changed nothing."""
+    return PushResult(
         board=target.name,
-        findings=(*model.findings, *route.findings),
-        changed=built.written,
-        model=identity,
+        findings=(*route.model.findings, *route.findings),
+        changed=False,
+        model=route.model_id(request.name),
         backend=route.backend(target),
-        path=_stable_path(target, name, manifest),
-        sent_bytes=sent_bytes,
+        path=_stable_path(target, request.name, _manifest(request, route)),
+        sent_bytes=0,
+    )
+
+
+def stage(target: Target, request: ModelRequest, route: Route) -> tuple[str, PushResult]:
+    """Upload and build a release without making it current. Return its id, and the push's result."""
+    sent_bytes = target.upload(map(local_file, filter(None, [route.model.file, route.model.source])))
+    target.report("installing")
+    manifest = to_data(_manifest(request, route))
+    built = checked(
+        _Built,
+        target.agent.call("releases.stage", name=request.name, manifest=manifest, labels=_labels(route)),
+    )
+    return built.release, replace(
+        preview(target, request, route), changed=built.written, sent_bytes=sent_bytes
     )
 
 
@@ -111,6 +117,30 @@ def status(target: Target) -> StatusResult:
         if not model.intact
     ]
     return StatusResult(board=target.name, models=models, findings=tuple(findings))
+
+
+def _labels(route: Route) -> str:
+    return "".join(" ".join(label.splitlines()) + "\n" for label in route.model.labels)
+
+
+def _manifest(request: ModelRequest, route: Route) -> Manifest:
+    model, named = route.model, request.model or route.model
+    name = f"model.{model.file.format}"
+    source = {f"source.{model.source.format}": model.source.sha256} if model.source else {}
+    return Manifest(
+        sha256=(model.source or model.file).sha256,
+        compiled_sha256=route.model_id(request.name).compiled_sha256,
+        pushed_sha256=(named.source or named.file).sha256,
+        model=name,
+        source=next(iter(source), None),
+        files={
+            name: model.file.sha256,
+            **source,
+            "labels.txt": hashlib.sha256(_labels(route).encode()).hexdigest(),
+        },
+        plan=route.plan,
+        layout=model.layout,
+    )
 
 
 def _stable_path(target: Target, name: str, manifest: Manifest) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from npufleet.board.agent import AgentError, checked
+from npufleet.board.agent import AgentError, RebootedError, checked
 from npufleet.board.transfer import LocalFile, stored_path
 from npufleet.errors import BoardError, DeployError, LinkLostError
 from npufleet.operations.request import ModelRequest
@@ -71,6 +71,8 @@ class Trial:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         if isinstance(error, LinkLostError):
             self.error = self.target.agent.explain_loss(error)
+            if isinstance(self.error, RebootedError):
+                self.findings.append(Finding("board-rebooted", "info", "the board has a new boot id"))
         elif isinstance(error, BoardError):
             self.error = error
         with contextlib.suppress(BoardError):

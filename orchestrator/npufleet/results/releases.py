@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 from npufleet.results.boards import ChangeResult
+from npufleet.results.encoding import IF_SET
 from npufleet.results.records import Backend, ModelId, Result
+from npufleet.results.verification import VerifyResult
+
+RolloutOutcome = Literal[
+    "switched", "unchanged", "rejected", "undone", "not-undone", "superseded", "not-started", "unknown"
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +23,12 @@ class PushResult(ChangeResult):
     backend: Backend | None = None
     path: str | None = None
     sent_bytes: int | None = None
+    # Under `check`: nothing was done, and `changed` is a forecast.
+    check: bool | None = field(default=None, metadata=IF_SET)
+    # In a rollout: the board's batch, what became of it, and its verification.
+    batch: int | None = field(default=None, metadata=IF_SET)
+    rollout: RolloutOutcome | None = field(default=None, metadata=IF_SET)
+    verify: VerifyResult | None = field(default=None, metadata=IF_SET)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +38,8 @@ class Release:
     name: str
     sha256: str | None = None
     compiled_sha256: str | None = None
+    # Of the file that was named in the push. `sha256` is its variant's, where this SoC has one.
+    pushed_sha256: str | None = None
     path: str | None = None
     backend: str | None = None
     intact: bool
@@ -34,3 +49,5 @@ class Release:
 @dataclass(frozen=True, kw_only=True)
 class StatusResult(Result):
     models: tuple[Release, ...] = ()
+    # The names of the releases in which this board differs from the rest.
+    drifted: tuple[str, ...] = ()

@@ -1,0 +1,36 @@
+"""The user's application, which a rollout stops for a while."""
+
+from __future__ import annotations
+
+import time
+
+from npufleet_agent import shell
+from npufleet_agent.calls import call
+from npufleet_agent.protocol import Message
+from npufleet_agent.session import Session
+
+
+@call
+def stop(
+    session: Session, stop: list[str] | None, start: list[str] | None, timeout_s: float
+) -> Message | None:
+    """From here on `start` runs however the session ends, a lost link included."""
+    if start:
+        session.defer("application", lambda: shell.run(session, start, timeout_s))
+    return shell.run(session, stop, timeout_s) if stop else None
+
+
+@call
+def start(session: Session, start: list[str], timeout_s: float) -> Message:
+    with shell.Command(session, start, outlives_link=True) as command:
+        session.defer("application", lambda: _await(command, timeout_s))
+        completed = command.finish(timeout_s)
+    session.defer("application", lambda: None)
+    return completed
+
+
+def _await(command: shell.Command, timeout_s: float) -> None:
+    """The main thread is draining its output, and must be left to it."""
+    deadline = time.monotonic() + timeout_s
+    while command.process.returncode is None and time.monotonic() < deadline:
+        time.sleep(0.05)
