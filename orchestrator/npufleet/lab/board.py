@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import shlex
 import shutil
+import sys
 import uuid
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -14,6 +16,7 @@ from npufleet.lab import delegate
 from npufleet.lab.fixture import Fixture, fixture_files, load_fixture
 from npufleet.lab.interrupts import Interrupts
 
+_TOOLS = Path(__file__).parent / "tools"
 _FOLDERS = ("/dev", "/lab", "/lib/firmware", "/run/lock", "/tmp", "/usr/bin", "/usr/lib", "/usr/sbin")
 # The work is done by the host, so its load and memory are the board's.
 _HOST_FILES = ("/proc/loadavg", "/proc/meminfo", "/proc/stat", "/proc/uptime")
@@ -74,6 +77,16 @@ class SimulatedBoard:
         self.behave(library=board_path)
         return library
 
+    def install_tool(self, board_path: str, module: str) -> Path:
+        """Put one of the stand-ins in tools/ at a path. It also serves as a program of the host's."""
+        script = self.path(f"/lab/tools/{module}.py")
+        command = shlex.join([sys.executable, str(script)])
+        return self.write(board_path, f'#!/bin/sh\nexec {command} "$@"', executable=True)
+
+    def add_source(self, model: str | os.PathLike[str]) -> None:
+        """Give the simulated NPU the original of a model that was compiled outside the lab."""
+        self.write(f"/lab/sources/{uuid.uuid4().hex}", Path(model).read_bytes())
+
     def behave(self, *, library: str | None = None, **behaviour: Any) -> None:
         """Say how delegates loaded from now on behave: all of the board's, or the one at `library`.
 
@@ -118,6 +131,10 @@ def build_board(fixture: str, folder: str | os.PathLike[str], **changes: Any) ->
         board.write(name, content)
     for name, script in board.fixture.programs.items():
         board.write(name, script, executable=True)
+    for source in _TOOLS.glob("*.py"):
+        board.write(f"/lab/tools/{source.name}", source.read_bytes())
+    for name, module in board.fixture.tools.items():
+        board.install_tool(name, module)
     try:
         for name, personality in board.fixture.delegates.items():
             board.install_delegate(name, personality)

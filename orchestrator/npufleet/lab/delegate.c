@@ -1,6 +1,7 @@
 /* A TFLite external delegate that stands in for a vendor's on a simulated board.
  *
  * It computes nothing itself: each partition calls the CPU kernels of the nodes that it replaced.
+ * A compiler's op has no CPU kernel, so that goes to tools/chip.py, in the Python that loaded us.
  * What it takes, prints, counts and gets wrong comes from <root>/lab/<its file name>.settings,
  * whose lines are key=value; a key may repeat. delegate.py writes that file and explains the keys.
  *
@@ -21,9 +22,10 @@
 #include <unistd.h>
 
 enum { OK, FAILED };
+enum { ALLOW_DYNAMIC_TENSORS = 1 };
 enum { FLOAT32 = 1, UINT8 = 3, INT16 = 7, INT8 = 9 };
 enum { CONSTANT = 1, ARENA = 2, PERSISTENT_ARENA = 3 };
-enum { DELEGATE_OP = 51, TEXT = 4096 };
+enum { CUSTOM_OP = 32, DELEGATE_OP = 51, TEXT = 4096 };
 
 typedef struct { int size, data[]; } Ints;
 typedef struct Context Context;
@@ -60,7 +62,9 @@ typedef struct {
 typedef struct Delegate {
     void *data;
     int (*prepare)(Context *, struct Delegate *);
-    void *newer_fields[12];
+    void *buffer_handle_calls[3];
+    int64_t flags;
+    void *newer_fields[8];
 } Delegate;
 
 typedef int (*GetNode)(Context *, int, Node **, Registration **);
@@ -87,6 +91,8 @@ typedef struct {
     GetNode get_node;
     int graphs, partitions;
     struct Partition *newest;
+    /* Set by chip.py. */
+    int (*chip)(const char *, const void *, const void *);
 } Lab;
 
 typedef struct { int tensor; void *data; } Block;
@@ -259,6 +265,31 @@ static void signal_job(const Lab *lab, long long elapsed_ns) {
         print(lab, STDOUT_FILENO, "cycle_line", (long long[3]){flat ? 0 : elapsed_ns});
 }
 
+/* The chip */
+
+/* Have chip.py do a step. Its entry point is looked up once, by running a line of Python. */
+static int ask_chip(Lab *lab, const char *step, const void *first, const void *second) {
+    int (*hold)(void) = dlsym(RTLD_DEFAULT, "PyGILState_Ensure");
+    void (*release)(int) = dlsym(RTLD_DEFAULT, "PyGILState_Release");
+    int (*run)(const char *, void *) = dlsym(RTLD_DEFAULT, "PyRun_SimpleStringFlags");
+    if (!lab->chip && hold && release && run) {
+        char code[TEXT];
+        snprintf(code, sizeof code,
+                 "import ctypes, os, sys\n"
+                 "sys.path.append(os.fsdecode(ctypes.string_at(%zu)) + '/lab/tools')\n"
+                 "__import__('chip').attach(%zu)\n",
+                 (size_t)lab->root, (size_t)&lab->chip);
+        int state = hold();
+        run(code, NULL);
+        release(state);
+    }
+    return lab->chip ? lab->chip(step, first, second) : FAILED;
+}
+
+static bool is_compiled(const Lab *lab, const Registration *kernel) {
+    return kernel->builtin_code == CUSTOM_OP && kernel->custom_name && has(lab, "compiled_op", kernel->custom_name);
+}
+
 /* Tensors */
 
 static size_t element_count(const Tensor *tensor) {
@@ -383,7 +414,13 @@ static int partition_prepare(Context *context, Node *self) {
         Node *node;
         Registration *kernel;
         if (partition->lab->get_node(context, partition->nodes->data[i], &node, &kernel)) return FAILED;
-        if (kernel->prepare && kernel->prepare(context, node)) return FAILED;
+        if (is_compiled(partition->lab, kernel)) {
+            /* Its scratch tensors are inputs that nothing produces, so the runtime gives them no memory. */
+            give_memory(context, partition, node->inputs);
+            if (ask_chip(partition->lab, "prepare", context, node)) return FAILED;
+        } else if (kernel->prepare && kernel->prepare(context, node)) {
+            return FAILED;
+        }
     }
     return OK;
 }
@@ -412,7 +449,7 @@ static int warm_up(const Partition *partition) {
 
 static int partition_invoke(Context *context, Node *self) {
     Partition *partition = self->user_data;
-    const Lab *lab = partition->lab;
+    Lab *lab = partition->lab;
     if (faulty(lab, "invoke")) {
         print(lab, STDERR_FILENO, "invoke_failure_line", NULL);
         return FAILED;
@@ -424,10 +461,17 @@ static int partition_invoke(Context *context, Node *self) {
         wait_ms(atof(get(lab, "invoke_ms")));
     }
     long long start_ns = now_ns();
+    int jobs = 0;
     for (int i = 0; i < partition->nodes->size; i++) {
         Node *node;
         Registration *kernel;
         if (lab->get_node(context, partition->nodes->data[i], &node, &kernel)) return FAILED;
+        if (is_compiled(lab, kernel)) {
+            give_memory(context, partition, node->outputs);
+            if (ask_chip(lab, "invoke", context, node)) return FAILED;
+            jobs++;
+            continue;
+        }
         bool stale = emptied(context, node->temporaries) || emptied(context, node->outputs);
         if (stale && kernel->prepare && kernel->prepare(context, node)) return FAILED;
         give_memory(context, partition, node->outputs);
@@ -437,7 +481,8 @@ static int partition_invoke(Context *context, Node *self) {
     if (!has(lab, "output", "right"))
         for (int i = 0; i < self->outputs->size; i++)
             spoil(partition, &context->tensors[self->outputs->data[i]]);
-    signal_job(lab, now_ns() - start_ns);
+    do signal_job(lab, now_ns() - start_ns);
+    while (--jobs > 0);
     return OK;
 }
 
@@ -448,6 +493,8 @@ static bool takes(Context *context, const Lab *lab, int index) {
     Registration *kernel;
     if (has(lab, "take_nothing", "1") || has_number(lab, "refuse_nodes", index)) return false;
     if (lab->get_node(context, index, &node, &kernel) || kernel->builtin_code == DELEGATE_OP) return false;
+    if (is_compiled(lab, kernel)) return true;
+    if (has(lab, "compiled_only", "True")) return false;
     if (!has_number(lab, "refuse_ops", kernel->builtin_code)) return true;
     print(lab, STDERR_FILENO, "fallback_line", (long long[3]){kernel->builtin_code});
     return false;
@@ -501,6 +548,8 @@ Delegate *tflite_plugin_create_delegate(char **keys, char **values, size_t count
             bool yes = !strcmp(values[i], "true"), no = !strcmp(values[i], "false");
             put(lab, "option.", keys[i], yes ? "1" : no ? "0" : values[i]);
         }
+        /* Without this the runtime prepares the graph first, and fails at the compiler's op. */
+        if (*get(lab, "compiled_op")) lab->delegate.flags = ALLOW_DYNAMIC_TENSORS;
         FILE *record = open_own(lab, "taken", "w");
         if (record) fclose(record);
         print(lab, STDERR_FILENO, "load_lines", NULL);

@@ -39,6 +39,9 @@ class Personality:
     """A vendor's delegate as seen from outside. In a line, {option.KEY} is that option's value."""
 
     name: str
+    # The custom op that the vendor's compiler writes, and whether it takes nothing else.
+    compiled_op: str | None = None
+    compiled_only: bool = False
     # The defaults of the options that lines mention.
     options: Mapping[str, object] = field(default_factory=dict)
     load_lines: Sequence[str] = ()
@@ -67,7 +70,7 @@ class Behaviour:
     """What the delegate does. The defaults are those of a healthy one."""
 
     take_nothing: bool = False
-    # Builtin op names or codes. Custom ops are always refused.
+    # Builtin op names or codes. Custom ops are always refused, but for the compiler's own.
     refuse_ops: Sequence[str | int] = ()
     refuse_nodes: Sequence[int] = ()
     # "cache" fails the first invoke, and only while the graph cache is on.

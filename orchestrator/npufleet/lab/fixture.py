@@ -37,6 +37,8 @@ class Fixture:
     files: Mapping[str, object] = field(default_factory=dict)
     # Path -> script.
     programs: Mapping[str, str] = field(default_factory=dict)
+    # Path -> the module in tools/ that stands in for the vendor's program there.
+    tools: Mapping[str, str] = field(default_factory=dict)
     # Path -> name in personalities.yml.
     delegates: Mapping[str, str] = field(default_factory=dict)
     # Files and folders to leave out.

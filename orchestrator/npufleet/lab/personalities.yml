@@ -32,9 +32,9 @@ vx:
   cache_folder_variable: VIV_VX_CACHE_BINARY_GRAPH_DIR
   cache_failure_line: "ERROR: Failed to verify graph"
 
-# It runs plain models only: vela's `ethos-u` op has no CPU kernel to call.
 ethosu:
   name: EthosuDelegate
+  compiled_op: ethos-u
   options:
     device_name: /dev/ethosu0
   load_lines:
@@ -43,6 +43,15 @@ ethosu:
   invoke_failure_line: Ethos_u inference failed
   cycle_switch: option.enable_cycle_counter
   cycle_line: "Ethos-u cycle counter: {0}"
+
+# As on BSP 6.18, where a plain model gets no nodes.
+neutron:
+  name: NeutronDelegate
+  compiled_op: NeutronGraph
+  compiled_only: true
+  partition_line: "INFO: NeutronDelegate delegate: {0} nodes delegated out of {1} nodes with {2} partitions."
+  invoke_failure_line: fail to create neutron inference job
+  interrupt: imx-neutron-mailbox
 
 # For delegates whose log lines and counters are not known: Genio's GPU, Arm NN and NNAPI.
 silent:

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from npufleet.board.agent import checked
 from npufleet.board.transfer import LocalFile, download
 from npufleet.errors import BoardError, ModelError
-from npufleet.models import Model, ModelFile, read_model
+from npufleet.models import Model, ModelFile, load_model, read_model
+from npufleet.operations.compilation import compile_for
 from npufleet.operations.manifest import Digest, Manifest
 from npufleet.operations.request import ModelRequest
 from npufleet.operations.target import Target
 from npufleet.places import cache_folder
-from npufleet.platforms.plan import AUTO, Plan, plans
+from npufleet.platforms.catalogue import BackendSpec, CompilerSpec
+from npufleet.platforms.compilers import CompileError, lack
+from npufleet.platforms.offers import EXTERNAL, compiler_of, takes_plain
+from npufleet.platforms.plan import AUTO, Plan, plans, specs_for
 from npufleet.results.findings import Finding
 from npufleet.results.records import Backend, ModelId
+
+_NPU_NAMES = {"ethos-u": "the Ethos-U", "neutron": "the Neutron NPU", "mdla": "MediaTek's MDLA"}
 
 
 @dataclass(frozen=True)
@@ -51,15 +58,95 @@ def routes(target: Target, request: ModelRequest, *, to_run: bool = True) -> Ite
     model, installed = request.model, None
     if model is None:
         installed = _installed(target, request)
-        model = installed.model
+        model = as_source(installed.model) or installed.model
         if installed.plan.serves(wanted):
             yield installed
-        model = replace(model, file=model.source) if model.source else model
-    for plan in plans(model.file, target.facts(), target.settings, wanted, request.threads, to_run=to_run):
+    maker = _Maker(target, request, to_run)
+    for plan in maker.plans(model.file, wanted):
         if isinstance(plan, Finding):
             yield plan
-        elif installed is None or plan != installed.plan:
-            yield Route(plan, model)
+        elif installed is None or plan != replace(installed.plan, compiled_by=None):
+            yield maker.route(plan, model)
+
+
+def as_source(model: Model) -> Model | None:
+    """The uncompiled model, if it is known. It keeps the layout unless its tensors are others."""
+    source = model.source
+    if source is None or source.sha256 == model.file.sha256:
+        return source and model
+    if model.file.format == "dla" or _ends(source) == _ends(model.file):
+        return replace(model, file=source)
+    return replace(load_model(source.path), labels=model.labels, findings=model.findings)
+
+
+def _ends(file: ModelFile) -> Counter[object]:
+    return Counter((it.shape, it.dtype, it.scale, it.zero_point) for it in (*file.inputs, *file.outputs))
+
+
+class _Maker:
+    """Turns a plan into a route: chooses the form of the model, checks it, and compiles it."""
+
+    def __init__(self, target: Target, request: ModelRequest, to_run: bool) -> None:
+        self._target = target
+        self._request = request
+        self._to_run = to_run
+        self._facts = target.facts()
+        # Two backends may share a compiler, whose refusal then holds for both.
+        self._refusals: dict[str, Finding] = {}
+
+    def plans(self, file: ModelFile, wanted: str) -> list[Plan | Finding]:
+        settings, threads = self._target.settings, self._request.threads
+        return plans(file, self._facts, settings, wanted, threads, to_run=self._to_run)
+
+    def route(self, plan: Plan, model: Model) -> Route | Finding:
+        specs = specs_for(model.file, self._facts, self._target.settings)
+        spec = next(spec for spec in specs if spec.id == plan.backend)
+        if model.file.compiled_for and not self._loads(spec, specs, model.file):
+            return self._from_source(plan, model, any(_compiles(it, model.file) for it in specs))
+        compiler = compiler_of(spec)
+        if compiler is None or model.file.compiled_for:
+            return Route(plan, model)
+        if takes_plain(spec, self._facts) and lack(compiler, self._facts, self._target.settings):
+            return Route(plan, model)
+        return self._refusals.get(compiler.id) or self._compiled(Route(plan, model), compiler)
+
+    def _loads(self, spec: BackendSpec, specs: list[BackendSpec], file: ModelFile) -> bool:
+        if spec.id == EXTERNAL and file.format == "tflite":
+            return self._facts.soc is None or any(_compiles(it, file) for it in specs)
+        return _compiles(spec, file)
+
+    def _from_source(self, plan: Plan, model: Model, right_npu: bool) -> Route | Finding:
+        """For a backend that cannot load the compiled file. No other NPU stands in for the one it names."""
+        file, source = model.file, as_source(model)
+        made_for = f"{file.path.name} is compiled for {_NPU_NAMES[file.compiled_for or '']}"
+        if plan.accelerator == "npu" and not right_npu:
+            message = f"{made_for}, and this board's NPU is {self._facts.npu or 'another'}"
+            hint = "Give the uncompiled model, which deploy compiles for each board."
+            return Finding("wrong-npu", "error", message, hint)
+        if source is None:
+            hint = "Give the uncompiled model, or name it with --source."
+            return Finding("source-needed", "error", f"{made_for}, so {plan.backend} cannot run it", hint)
+        if source.file.format != "onnx":
+            return self.route(plan, source)
+        other = self.plans(source.file, plan.accelerator or AUTO)[0]
+        return other if isinstance(other, Finding) else self.route(other, source)
+
+    def _compiled(self, route: Route, compiler: CompilerSpec) -> Route | Finding:
+        try:
+            made = compile_for(self._target, compiler, route.model.file, self._request.timeout_s)
+        except CompileError as fault:
+            refusal = Finding("compile-failed", "warning", fault.message, fault.hint)
+            return self._refusals.setdefault(compiler.id, refusal)
+        return Route(
+            replace(route.plan, compiled_by=made.compiled_by),
+            replace(route.model, file=made.file, source=route.model.file),
+            (*route.findings, *made.findings),
+        )
+
+
+def _compiles(spec: BackendSpec, file: ModelFile) -> bool:
+    compiler = compiler_of(spec)
+    return compiler is not None and compiler.makes == file.compiled_for
 
 
 def local_file(file: ModelFile) -> LocalFile:

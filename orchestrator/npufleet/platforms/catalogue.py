@@ -78,6 +78,8 @@ class CompilerSpec:
     float_flags: tuple[str, ...] = ()
     # Flag -> the words of a failure after which it is tried without that flag.
     dispensable: dict[str, str] = field(default_factory=dict)
+    # Globs of a library whose suffix is the runtime's version, where the majors of both must be equal.
+    runtime_libraries: tuple[str, ...] = ()
     # It runs in a folder that holds model.tflite, and writes `output` there.
     files: tuple[str, ...]
     output: str

@@ -39,6 +39,9 @@ class Probed:
 def questions(settings: Settings) -> dict[str, list[str]]:
     """The SoC is not known yet, so this asks about the files of every backend."""
     paths = [path for spec in catalogue.backends().values() for path in (*spec.libraries, spec.device)]
+    paths += [
+        path for spec in catalogue.compilers().values() for path in spec.on_board + spec.runtime_libraries
+    ]
     return {
         "texts": [_COMPATIBLE, _MODEL, _SOC_ID, _OS_RELEASE, _MEMORY],
         "paths": list(dict.fromkeys(filter(None, [*paths, settings.delegate]))),

@@ -7,8 +7,8 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from npufleet.inventory import Settings
-from npufleet.platforms import catalogue
-from npufleet.platforms.catalogue import GENERIC, BackendSpec, Soc
+from npufleet.platforms import catalogue, compilers
+from npufleet.platforms.catalogue import GENERIC, BackendSpec, CompilerSpec, Soc
 from npufleet.results.boards import Facts, Offer
 
 # The packages that run each format, best first. Vendors build their delegates for tflite_runtime.
@@ -33,12 +33,31 @@ def board_backends(facts: Facts, settings: Settings) -> list[BackendSpec]:
 def offers(facts: Facts, settings: Settings) -> tuple[Offer, ...]:
     found = []
     for spec in board_backends(facts, settings):
-        reason, hint = obstacle(spec, facts) or runtime_obstacle(spec, facts) or (None, None)
-        found.append(Offer(spec.id, spec.format, spec.accelerator, reason is None, reason, hint))
+        blocked = obstacle(spec, facts) or runtime_obstacle(spec, facts)
+        reason, hint = blocked or _limit(spec, facts, settings) or (None, None)
+        found.append(Offer(spec.id, spec.format, spec.accelerator, not blocked, reason, hint))
     return tuple(found)
 
 
+def compiler_of(spec: BackendSpec) -> CompilerSpec | None:
+    return catalogue.compilers()[spec.compiler] if spec.compiler else None
+
+
+def takes_plain(spec: BackendSpec, facts: Facts) -> bool:
+    """Whether it can load a model that was not compiled for it."""
+    return not spec.compiler or bool(spec.plain_on_bsp and fnmatchcase(facts.bsp or "", spec.plain_on_bsp))
+
+
+def runtime_major(compiler: CompilerSpec, facts: Facts) -> str | None:
+    """The major version that the compiler must have, where the board's libraries tell it."""
+    paths = [path for path in facts.paths for glob in compiler.runtime_libraries if fnmatchcase(path, glob)]
+    majors = {path.rpartition(".so.")[2].partition(".")[0] for path in paths}
+    return majors.pop() if len(majors) == 1 else None
+
+
 def working_runtimes(spec: BackendSpec, facts: Facts) -> list[str]:
+    if spec.runtime:
+        return [spec.runtime]
     return [
         name for name in RUNTIMES[spec.format] if name in facts.packages and not facts.packages[name].error
     ]
@@ -52,6 +71,8 @@ def library_of(spec: BackendSpec, facts: Facts) -> str | None:
 
 
 def provider_of(spec: BackendSpec, facts: Facts) -> str | None:
+    if spec.libraries:
+        return next(iter(spec.providers), None)
     built_in = facts.packages["onnxruntime"].providers if "onnxruntime" in facts.packages else ()
     return next((name for name in spec.providers if name in built_in), None)
 
@@ -59,7 +80,7 @@ def provider_of(spec: BackendSpec, facts: Facts) -> str | None:
 def obstacle(spec: BackendSpec, facts: Facts) -> Obstacle | None:
     """What the BSP lacks for this backend, with the fix."""
     if spec.libraries and not library_of(spec, facts):
-        return f"{spec.libraries[0]} is missing", spec.hint
+        return f"{spec.libraries[0].rstrip('*')} is missing", spec.hint
     if spec.providers and not provider_of(spec, facts):
         return runtime_obstacle(spec, facts) or (
             f"this build of ONNX Runtime has no {' or '.join(spec.providers)}",
@@ -83,7 +104,7 @@ def obstacle(spec: BackendSpec, facts: Facts) -> Obstacle | None:
 def runtime_obstacle(spec: BackendSpec, facts: Facts) -> Obstacle | None:
     """What the board's Python lacks for this backend, with the fix."""
     hint = "Add it to the image. If it is in a container or another Python, set deploy_launcher or `python`."
-    for needed in (("numpy",), RUNTIMES[spec.format]):
+    for needed in [("numpy",)] if spec.runtime else [("numpy",), RUNTIMES[spec.format]]:
         errors = {name: facts.packages[name].error for name in needed if name in facts.packages}
         if not errors:
             return f"the board's Python has no {' or '.join(needed)}", hint
@@ -93,6 +114,16 @@ def runtime_obstacle(spec: BackendSpec, facts: Facts) -> Obstacle | None:
                 f"{name} is installed but does not work: {error}",
                 "Check that it was built for this numpy.",
             )
+    return None
+
+
+def _limit(spec: BackendSpec, facts: Facts, settings: Settings) -> Obstacle | None:
+    """What narrows the use of a backend that is there."""
+    if spec.experimental:
+        return "experimental", f"It runs only with --backend {spec.id}."
+    compiler = compiler_of(spec)
+    if compiler and not takes_plain(spec, facts) and (lack := compilers.lack(compiler, facts, settings)):
+        return f"only for files that are compiled already: {lack}", compiler.hint
     return None
 
 
@@ -106,7 +137,7 @@ def _with_delegate(specs: list[BackendSpec], settings: Settings) -> list[Backend
         if not named:
             own = BackendSpec(id=EXTERNAL, format="tflite", accelerator=None, libraries=(settings.delegate,))
             return [replace(own, options=dict(settings.delegate_options)), *specs]
-    chosen = (named or delegates)[:1]
+    chosen = (named or [spec for spec in delegates if not spec.runtime])[:1]
     return [
         replace(
             spec,

@@ -45,6 +45,8 @@ class Plan:
     cache_key: str | None = None
     cache_env: dict[str, str] = field(default_factory=dict)
     hides_device: bool = False
+    # The compiler, its version and its target, where deploy compiled the model.
+    compiled_by: str | None = None
 
     def serves(self, wanted: str) -> bool:
         return wanted in (AUTO, self.backend, self.accelerator)
@@ -55,6 +57,11 @@ def check_backend_name(wanted: str) -> None:
     if wanted not in known:
         hint = suggestion(wanted, known) or f"Known: {', '.join(known)}."
         raise UsageError(f"'{wanted}' is not a backend", hint)
+
+
+def specs_for(file: ModelFile, facts: Facts, settings: Settings) -> list[BackendSpec]:
+    kind = "tflite" if file.format == "dla" else file.format
+    return [spec for spec in board_backends(facts, settings) if spec.format == kind]
 
 
 def npu_wanted(facts: Facts, settings: Settings, wanted: str) -> bool:
@@ -73,11 +80,13 @@ def plans(
 ) -> list[Plan | Finding]:
     """Each backend that answers to `wanted`, best first: its plan, or the finding that rules it out.
 
+    `file` gives the format; a .dla counts as TFLite, from which it is compiled.
+
     A model that is only to be installed needs no runtime in the agent's Python: the user's
     application may bring its own.
     """
     soc = soc_of(facts)
-    specs = [spec for spec in board_backends(facts, settings) if spec.format == file.format]
+    specs = specs_for(file, facts, settings)
     chosen = [spec for spec in specs if _answers(spec, wanted, soc.on_request)]
     found: list[Plan | Finding] = []
     if not chosen or (
@@ -97,6 +106,8 @@ def plans(
 
 
 def _answers(spec: BackendSpec, wanted: str, on_request: tuple[str, ...]) -> bool:
+    if spec.experimental:
+        return wanted == spec.id
     if wanted == AUTO:
         return spec.id not in on_request
     return wanted in (spec.id, spec.accelerator) or (spec.accelerator is None and wanted in ("npu", "gpu"))
@@ -122,7 +133,7 @@ def _plan(spec: BackendSpec, file: ModelFile, facts: Facts, runtime: str, thread
     return Plan(
         backend=spec.id,
         accelerator=spec.accelerator,
-        engine=spec.format,
+        engine=spec.engine or spec.format,
         runtime=runtime,
         threads=threads,
         library=library,

@@ -35,6 +35,7 @@ ncc:
   flags: ["--arch={target}"]
   float_flags: [--relax-fp32]
   dispensable: {--disallow-bridge: Bridging is disallowed}
+  runtime_libraries: [/usr/lib*/libneuronusdk_runtime.mtk.so.*, /usr/lib/*-gnu/libneuronusdk_runtime.mtk.so.*]
   files: [model.tflite, -o, model.dla]
   output: model.dla
   hint: >-

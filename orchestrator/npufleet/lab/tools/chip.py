@@ -1,0 +1,112 @@
+"""The simulated NPU, which the lab's libraries call in the process that loaded them.
+
+It cannot execute a command stream. For a compiler's op it finds the source model, cuts out the ops
+between the tensors of the same names, and runs those on the CPU.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any
+
+import graphs
+
+ROOT = Path(__file__).resolve().parents[2]
+_CONSTANT = 1
+_Entry = ctypes.CFUNCTYPE(c_int, c_char_p, c_void_p, c_void_p)
+# The libraries hold only the addresses of these.
+_ATTACHED: list[Any] = []
+
+
+class _Tensor(ctypes.Structure):
+    """See delegate.c for this struct and the next."""
+
+    _fields_ = (
+        ("type", c_int),
+        ("data", c_void_p),
+        ("dims", POINTER(c_int)),
+        ("quantization", c_int * 2),
+        ("allocation_type", c_int),
+        ("bytes", c_size_t),
+        ("allocation", c_void_p),
+        ("name", c_char_p),
+        ("rest", c_void_p * 6),
+    )
+
+    def content(self) -> bytes:
+        return ctypes.string_at(self.data, self.bytes)
+
+
+class _Context(ctypes.Structure):
+    _fields_ = (("count", c_size_t), ("plan", c_void_p), ("tensors", POINTER(_Tensor)))
+
+
+class RefusalError(Exception):
+    """Its text is printed, and the step fails."""
+
+
+class Chip:
+    """Each method is a step, and takes two addresses."""
+
+    def __init__(self) -> None:
+        self._jobs: dict[int, tuple[Any, list[int], list[int]]] = {}
+
+    def prepare(self, context: int, node: int) -> None:
+        tensors = _tensors(context)
+        inputs, outputs = (_numbers(ints) for ints in (POINTER(c_int) * 2).from_address(node))
+        fed = [index for index in inputs if index >= 0 and tensors[index].allocation_type != _CONSTANT]
+        found = []
+        for source in _sources(tensors):
+            graph = graphs.Graph(source)
+            twins = {index: _twin(graph, tensors[index]) for index in fed + outputs}
+            known = [index for index in fed if twins[index] >= 0]
+            if known and all(twins[index] >= 0 for index in outputs):
+                found.append((graph.cut([twins[i] for i in known], [twins[i] for i in outputs]), known))
+        if len(found) != 1:
+            raise RefusalError(f"simulated NPU: it needs one source of this model, and has {len(found)}")
+        self._jobs[node] = graphs.interpreter(found[0][0]), found[0][1], outputs
+
+    def invoke(self, context: int, node: int) -> None:
+        tensors = _Context.from_address(context).tensors
+        model, inputs, outputs = self._jobs[node]
+        for index, array in zip(outputs, graphs.compute(model, [tensors[i].content() for i in inputs])):
+            ctypes.memmove(tensors[index].data, array.tobytes(), min(array.nbytes, tensors[index].bytes))
+
+
+def attach(slot: int) -> None:
+    """Write the address of a new chip's entry point to `slot`."""
+    chip = Chip()
+
+    def enter(step: bytes, first: int, second: int) -> int:
+        try:
+            getattr(chip, step.decode())(first, second)
+        except Exception as fault:  # No exception may unwind through the C library.
+            print(fault if isinstance(fault, RefusalError) else f"simulated NPU: {fault!r}", file=sys.stderr)
+            return 1
+        return 0
+
+    _ATTACHED.append(_Entry(enter))
+    c_void_p.from_address(slot).value = ctypes.cast(_ATTACHED[-1], c_void_p).value
+
+
+def _numbers(ints: Any) -> list[int]:
+    return list(ints[1 : 1 + ints[0]]) if ints else []
+
+
+def _tensors(context: int) -> list[Any]:
+    found = _Context.from_address(context)
+    return [found.tensors[index] for index in range(found.count)]
+
+
+def _twin(graph: graphs.Graph, tensor: Any) -> int:
+    """The index in `graph` of the tensor of that name and shape, or -1."""
+    wanted = ((tensor.name or b"").decode(errors="replace"), _numbers(tensor.dims))
+    return next((index for index, it in enumerate(zip(graph.names, graph.shapes)) if it == wanted), -1)
+
+
+def _sources(tensors: list[Any]) -> set[bytes]:
+    carried = {tensor.content() for tensor in tensors if tensor.name == graphs.SOURCE_TENSOR.encode()}
+    return carried or {path.read_bytes() for path in (ROOT / "lab/sources").glob("*")}
