@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shlex
 import shutil
@@ -72,7 +73,7 @@ class SimulatedBoard:
     def install_delegate(self, board_path: str, personality: str, **changes: Any) -> Path:
         """Put a healthy simulated delegate at a path. `changes` are fields of `Personality`."""
         vendor = delegate.personality(personality, **changes)
-        library = self.write(board_path, delegate.library_bytes(), executable=True)
+        library = self.write(board_path, delegate.library_bytes(vendor.source), executable=True)
         self.delegates[board_path] = vendor
         self.behave(library=board_path)
         return library
@@ -81,7 +82,15 @@ class SimulatedBoard:
         """Put one of the stand-ins in tools/ at a path. It also serves as a program of the host's."""
         script = self.path(f"/lab/tools/{module}.py")
         command = shlex.join([sys.executable, str(script)])
+        if module == "neuronrt":
+            self.delegates[board_path] = delegate.personality("silent")
         return self.write(board_path, f'#!/bin/sh\nexec {command} "$@"', executable=True)
+
+    def calls(self, program: str) -> list[list[str]]:
+        """The arguments of each run of a stand-in program, but for those that asked its version."""
+        path = self.path("/lab/calls")
+        runs = map(json.loads, path.read_text().splitlines() if path.exists() else [])
+        return [arguments for name, *arguments in runs if name == program]
 
     def add_source(self, model: str | os.PathLike[str]) -> None:
         """Give the simulated NPU the original of a model that was compiled outside the lab."""
@@ -133,11 +142,11 @@ def build_board(fixture: str, folder: str | os.PathLike[str], **changes: Any) ->
         board.write(name, script, executable=True)
     for source in _TOOLS.glob("*.py"):
         board.write(f"/lab/tools/{source.name}", source.read_bytes())
-    for name, module in board.fixture.tools.items():
-        board.install_tool(name, module)
     try:
         for name, personality in board.fixture.delegates.items():
             board.install_delegate(name, personality)
+        for name, module in board.fixture.tools.items():
+            board.install_tool(name, module)
     except delegate.NoDelegateError as error:
         board.notes.append(f"{error.message}: the boards are CPU-only")
     for name in board.fixture.without:

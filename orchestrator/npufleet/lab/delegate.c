@@ -528,7 +528,7 @@ static int delegate_prepare(Context *context, Delegate *delegate) {
     return status;
 }
 
-void tflite_plugin_destroy_delegate(Delegate *delegate) {
+static void destroy_delegate(Delegate *delegate) {
     if (!delegate) return;
     Lab *lab = delegate->data;
     for (int i = 0; i < lab->setting_count; i++) {
@@ -539,7 +539,7 @@ void tflite_plugin_destroy_delegate(Delegate *delegate) {
     free(lab);
 }
 
-Delegate *tflite_plugin_create_delegate(char **keys, char **values, size_t count, void (*report)(const char *)) {
+static Delegate *create_delegate(char **keys, char **values, size_t count, void (*report)(const char *)) {
     Lab *lab = calloc(1, sizeof *lab);
     lab->delegate = (Delegate){.data = lab, .prepare = delegate_prepare};
     const char *problem = "the simulated delegate found no settings file above its own folder";
@@ -558,6 +558,14 @@ Delegate *tflite_plugin_create_delegate(char **keys, char **values, size_t count
         problem = "the simulated delegate was told to fail";
     }
     if (report) report(problem);
-    tflite_plugin_destroy_delegate(&lab->delegate);
+    destroy_delegate(&lab->delegate);
     return NULL;
 }
+
+#ifndef WITHOUT_PLUGIN
+void tflite_plugin_destroy_delegate(Delegate *delegate) { destroy_delegate(delegate); }
+
+Delegate *tflite_plugin_create_delegate(char **keys, char **values, size_t count, void (*report)(const char *)) {
+    return create_delegate(keys, values, count, report);
+}
+#endif

@@ -39,6 +39,8 @@ class Personality:
     """A vendor's delegate as seen from outside. In a line, {option.KEY} is that option's value."""
 
     name: str
+    # The C file that it is built from.
+    source: str = "delegate.c"
     # The custom op that the vendor's compiler writes, and whether it takes nothing else.
     compiled_op: str | None = None
     compiled_only: bool = False
@@ -128,20 +130,20 @@ def _op_code(op: str | int) -> int:
     return codes[op]
 
 
-def library_bytes() -> bytes:
+def library_bytes(source: str = "delegate.c") -> bytes:
     """The delegate as a shared library, built once per process with $CC or the system's compiler."""
     named = shlex.split(os.environ.get("CC", ""))
     for program in named[:1] or ["cc", "gcc", "clang"]:
         if path := shutil.which(program):
-            return _compile((path, *named[1:]))
+            return _compile((path, *named[1:]), source)
     raise NoDelegateError("no C compiler")
 
 
 @functools.cache
-def _compile(compiler: tuple[str, ...]) -> bytes:
+def _compile(compiler: tuple[str, ...], source: str) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, "delegate.so")
-        command = [*compiler, "-shared", "-fPIC", "-o", str(library), str(_HERE / "delegate.c"), "-ldl"]
+        command = [*compiler, "-shared", "-fPIC", "-o", str(library), str(_HERE / source), "-ldl"]
         try:
             subprocess.run(command, capture_output=True, text=True, errors="replace", check=True, timeout=120)
             return library.read_bytes()

@@ -53,6 +53,18 @@ neutron:
   invoke_failure_line: fail to create neutron inference job
   interrupt: imx-neutron-mailbox
 
+# The Neuron Runtime's C API.
+neuron:
+  name: Simulated runtime
+  source: neuron.c
+
+neuron-stable:
+  name: Simulated delegate
+  source: neuron.c
+  load_lines:
+    - "INFO: Got device name: mtk-gpu"
+    - "INFO: Got device name: mtk-mdla"
+
 # For delegates whose log lines and counters are not known: Genio's GPU, Arm NN and NNAPI.
 silent:
   name: Simulated delegate

@@ -24,9 +24,11 @@ class Soc:
     fallback: tuple[str, ...] = ()
     soc_id: str | None = None
     npu: str | None = None
-    # What its NPU's compiler calls it, and that compiler's further flags for a model with integer outputs.
+    # What its NPU's compiler calls it, and that compiler's further flags.
     compiler_target: str | None = None
-    integer_flags: tuple[str, ...] = ()
+    compiler_flags: tuple[str, ...] = ()
+    # Its compiled models write their outputs in the NPU's own form.
+    padded_outputs: bool = False
     backends: tuple[str, ...] = ()
     on_request: tuple[str, ...] = ()
 

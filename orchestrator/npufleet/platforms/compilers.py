@@ -83,12 +83,11 @@ def lack(spec: CompilerSpec, facts: Facts, settings: Settings) -> str | None:
 def flags_for(tool: Tool, soc: Soc, file: ModelFile) -> tuple[str, ...]:
     spec = tool.spec
     floats = any(tensor.dtype.startswith("float") for tensor in file.tensors)
-    integer_outputs = not any(tensor.dtype.startswith("float") for tensor in file.outputs)
     return (
         *(flag.format(target=soc.compiler_target) for flag in spec.flags),
         *(() if tool.on_board else spec.host_flags),
         *(spec.float_flags if floats else ()),
-        *(soc.integer_flags if integer_outputs else ()),
+        *soc.compiler_flags,
     )
 
 

@@ -7,14 +7,15 @@ between the tensors of the same names, and runs those on the CPU.
 from __future__ import annotations
 
 import ctypes
+import os
 import sys
-from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
-from pathlib import Path
+from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any
 
 import graphs
+import mdla
+from lab_files import FOLDER, RefusalError, setting
 
-ROOT = Path(__file__).resolve().parents[2]
 _CONSTANT = 1
 _Entry = ctypes.CFUNCTYPE(c_int, c_char_p, c_void_p, c_void_p)
 # The libraries hold only the addresses of these.
@@ -44,8 +45,20 @@ class _Context(ctypes.Structure):
     _fields_ = (("count", c_size_t), ("plan", c_void_p), ("tensors", POINTER(_Tensor)))
 
 
-class RefusalError(Exception):
-    """Its text is printed, and the step fails."""
+class _Port(ctypes.Structure):
+    """See neuron.c for this struct and the next."""
+
+    _fields_ = (
+        ("size", c_uint64),
+        ("padded_size", c_uint64),
+        ("needed_size", c_uint64),
+        ("dimensions", c_uint64 * 4),
+        ("buffer", c_void_p),
+    )
+
+
+class _Runtime(ctypes.Structure):
+    _fields_ = (("count", c_uint64 * 2), ("ports", _Port * 64 * 2))
 
 
 class Chip:
@@ -53,9 +66,11 @@ class Chip:
 
     def __init__(self) -> None:
         self._jobs: dict[int, tuple[Any, list[int], list[int]]] = {}
+        self._networks: dict[int, mdla.Network] = {}
 
     def prepare(self, context: int, node: int) -> None:
         tensors = _tensors(context)
+        _check_microcode(tensors)
         inputs, outputs = (_numbers(ints) for ints in (POINTER(c_int) * 2).from_address(node))
         fed = [index for index in inputs if index >= 0 and tensors[index].allocation_type != _CONSTANT]
         found = []
@@ -74,6 +89,21 @@ class Chip:
         model, inputs, outputs = self._jobs[node]
         for index, array in zip(outputs, graphs.compute(model, [tensors[i].content() for i in inputs])):
             ctypes.memmove(tensors[index].data, array.tobytes(), min(array.nbytes, tensors[index].bytes))
+
+    def load_dla(self, runtime: int, path: int) -> None:
+        network = self._networks[runtime] = mdla.Network(os.fsdecode(ctypes.string_at(path)))
+        described = _Runtime.from_address(runtime)
+        for side, arrays in enumerate((network.inputs, network.outputs)):
+            described.count[side] = len(arrays)
+            for index, array in enumerate(arrays):
+                own, needed = mdla.padded(array), network.written(array) if side else array
+                described.ports[side][index] = _Port(array.nbytes, own.nbytes, needed.nbytes, own.shape[-4:])
+
+    def run_dla(self, runtime: int, spoil: int) -> None:
+        network, (inputs, outputs) = self._networks[runtime], _Runtime.from_address(runtime).ports
+        fed = [ctypes.string_at(port.buffer, port.size) for port in inputs[: len(network.inputs)]]
+        for port, data in zip(outputs, network.run(fed, ctypes.string_at(spoil).decode())):
+            ctypes.memmove(port.buffer, data, len(data))
 
 
 def attach(slot: int) -> None:
@@ -107,6 +137,16 @@ def _twin(graph: graphs.Graph, tensor: Any) -> int:
     return next((index for index, it in enumerate(zip(graph.names, graph.shapes)) if it == wanted), -1)
 
 
+def _check_microcode(tensors: list[Any]) -> None:
+    """Patch levels may differ, as they have been seen to on a board."""
+    driver = setting("neutron_version") + "-lab"
+    for converter in (it.content().decode() for it in tensors if it.name == graphs.VERSION_TENSOR.encode()):
+        if converter.split(".")[:2] != driver.split(".")[:2]:
+            raise RefusalError(
+                f"Microcode version mismatch! Neutron Driver is {driver} but model converted with {converter}"
+            )
+
+
 def _sources(tensors: list[Any]) -> set[bytes]:
     carried = {tensor.content() for tensor in tensors if tensor.name == graphs.SOURCE_TENSOR.encode()}
-    return carried or {path.read_bytes() for path in (ROOT / "lab/sources").glob("*")}
+    return carried or {path.read_bytes() for path in (FOLDER / "sources").glob("*")}

@@ -8,6 +8,7 @@ from typing import Any, Sequence
 
 # The constant tensor in which the lab's compilers leave the source model for the simulated NPU.
 SOURCE_TENSOR = "npufleet-lab-source"
+VERSION_TENSOR = "npufleet-lab-converter"
 _TENSORS, _INPUTS, _OUTPUTS, _OPERATORS = range(4)
 
 

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import graphs
+import lab_files
 
 # NXP's fork has these built in.
 _DEFAULTS = (
@@ -24,6 +25,7 @@ def main(arguments: list[str]) -> int:
         return 0
     from ethosu.vela import vela
 
+    lab_files.record("vela", arguments)
     status = vela.main([*_DEFAULTS.split(), *arguments])
     if status:
         return int(status)

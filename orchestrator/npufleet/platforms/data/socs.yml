@@ -76,7 +76,8 @@ genio720: &neuropilot8
   npu: MDLA 5.3
   compiler_target: mdla5.3
   # By default the compiler gives the outputs' conversion to a unit that this SoC lacks.
-  integer_flags: [--suppress-output, --disallow-bridge]
+  compiler_flags: [--suppress-output, --disallow-bridge]
+  padded_outputs: true
   backends: [neuronrt, onnx-neuropilot, onnx-neuron]
   on_request: [neuron-stable, tflite-gpu, armnn]
 genio520: {<<: *neuropilot8, name: Genio 520, compatible: ["mediatek,mt8371"], fallback: []}

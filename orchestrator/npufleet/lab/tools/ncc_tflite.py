@@ -1,0 +1,59 @@
+"""Stands in for ncc-tflite. It refuses MediaTek's extension ops, other custom ops, and unrelaxed floats."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+import lab_files
+
+
+def main(arguments: list[str]) -> int:
+    version = (lab_files.setting("ncc_version") or lab_files.setting("neuron_version")) + "+lab"
+    parser = argparse.ArgumentParser(prog="ncc-tflite", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=version)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--arch", required=True, choices=["mdla2.0", "mdla3.0", "mdla5.3"])
+    parser.add_argument("-o", "-d", type=Path, required=True)
+    for flag in ("--relax-fp32", "--opt-accuracy", "--suppress-output", "--disallow-bridge"):
+        parser.add_argument(flag, action="store_true")
+    options = parser.parse_args(arguments)
+    lab_files.record("ncc-tflite", arguments)
+    import mdla
+
+    source = options.model.read_bytes()
+    complaints = _complaints(source, options)
+    if complaints:
+        print(*complaints, f"ERROR: Fail to compile {options.model}", sep="\n", file=sys.stderr)
+        return 1
+    mdla.write(options.o, source, arch=options.arch, version=version, suppress_output=options.suppress_output)
+    return 0
+
+
+def _complaints(source: bytes, options: argparse.Namespace) -> list[str]:
+    import graphs
+    from tflite.utils import BUILTIN_OPCODE2NAME
+
+    model = graphs.unpacked(source)
+    graph = model.subgraphs[0]
+    floats = {index for index, tensor in enumerate(graph.tensors) if tensor.type == 0}
+    lines = []
+    for index, op in enumerate(graph.operators):
+        code = model.operatorCodes[op.opcodeIndex]
+        name = BUILTIN_OPCODE2NAME[max(code.builtinCode, code.deprecatedBuiltinCode)]
+        if name == "CUSTOM":
+            name += ": " + code.customCode.decode()
+        elif options.relax_fp32 or not floats.intersection(op.inputs):
+            continue
+        lines += [f"OP[{index}]: {name}", "├ MDLA: unsupported operation", "├ EDMA: unsupported operation"]
+    if lines:
+        return [*lines, "ERROR: Cannot find an execution plan because of unsupported operations"]
+    if options.disallow_bridge and floats.intersection(graph.inputs):
+        target = options.arch.upper().replace(".", "_").replace("MDLA", "MDLA_")
+        return [f"Bridging is disallowed but gap is detected between Input and {target}"]
+    return []
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
