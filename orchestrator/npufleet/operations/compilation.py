@@ -9,6 +9,7 @@ from npufleet.board.agent import AgentError, checked
 from npufleet.board.transfer import LocalFile, download
 from npufleet.models import ModelFile
 from npufleet.operations.manifest import Digest
+from npufleet.operations.request import ModelRequest
 from npufleet.operations.target import Target
 from npufleet.platforms import compilers
 from npufleet.platforms.catalogue import CompilerSpec
@@ -41,33 +42,35 @@ class _Finished:
     sha256: Digest | None
 
 
-def compile_for(target: Target, spec: CompilerSpec, source: ModelFile, timeout_s: float) -> Compilation:
+def compile_for(target: Target, spec: CompilerSpec, source: ModelFile, request: ModelRequest) -> Compilation:
     """Where the board's own compiler breaks down, this computer's gets a turn. Raises CompileError."""
     facts = target.facts()
     if lacking := compilers.lack(spec, facts, target.settings):
         raise CompileError(lacking, spec.hint)
     first, *others = compilers.tools(spec, facts, target.settings)
     try:
-        return Compilation(*_compile(target, first, source, timeout_s))
+        return Compilation(*_compile(target, first, source, request))
     except CompileError as fault:
         if fault.repeatable or not others:
             raise
         note = Finding("compiled-on-host", "warning", f"used {others[0].title}: {fault.message}", fault.hint)
-        return Compilation(*_compile(target, others[0], source, timeout_s), (note,))
+        return Compilation(*_compile(target, others[0], source, request), (note,))
 
 
-def _compile(target: Target, tool: Tool, source: ModelFile, timeout_s: float) -> tuple[ModelFile, str]:
-    soc = soc_of(target.facts())
-    target.report(f"compiling with {tool.spec.name}")
+def _compile(target: Target, tool: Tool, source: ModelFile, request: ModelRequest) -> tuple[ModelFile, str]:
+    soc, timeout_s = soc_of(target.facts()), request.timeout_s
+    target.report(f"preparing for {tool.spec.name}")
 
     def run(flags: tuple[str, ...], output: Path) -> Outcome:
         if tool.on_board:
             return _compile_on_board(target, tool, source, timeout_s, flags, output)
+        target.report(f"compiling with {tool.title}")
         return compilers.compile_on_host(tool, source, timeout_s, flags, output)
 
     try:
         version = _board_version(target, tool) if tool.on_board else compilers.host_version(tool)
-        _check_major(target, tool, version)
+        if not request.force:
+            _check_major(target, tool, version)
         file = compile_once(tool, version, compilers.flags_for(tool, soc, source), source, run)
     except AgentError as fault:
         if fault.code != "not-started":
@@ -85,7 +88,7 @@ def _check_major(target: Target, tool: Tool, version: str) -> None:
         raise CompileError(
             f"{tool.title} is version {version}, and the board's runtime, of version {theirs}, "
             "loads only what its own major version compiled",
-            f"Set {tool.spec.setting} in the inventory to the {tool.spec.name} of an SDK of version {theirs}.",
+            f"Set {tool.spec.setting} in the inventory to the {tool.spec.name} of a version {theirs} SDK.",
         )
 
 

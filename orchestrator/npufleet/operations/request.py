@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypedDict
 
 from npufleet.errors import UsageError
 from npufleet.inventory import Settings
 from npufleet.models import Model, load_model
+from npufleet.operations.variants import load_variants
+from npufleet.platforms.catalogue import GENERIC
 from npufleet.platforms.plan import AUTO, check_backend_name
 
 PathLike = str | os.PathLike[str]
@@ -53,6 +55,8 @@ class ModelRequest:
     name: str
     # None stands for the release of that name on each board.
     model: Model | None
+    # What takes its place on a SoC.
+    variants: Mapping[str, Model] = field(default_factory=dict)
     backend: str | None = None
     threads: int | None = None
     conf: float | None = None
@@ -64,6 +68,9 @@ class ModelRequest:
     def wanted(self, settings: Settings) -> str:
         return self.backend or settings.backend or AUTO
 
+    def model_for(self, soc: str | None) -> Model | None:
+        return self.variants.get(soc or GENERIC, self.model)
+
 
 def is_model_file(model: PathLike) -> bool:
     if not isinstance(model, str):
@@ -74,13 +81,13 @@ def is_model_file(model: PathLike) -> bool:
 def model_request(model: PathLike, options: ModelOptions, name: str | None = None) -> ModelRequest:
     """Read the model, unless it names a release. Raises UsageError."""
     _check(options)
+    variants = {}
     if is_model_file(model):
+        labels, overrides = _path(options.get("labels")), options.get("layout") or {}
         loaded = load_model(
-            Path(model),
-            source=_path(options.get("source")),
-            labels=_path(options.get("labels")),
-            overrides=options.get("layout") or {},
+            Path(model), source=_path(options.get("source")), labels=labels, overrides=overrides
         )
+        variants = load_variants(loaded, labels, overrides)
     elif options.get("source") or options.get("labels") or options.get("layout"):
         raise UsageError(
             f"'{model}' names a release, whose source, labels and layout were fixed when it was pushed",
@@ -91,6 +98,7 @@ def model_request(model: PathLike, options: ModelOptions, name: str | None = Non
     return ModelRequest(
         name=Path(model).stem if name is None else name,
         model=loaded,
+        variants=variants,
         backend=options.get("backend"),
         threads=options.get("threads"),
         conf=options.get("conf"),

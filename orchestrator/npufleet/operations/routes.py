@@ -16,6 +16,7 @@ from npufleet.operations.request import ModelRequest
 from npufleet.operations.target import Target
 from npufleet.places import cache_folder
 from npufleet.platforms.catalogue import BackendSpec, CompilerSpec
+from npufleet.platforms.checks import check_model
 from npufleet.platforms.compilers import CompileError, lack
 from npufleet.platforms.offers import EXTERNAL, compiler_of, takes_plain
 from npufleet.platforms.plan import AUTO, Plan, plans, specs_for
@@ -55,12 +56,15 @@ class _Described:
 def routes(target: Target, request: ModelRequest, *, to_run: bool = True) -> Iterator[Route | Finding]:
     """A finding stands in the place of each route that is ruled out. Routes are made only when asked for."""
     wanted = request.wanted(target.settings)
-    model, installed = request.model, None
+    model, installed = request.model_for(target.facts().soc), None
     if model is None:
         installed = _installed(target, request)
         model = as_source(installed.model) or installed.model
         if installed.plan.serves(wanted):
             yield installed
+    elif model.file.format == "dla" and model.source is None:
+        yield from (finding for finding in model.findings if finding.severity == "error")
+        return
     maker = _Maker(target, request, to_run)
     for plan in maker.plans(model.file, wanted):
         if isinstance(plan, Finding):
@@ -103,12 +107,18 @@ class _Maker:
         spec = next(spec for spec in specs if spec.id == plan.backend)
         if model.file.compiled_for and not self._loads(spec, specs, model.file):
             return self._from_source(plan, model, any(_compiles(it, model.file) for it in specs))
+        findings = check_model(model, spec, self._facts)
+        if not self._request.force and any(finding.severity == "error" for finding in findings):
+            return _refusal(findings)
+        route = Route(plan, model, tuple(map(_overridden, findings)))
         compiler = compiler_of(spec)
         if compiler is None or model.file.compiled_for:
-            return Route(plan, model)
+            return route
         if takes_plain(spec, self._facts) and lack(compiler, self._facts, self._target.settings):
-            return Route(plan, model)
-        return self._refusals.get(compiler.id) or self._compiled(Route(plan, model), compiler)
+            message = f"there is no {compiler.name}, so the delegate converts the model at each load"
+            note = Finding("converted-at-load", "info", message, compiler.hint)
+            return replace(route, findings=(*route.findings, note))
+        return self._refusals.get(compiler.id) or self._compiled(route, compiler)
 
     def _loads(self, spec: BackendSpec, specs: list[BackendSpec], file: ModelFile) -> bool:
         if spec.id == EXTERNAL and file.format == "tflite":
@@ -133,7 +143,7 @@ class _Maker:
 
     def _compiled(self, route: Route, compiler: CompilerSpec) -> Route | Finding:
         try:
-            made = compile_for(self._target, compiler, route.model.file, self._request.timeout_s)
+            made = compile_for(self._target, compiler, route.model.file, self._request)
         except CompileError as fault:
             refusal = Finding("compile-failed", "warning", fault.message, fault.hint)
             return self._refusals.setdefault(compiler.id, refusal)
@@ -142,6 +152,19 @@ class _Maker:
             replace(route.model, file=made.file, source=route.model.file),
             (*route.findings, *made.findings),
         )
+
+
+def _refusal(findings: list[Finding]) -> Finding:
+    """One finding for all errors. A warning against their fix must not be lost with the route."""
+    errors = [finding for finding in findings if finding.severity == "error"]
+    cautions = [f"{it.message} {it.hint}" for it in findings if it.code == "shared-scale-risk"]
+    hints = dict.fromkeys([*(error.hint for error in errors), *cautions, "--force tries it anyway."])
+    message = " ".join(error.message for error in errors)
+    return Finding(errors[0].code, "error", message, " ".join(filter(None, hints)))
+
+
+def _overridden(finding: Finding) -> Finding:
+    return replace(finding, severity="warning") if finding.severity == "error" else finding
 
 
 def _compiles(spec: BackendSpec, file: ModelFile) -> bool:
@@ -154,8 +177,10 @@ def local_file(file: ModelFile) -> LocalFile:
 
 
 def no_route(refusals: list[Finding]) -> BoardError:
-    """The error for a board on which every route was refused."""
-    return BoardError("; ".join(dict.fromkeys(finding.message for finding in refusals)), refusals[0].hint)
+    """The error for a board on which every route was refused. What the board merely lacks comes last."""
+    ranked = sorted(refusals, key=lambda finding: finding.code == "backend-unavailable")
+    messages = dict.fromkeys(finding.message.removesuffix(".") for finding in ranked)
+    return BoardError("; ".join(messages), ranked[0].hint)
 
 
 def fallback_findings(
@@ -172,7 +197,7 @@ def fallback_findings(
     severity = "info" if plan.accelerator == "npu" else "warning"
     return [
         replace(finding, severity=severity)  # type: ignore[arg-type]
-        for finding in refusals
+        for finding in dict.fromkeys(refusals)
         if expected or finding.code != "backend-unavailable"
     ]
 

@@ -13,6 +13,7 @@ from npufleet.errors import BoardError, DeployError, LinkLostError
 from npufleet.operations.request import ModelRequest
 from npufleet.operations.routes import Route, fallback_findings, local_file, no_route, routes
 from npufleet.operations.target import Target
+from npufleet.platforms.complaints import version_mismatch
 from npufleet.platforms.logs import explain
 from npufleet.platforms.verdict import Placement, judge, placement_findings
 from npufleet.results.encoding import to_data
@@ -150,7 +151,9 @@ class Trial:
         except AgentError as fault:
             if fault.code != "runtime":
                 raise
-            return Finding("backend-failed", "warning", f"{backend}: {fault.message}", fault.hint)
+            mismatch = version_mismatch(self.printed(), route.plan.compiled_by)
+            message, hint = mismatch or (fault.message, fault.hint)
+            return Finding("backend-failed", "warning", f"{backend}: {message}", hint)
         self.npu = judge(route.plan, self.loaded.placement, route.model.file)
         if self.npu.verdict == "cpu" and route.plan.accelerator != "cpu":
             hint = "The runtime's log may say why it refused each op."

@@ -62,7 +62,7 @@ def version_mismatch(printed: str, compiled_by: str | None) -> tuple[str, str] |
             f"the model was converted with {found[2] or compiler}, which does not match "
             f"the board's Neutron driver{driver}",
             f"Convert it with the eiq-neutron-sdk of the driver's version{driver.partition('-')[0]}, and "
-            "name that converter in neutron_converter; or put the newer SDK's driver and firmware on the board.",
+            "name that converter in neutron_converter; or install its own driver and firmware.",
         )
     if "Incompatible Neuron SDK major version" in printed:
         return (

@@ -9,7 +9,7 @@ from npufleet.cli.invocation import Invocation
 from npufleet.cli.options import fleet_options
 from npufleet.cli.tables import board_cell, milliseconds, show_table, size, status_cell
 from npufleet.cli.terminal import text
-from npufleet.results.boards import BoardEntry, ChangeResult, Facts, FactsResult, PingResult
+from npufleet.results.boards import BoardEntry, ChangeResult, Facts, FactsResult, Offer, PingResult
 from npufleet.results.document import Run
 
 _PACKAGE_NAMES = {"PIL": "Pillow"}
@@ -83,15 +83,19 @@ def _show_facts(run: Run[FactsResult]) -> None:
             offer.name,
             offer.format,
             offer.accelerator,
-            text("yes", "green")
-            if offer.available
-            else text(f"no: {offer.reason}", "yellow") + _hint(offer.hint),
+            _availability(offer),
         )
         for result in run.results
         for index, offer in enumerate(result.facts.backends if result.facts else ())
     ]
     if offers:
         show_table(["Board", "Backend", "Format", "Runs on", "Available"], offers)
+
+
+def _availability(offer: Offer) -> Text:
+    if offer.reason is None:
+        return text("yes", "green")
+    return text(f"{'yes,' if offer.available else 'no:'} {offer.reason}", "yellow") + _hint(offer.hint)
 
 
 def _hint(hint: str | None) -> Text:

@@ -8,6 +8,11 @@ from pathlib import Path
 
 import lab_files
 
+_NOISE = (
+    '├ EDMA: nir.GetVendorName().compare("mtk") == 0 Unsupported vendor name',
+    '├ EDMA: nir.GetTargetName().compare("edma") == 0 Unsupported target name',
+)
+
 
 def main(arguments: list[str]) -> int:
     version = (lab_files.setting("ncc_version") or lab_files.setting("neuron_version")) + "+lab"
@@ -46,7 +51,7 @@ def _complaints(source: bytes, options: argparse.Namespace) -> list[str]:
             name += ": " + code.customCode.decode()
         elif options.relax_fp32 or not floats.intersection(op.inputs):
             continue
-        lines += [f"OP[{index}]: {name}", "├ MDLA: unsupported operation", "├ EDMA: unsupported operation"]
+        lines += [f"OP[{index}]: {name}", "├ MDLA: unsupported operation", *_NOISE]
     if lines:
         return [*lines, "ERROR: Cannot find an execution plan because of unsupported operations"]
     if options.disallow_bridge and floats.intersection(graph.inputs):
