@@ -28,6 +28,7 @@ SYSTEM_PACKAGES = {
     "gstreamer1.0-tools": "/usr/bin/gst-launch-1.0",
     "gstreamer1.0-plugins-base": "/usr/lib/*/gstreamer-1.0/libgstvideotestsrc.so",
     "gstreamer1.0-plugins-good": "/usr/lib/*/gstreamer-1.0/libgstjpeg.so",
+    "libgstreamer1.0-dev": "/usr/include/gstreamer-1.0/gst/gst.h",
     "chromium": "/usr/bin/chromium",
     "chromium-driver": "/usr/bin/chromedriver",
 }

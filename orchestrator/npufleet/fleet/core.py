@@ -156,7 +156,7 @@ class FleetCore:
         self._fan_out(recorder, targets, work)
         return recorder.finish()
 
-    def _visit(self, recorder: Recorder[R], target: Target, work: Work[R]) -> None:
+    def _visit(self, recorder: Recorder[R], target: Target, work: Work[R], connect: bool = True) -> None:
         statuses = []
 
         def record(result: R) -> None:
@@ -164,7 +164,8 @@ class FleetCore:
             statuses.append(result.status)
 
         try:
-            target.connect()
+            if connect:
+                target.connect()
             outcome = work(target)
             for result in [outcome] if isinstance(outcome, Result) else outcome:
                 record(result)

@@ -26,11 +26,16 @@ _SHORTEST_SOUGHT = 4
 
 def shown(variables: Mapping[str, Any]) -> dict[str, Any]:
     names = _secret_names(variables)
-    secrets = {text for name, value in variables.items() for text in _secret_texts(value, name in names)}
+    secrets = secret_texts(variables)
     return {
         name: HIDDEN if name in names else _plain(value, set() if name in _PUBLIC else secrets)
         for name, value in variables.items()
     }
+
+
+def secret_texts(variables: Mapping[str, Any]) -> set[str]:
+    names = _secret_names(variables)
+    return {text for name, value in variables.items() for text in _secret_texts(value, name in names)}
 
 
 @functools.lru_cache(maxsize=4096)
