@@ -20,6 +20,8 @@ _QUICK_MS = 50.0
 class Runner:
     runtime: Runtime
     processor: Processor
+    # Those of the last invoke.
+    inputs: Arrays
 
     def __init__(self, announce: Callable[[str], None]) -> None:
         self._announce = announce
@@ -57,6 +59,7 @@ class Runner:
                 samples.append(self.runtime.timed_invoke())
             return self.runtime.outputs(), samples
 
+        self.inputs = tensors
         result: tuple[Arrays, list[float]] = self.guarded(repeat)
         return result
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Callable
 
 if TYPE_CHECKING:
     from npufleet_agent.child import Child
+    from npufleet_agent.conditions import Watch
 
 
 class Session:
@@ -16,6 +17,7 @@ class Session:
         self.folder = folder
         self.agent_path = agent_path
         self.worker: Child | None = None
+        self.watch: Watch | None = None
         self.link_timeout_s = 30.0
         self._undo: dict[str, Callable[[], object]] = {}
         self._ending = threading.Lock()

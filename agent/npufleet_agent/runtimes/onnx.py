@@ -30,7 +30,7 @@ class Onnx(Runtime):
         self._results: Arrays = []
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = plan["threads"]
-        if self._provider != _CPU:
+        if self._provider != _CPU or plan.get("profile"):
             # Only a profile shows where nodes ran on every version. It ends after the first invoke.
             options.enable_profiling = True
             options.profile_file_prefix = os.path.join(tempfile.gettempdir(), f"npufleet-{os.getpid()}")
@@ -38,7 +38,7 @@ class Onnx(Runtime):
         self._session = onnxruntime.InferenceSession(path, options, **self._selection(plan, options))
         self._session.disable_fallback()
         if self._provider not in self._session.get_providers():
-            self._profile()
+            self.profile()
             raise Failure(
                 f"ONNX Runtime could not start {self._provider}, and would have run on the CPU",
                 "The runtime's log has its reason.",
@@ -57,7 +57,7 @@ class Onnx(Runtime):
     def placement(self) -> Message:
         if self._provider == _CPU:
             return {"partitions": 0, "delegated": []}
-        placement = placement_from_profile(self._profile(), self._provider)
+        placement = placement_from_profile(self.profile(), self._provider)
         if placement.get("partitions") and hasattr(self._session, "get_provider_graph_assignment_info"):
             ours = [
                 part
@@ -81,7 +81,7 @@ class Onnx(Runtime):
         options.add_provider_for_devices(devices, settings)
         return {}
 
-    def _profile(self) -> list[Message]:
+    def profile(self) -> list[Message]:
         path = self._session.end_profiling()
         try:
             with open(path, encoding="utf-8", errors="replace") as file:

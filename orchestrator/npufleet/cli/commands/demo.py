@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from npufleet import samples
+from npufleet.cli.commands.report import write_own_report
 from npufleet.cli.commands.run import show_run
 from npufleet.cli.invocation import Invocation
 from npufleet.cli.options import model_options, output_options
@@ -44,6 +45,19 @@ def demo(call: Invocation, model: Path | None, photos: tuple[str, ...], options:
         run = replace(call, inventory=(str(lab.inventory_path),)).outcome(job)
         notes = [Finding("lab-limit", "warning", note) for note in lab.notes]
     run = replace(run, command="demo", findings=(*run.findings, *notes))
+    if run.folder and not call.out:
+        run = replace(run, folder=_renamed(run.folder))
     if run.folder:
         RunFolder(run.folder).save(run)
-    return call.present(run, show_run)
+    code = call.present(run, show_run)
+    write_own_report(run.folder)
+    return code
+
+
+def _renamed(folder: Path) -> Path:
+    """Move a run's files to a new folder that is named after `demo`."""
+    claimed = RunFolder.create(None, "demo").path
+    for entry in list(folder.iterdir()):
+        entry.replace(claimed / entry.name)
+    folder.rmdir()
+    return claimed

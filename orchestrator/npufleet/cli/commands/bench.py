@@ -1,0 +1,183 @@
+"""`bench`."""
+
+from __future__ import annotations
+
+import mimetypes
+import os
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from npufleet.cli.commands.report import show, write_own_report
+from npufleet.cli.invocation import Invocation
+from npufleet.cli.options import Duration, fleet_options, lock_timeout_option, model_options
+from npufleet.cli.terminal import console, say, show_json, show_notes
+from npufleet.errors import UsageError
+from npufleet.fleet.resumption import stored_order
+from npufleet.operations.request import ModelOptions
+from npufleet.report import sections, tables
+from npufleet.results.bench import BenchResult
+from npufleet.results.document import Run
+from npufleet.results.findings import Finding
+from npufleet.results.stored import read_run
+
+# Columns that give way on a narrow terminal, in this order. The report has them all.
+_SPARE = (
+    "W",
+    "°C",
+    "Runs",
+    "Stdev",
+    "Mean",
+    "p90",
+    "Notes",
+    "Pre",
+    "Post",
+    "Load",
+    "MB",
+    "Inf/s",
+    "Speed-up",
+    "±",
+)
+_PROFILES_SHOWN = 4
+_PER_CELL_CODES = ("outliers", "board-busy", "drift", "throttled")
+
+
+@click.command()
+@click.argument("models", metavar="MODEL...", nargs=-1)
+@click.option(
+    "--input", "inputs", multiple=True, metavar="PATH", help="A photo or tensor, in place of noise."
+)
+@click.option("--backend", "backends", multiple=True, metavar="LIST", help="Such as npu,cpu (auto).")
+@click.option("--threads", multiple=True, metavar="LIST", help="CPU thread counts, such as 1,4 (all cores).")
+@click.option("--runs", type=click.IntRange(1), metavar="N", help="Time exactly N inferences per cell.")
+@click.option("--min-runs", type=click.IntRange(1), metavar="N", help="Time at least N inferences (30).")
+@click.option("--min-time", "min_time_s", type=Duration("s"), help="Time each cell at least this long (2s).")
+@click.option("--profile", is_flag=True, help="Add per-op times, from a separate pass.")
+@click.option("--cooldown", "cooldown_s", type=Duration("s"), help="Rest before each cell.")
+@click.option(
+    "--cool-to", "cool_to_c", type=float, metavar="CELSIUS", help="Rest until the board is this cool."
+)
+@click.option("--cores", metavar="LIST", help="Pin the runtime to these cores, such as 4-7.")
+@click.option("--governor", metavar="NAME", help="Use this CPU governor, such as performance, then restore.")
+@lock_timeout_option
+@click.option(
+    "--allow-unreachable",
+    type=click.IntRange(0),
+    default=0,
+    metavar="N",
+    help="Pass with up to N boards absent.",
+)
+@click.option("--resume", metavar="RUN", help="Measure only the cells that this sweep lacks.")
+@fleet_options()
+@model_options("backend", "threads")
+def bench(
+    call: Invocation,
+    models: tuple[str, ...],
+    inputs: tuple[str, ...],
+    backends: tuple[str, ...],
+    threads: tuple[str, ...],
+    cores: str | None,
+    resume: str | None,
+    options: ModelOptions,
+    **method: Any,
+) -> int:
+    """Measure every model x board x backend x thread count, and write a report.
+
+    All boards work at once, each on one cell at a time. MODEL is a file or a release's name.
+    """
+    if resume and not call.board:
+        call = replace(call, board=stored_order(read_run(resume)).boards)
+    photos = tuple(filter(_is_input, models))
+    sweep = {
+        "backends": [name.strip() for name in ",".join(backends).split(",")] if backends else (),
+        "thread_counts": _numbers("--threads", ",".join(threads)) if threads else (),
+        "cores": None if cores is None else _numbers("--cores", cores),
+        **method,
+        **options,
+    }
+    named = [model for model in models if model not in photos]
+    run = call.outcome(
+        lambda fleet: fleet.bench(named, photos + inputs, resume=resume, out=call.out, **sweep)
+    )
+    # The notes come first, so that the command ends in its table.
+    show_notes(_folded(run))
+    (show_json if call.as_json else _show)(run)
+    write_own_report(run.folder)
+    if any(it.conditions is None or it.status == "unreachable" for it in run.results):
+        words = [
+            "deploy",
+            "bench",
+            "--resume",
+            str(run.folder),
+            *(f"--inventory={it}" for it in call.inventory),
+        ]
+        say("info", f"to measure what is missing: {shlex.join(words + ['--become'] * call.become)}")
+    return run.exit_code or 0
+
+
+def _is_input(argument: str) -> bool:
+    kind = mimetypes.guess_type(os.path.basename(argument))[0] or ""
+    return kind.startswith("image/") or argument.lower().endswith((".npy", ".npz", ".webp"))
+
+
+def _numbers(flag: str, given: str) -> list[int]:
+    numbers: list[int] = []
+    for part in given.split(","):
+        found = re.fullmatch(r"\s*(\d{1,3})(?:-(\d{1,3}))?\s*", part, re.ASCII)
+        span = range(int(found[1]), int(found[2] or found[1]) + 1) if found else ()
+        if not span:
+            raise UsageError(f"{flag} is '{given}'", "Give numbers or ranges, such as 1,4 or 4-7.")
+        numbers += span
+    return numbers
+
+
+def _folded(run: Run[BenchResult]) -> Run[BenchResult]:
+    """A noisy fleet warns of the same thing for every cell, which would bury the rest. Say each once."""
+    counts = Counter(finding.code for result in run.results for finding in result.findings)
+    unsaid = set(_PER_CELL_CODES)
+
+    def kept(findings: tuple[Finding, ...]) -> Iterator[Finding]:
+        for finding in findings:
+            if finding.code not in _PER_CELL_CODES:
+                yield finding
+            elif finding.code in unsaid:
+                unsaid.remove(finding.code)
+                more = counts[finding.code] - 1
+                yield replace(finding, message=finding.message + f" ({more} more in the report)" * bool(more))
+
+    return replace(run, results=tuple(replace(it, findings=tuple(kept(it.findings))) for it in run.results))
+
+
+def _show(run: Run[BenchResult]) -> None:
+    for table in list(filter(None, map(sections.profile_table, run.results)))[:_PROFILES_SHOWN]:
+        show(replace(table, caption=f"{table.title}. {table.caption}"))
+    several = len({it.board for it in run.results}) > 1
+    figures = tables.figures(run.results)
+    # With one board there is no overview to give a failure's reason.
+    keep = () if several or run.ok else ("Notes",)
+    last = tables.overview(run.results) if several else figures
+    if any(it.simulated for it in run.results):
+        last = replace(last, caption=f"{last.caption}\n{sections.SIMULATED}")
+    if several:
+        show(figures, _too_wide(figures, keep))
+    show(last, () if several else _too_wide(figures, keep))
+
+
+def _too_wide(table: tables.Table, keep: tuple[str, ...]) -> list[str]:
+    widths = {
+        column[0].text: 2 + max(len(it.plain) + (min(len(it.note), 30) + 3) * bool(it.note) for it in column)
+        for column in zip(table.headings, *table.rows, strict=True)
+    }
+    dropped: list[str] = []
+    for name in _SPARE:
+        if (
+            name not in keep
+            and sum(width for it, width in widths.items() if it not in dropped) > console().width
+        ):
+            dropped.append(name)
+    return dropped

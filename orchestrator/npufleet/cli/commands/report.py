@@ -1,0 +1,110 @@
+"""`report`, and how other commands write and show their own."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from npufleet.cli.options import json_option
+from npufleet.cli.tables import show_table
+from npufleet.cli.terminal import say, show_json, text
+from npufleet.errors import DeployError, UsageError
+from npufleet.report.tables import Table
+from npufleet.report.writing import FORMATS, render, write_report
+from npufleet.results.document import Run
+from npufleet.results.records import Result
+from npufleet.results.stored import StoredRun, read_run
+
+_BY_SUFFIX = {suffix: form for form, (_, suffix) in FORMATS.items()} | {".htm": "html"}
+_STYLES = {
+    **dict.fromkeys(("ok", "best", "proven", "delegated"), "green"),
+    **dict.fromkeys(("failed", "unreachable"), "red"),
+    **dict.fromkeys(("warning", "unknown"), "yellow"),
+    "name": "bold",
+    "skipped": "dim",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Written(Result):
+    path: str
+    format: str
+
+
+@click.command()
+@click.argument("places", metavar="RUN...", nargs=-1, required=True)
+@click.option("--format", "form", type=click.Choice(list(FORMATS)), help="By the suffix of --out, else html.")
+@click.option("-o", "--out", metavar="PATH", help="A file, a folder, or - for stdout (the run's folder).")
+@json_option
+def report(places: tuple[str, ...], form: str | None, out: str | None, as_json: bool) -> int:
+    """Render stored runs of any command. RUN is a run's folder, or its result.json.
+
+    The HTML is one file that works offline. Several runs make one report, in the current folder.
+    """
+    if out == "-" and as_json:
+        raise UsageError("--json and --out - both want stdout", "Give --out a file.")
+    runs = [read_run(place) for place in dict.fromkeys(places)]
+    form = form or _BY_SUFFIX.get(Path(out or "").suffix.lower(), "html")
+    if out == "-":
+        if hasattr(sys.stdout, "reconfigure"):
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
+        sys.stdout.write(render(runs, form))
+        return 0
+    path = _destination(runs, form, out)
+    write_report(runs, form, path)
+    if as_json:
+        show_json(Run(command="report", results=(Written(board=None, path=str(path), format=form),)))
+    say("info", f"the report is {path}")
+    return 0
+
+
+def write_own_report(folder: Path | None) -> None:
+    """For a command that has just saved a run, whose results stand whether or not this works."""
+    if folder is None:
+        return
+    try:
+        write_report([read_run(folder)], "html", folder / "report.html")
+    except DeployError as fault:
+        say("warning", f"no report was written: {fault.message}", fault.hint)
+    else:
+        say("info", f"the report is {folder / 'report.html'}")
+
+
+def show(table: Table, without: Collection[str] = ()) -> None:
+    """Draw one of the reports' tables on the terminal."""
+    kept = [index for index, heading in enumerate(table.headings) if heading.text not in without]
+    rows = []
+    for row in (table.headings, *table.rows):
+        cells = []
+        for field in (row[index] for index in kept):
+            aside = ", ".join(filter(None, (field.verdict, field.note)))
+            cell = text(field.text or "-", _STYLES.get(field.tone, ""))
+            cell += text(" (simulated)" if field.simulated else "", "not bold magenta")
+            cells.append(cell + text(f" ({aside})" if aside else "", "not bold dim"))
+        rows.append(cells)
+    plain = [not any(row[index].verdict or row[index].note for row in table.rows) for index in kept]
+    numeric = table.numeric
+    headings = [
+        (">" if numeric[index] and bare else " " if cell.plain.startswith(">") else "") + cell.plain
+        for index, bare, cell in zip(kept, plain, rows[0], strict=True)
+    ]
+    show_table(headings, rows[1:], table.caption)
+
+
+def _destination(runs: list[StoredRun], form: str, out: str | None) -> Path:
+    name = "report" + FORMATS[form][1]
+    if not out:
+        return (runs[0].folder if len(runs) == 1 else Path()) / name
+    path = Path(out)
+    if os.path.isdir(out) or out.endswith(("/", os.sep)) or not (path.suffix or os.path.exists(out)):
+        return path / name
+    if os.path.exists(out) and not os.path.isfile(out):
+        raise UsageError(f"{out} is not a plain file", "For stdout, use --out -.")
+    if path.suffix.lower() == ".json" or (path.exists() and any(path.samefile(it.path) for it in runs)):
+        raise UsageError(f"{out} would be taken for a run, or replace one", f"Name a file such as {name}.")
+    return path

@@ -1,0 +1,1 @@
+"""Stored runs as HTML, Markdown, CSV and JUnit."""

@@ -1,0 +1,83 @@
+"""The pictures and logs that a page embeds. Only files inside the run's folder are read."""
+
+from __future__ import annotations
+
+import base64
+import io
+import os
+import warnings
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from npufleet.results.records import InputResult
+from npufleet.results.stored import StoredResult, StoredRun
+
+# These keep the page at a size that can be mailed.
+_MOST_PICTURES = 240
+_MOST_PHOTOS = 24
+_LOG_BYTES = 3000
+
+
+@dataclass(frozen=True)
+class Picture:
+    result: StoredResult
+    uri: str | None
+    caption: str
+
+
+def galleries(stored: StoredRun) -> tuple[dict[str, list[Picture]], int]:
+    """Each photo's pictures from all boards, and the count of photos left out."""
+    photos: dict[str, list[tuple[StoredResult, InputResult]]] = {}
+    for result in stored.run.results:
+        for item in result.inputs:
+            if item.picture:
+                photos.setdefault(item.input, []).append((result, item))
+    widest = max(map(len, photos.values()), default=1)
+    shown = list(photos)[: max(1, min(_MOST_PHOTOS, _MOST_PICTURES // widest))]
+    side = 800 if len(shown) * widest <= 24 else 400
+    pictures = {
+        photo: [
+            Picture(result, _thumbnail(stored.file(it.picture), side), _found(it))
+            for result, it in photos[photo]
+        ]
+        for photo in shown
+    }
+    return pictures, len(photos) - len(shown)
+
+
+def log_end(stored: StoredRun, result: StoredResult) -> str:
+    path = stored.file(result.log)
+    if path is None:
+        return ""
+    try:
+        with path.open("rb") as file:
+            start = file.seek(max(0, file.seek(0, os.SEEK_END) - _LOG_BYTES))
+            return ("..." if start else "") + file.read(_LOG_BYTES).decode(errors="replace").strip()
+    except OSError:
+        return ""
+
+
+def _thumbnail(path: Path | None, side: int) -> str | None:
+    """Encoded anew, so that nothing but pixels reaches the page."""
+    from PIL import Image
+
+    if path is None:
+        return None
+    data = io.BytesIO()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", Image.DecompressionBombWarning)
+            with Image.open(path, formats=("JPEG", "PNG")) as image:
+                image.thumbnail((side, side))
+                image.convert("RGB").save(data, "JPEG", quality=80)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError, Image.DecompressionBombWarning):
+        return None
+    return "data:image/jpeg;base64," + base64.b64encode(data.getvalue()).decode()
+
+
+def _found(item: InputResult) -> str:
+    things = item.detections or item.segments or (item.classes or ())[:1]
+    counts = Counter(it.label or f"class {it.class_id}" for it in things)
+    names = (f"{count} {name}" if item.detections else name for name, count in sorted(counts.items()))
+    return ", ".join(names) or "nothing found"

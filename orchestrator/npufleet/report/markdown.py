@@ -1,0 +1,61 @@
+"""Markdown, for a pull request or a design document."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from npufleet.report import sections
+from npufleet.report.tables import Field, Table, showable
+from npufleet.results.stored import StoredRun
+
+# Markup, and what would start a link or a mention. An underscore inside a word is harmless.
+_ACTIVE = re.compile(r"[\\`*\[\]<>|~&$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+
+
+def render(runs: Sequence[StoredRun]) -> str:
+    return "\n\n".join(block for stored in runs for block in _blocks(stored)) + "\n"
+
+
+def escaped(text: object) -> str:
+    return _ACTIVE.sub(lambda found: "\\" + found[0], " ".join(showable(text).split()))
+
+
+def _blocks(stored: StoredRun) -> Iterator[str]:
+    run = stored.run
+    yield f"## deploy {escaped(run.command or '')}: {escaped(stored.name)}"
+    yield f"Started {escaped(run.started)}, with deploy {escaped(run.version)}."
+    yield from (f"> **{banner}**" for banner in sections.banners(run))
+    parts = [sections.headline(run), sections.figures(run), *sections.details(run)]
+    parts += [*map(sections.profile_table, run.results), sections.fleet(run), sections.models(run)]
+    for part in parts:
+        if part and part.headings:
+            yield f"### {escaped(part.title)}"
+            yield _table(part)
+            yield from filter(None, [escaped(part.caption)])
+    if notes := sections.notes(run):
+        yield "### Findings"
+        yield "\n".join(map(_note, notes))
+
+
+def _table(table: Table) -> str:
+    rule = ["--:" if numeric else ":--" for numeric in table.numeric]
+    lines = [list(map(_field, table.headings)), rule, *(list(map(_field, row)) for row in table.rows)]
+    widths = [min(40, max(map(len, column))) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        "| " + " | ".join(text.ljust(width) for text, width in zip(line, widths, strict=True)) + " |"
+        for line in lines
+    )
+
+
+def _field(field: Field) -> str:
+    text = escaped(field.plain)
+    aside = ", ".join(filter(None, (field.verdict, field.note)))
+    return (f"**{text}**" if field.tone == "best" else text) + (f" ({escaped(aside)})" if aside else "")
+
+
+def _note(note: sections.Note) -> str:
+    finding = note.finding
+    who = f" ({escaped(', '.join(note.boards))})" if note.boards else ""
+    hint = f" *{escaped(finding.hint)}*" if finding.hint and finding.hint.strip() else ""
+    return f"- **{finding.severity}**{who}: {escaped(finding.message)}{hint}"

@@ -1,0 +1,133 @@
+"""One HTML file that needs no network."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from importlib import resources
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from npufleet.report import attachments, charts, sections, tables
+from npufleet.results.bench import Cell
+from npufleet.results.stored import StoredResult, StoredRun
+from npufleet.version import __version__
+
+
+def render(runs: Sequence[StoredRun]) -> str:
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters.update(figure=tables.figure, board=tables.board_field, text=sections.as_text)
+    environment.globals.update(label=_label, delegation=tables.delegation, doubts=tables.doubts)
+    script = _asset("sorting.js")
+    page = environment.from_string(_asset("page.html")).render(
+        runs=[_view(stored) for stored in runs],
+        version=__version__,
+        style=Markup(_asset("page.css")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    return tables.showable(page)
+
+
+def _asset(name: str) -> str:
+    return (resources.files("npufleet.report") / "assets" / name).read_text(encoding="utf-8")
+
+
+def _view(stored: StoredRun) -> dict[str, Any]:
+    run = stored.run
+    notes = sections.notes(run)
+    pictures, photos_left_out = attachments.galleries(stored)
+    courses = [charts.course(it) for group in tables.by_cell(run.results).values() for it in group]
+    return {
+        "name": stored.name,
+        "run": run,
+        "title": _title(stored),
+        "banners": sections.banners(run),
+        "tiles": _tiles(run.results, notes),
+        "headline": sections.headline(run),
+        "figures": sections.figures(run),
+        "details": sections.details(run),
+        "fleet": sections.fleet(run),
+        "models": sections.models(run),
+        "notes": notes,
+        "distributions": _distributions(run.results),
+        # Those with a warning first, since a large fleet's are folded away.
+        "courses": sorted(filter(None, courses), key=lambda it: not tables.doubts(it.result)),
+        "verdicts": _verdicts(run.results),
+        "profiles": list(filter(None, map(sections.profile_table, run.results))),
+        "pictures": pictures,
+        "photos_left_out": photos_left_out,
+        "logs": [(it, text) for it in run.results if (text := attachments.log_end(stored, it))],
+    }
+
+
+def _label(result: StoredResult) -> str:
+    cell = tables.cell_of(result)
+    return tables.cell_label(cell) if cell else ""
+
+
+def _title(stored: StoredRun) -> str:
+    names = list(dict.fromkeys(cell.model for cell in tables.by_cell(stored.run.results)))
+    boards = len({it.board for it in stored.run.results} - {None})
+    what = f"{len(names)} models" if len(names) > 3 else ", ".join(names) or f"deploy {stored.run.command}"
+    return f"{what} on {boards} board{'' if boards == 1 else 's'}" if boards else what
+
+
+def _tiles(results: Sequence[StoredResult], notes: Sequence[sections.Note]) -> list[tables.Field]:
+    good = sum(it.status == "ok" for it in results)
+    kind = "cells" if any(it.cell for it in results) else "results"
+    tiles = [
+        tables.Field(
+            f"{good} of {len(results)}", note=f"{kind} ok", tone="ok" if good == len(results) else "failed"
+        )
+    ]
+    verdicts = [it.npu.verdict for it in results if it.npu]
+    if verdicts:
+        proven = verdicts.count("proven")
+        tiles.append(
+            tables.Field(str(proven + verdicts.count("delegated")), note=f"on an NPU, {proven} proven")
+        )
+    timed = [it for it in results if it.typical_ms]
+    if timed:
+        best = min(timed, key=lambda it: it.typical_ms or 0)
+        where = f"quickest: {_label(best)} on {best.board}"
+        tiles.append(tables.Field(f"{tables.figure(best.typical_ms)} ms", note=where))
+    warned = sum(note.finding.severity == "warning" for note in notes)
+    return [
+        *tiles,
+        tables.Field(str(warned), note="warning" + "s" * (warned != 1), tone="warning" * bool(warned)),
+    ]
+
+
+def _distributions(
+    results: Sequence[StoredResult],
+) -> dict[str, tuple[charts.LogAxis, dict[Cell, list[charts.Spread]]]]:
+    """One axis for each model, so that its backends and boards can be set side by side."""
+    sampled = {
+        cell: [(it, it.timing.samples_ms) for it in group if it.timing and it.timing.samples_ms]
+        for cell, group in tables.by_cell(results).items()
+    }
+    found = {}
+    for model in dict.fromkeys(cell.model for cell, group in sampled.items() if group):
+        own = {cell: group for cell, group in sampled.items() if group and cell.model == model}
+        axis = charts.LogAxis.over(
+            [end(ms) for group in own.values() for _, ms in group for end in (min, max)]
+        )
+        found[model] = axis, {cell: [charts.spread(it, ms, axis) for it, ms in own[cell]] for cell in own}
+    return found
+
+
+def _verdicts(results: Sequence[StoredResult]) -> list[list[StoredResult]]:
+    """Results that came out alike share an entry. Those of a CPU that was asked for come last."""
+    groups: dict[object, list[StoredResult]] = {}
+    for it in results:
+        if it.npu:
+            cell = tables.cell_of(it)
+            key = (cell and cell.model, it.backend and it.backend.name, it.npu.verdict, it.npu.signal)
+            groups.setdefault((*key, it.npu.delegated_ops), []).append(it)
+    return sorted(groups.values(), key=lambda group: bool(group[0].cell and group[0].cell.backend == "cpu"))

@@ -1,0 +1,201 @@
+"""A stored run of any command, sorted into the parts that the written reports share."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from npufleet.report import tables
+from npufleet.report.tables import Field, Table, board_field, number, table, word
+from npufleet.results.bench import BenchResult
+from npufleet.results.comparison import Comparison
+from npufleet.results.document import Run
+from npufleet.results.encoding import from_data, to_data
+from npufleet.results.findings import Finding
+from npufleet.results.stored import StoredResult
+
+SIMULATED = (
+    "Simulated boards: their times are those of the computer that ran them, and say nothing about any board."
+)
+UNFINISHED = "This run did not finish, so results may be missing."
+_SEVERITIES = ("error", "warning", "info")
+_MOST_ROWS = 500
+_LONGEST_TEXT = 4000
+_OPS_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class Note:
+    """A finding or an error, said once for all the boards that have it."""
+
+    finding: Finding
+    boards: tuple[str, ...]
+
+
+def banners(run: Run[StoredResult]) -> list[str]:
+    return [SIMULATED] * any(it.simulated for it in run.results) + [UNFINISHED] * (not run.complete)
+
+
+def headline(run: Run[StoredResult]) -> Table | None:
+    """The table that answers the run's question, if it has one."""
+    if run.command == "compare":
+        try:
+            data = [{**to_data(result), **result.rest} for result in run.results]
+            return tables.changes(from_data(list[Comparison], data))
+        except ValueError:
+            return None
+    return tables.overview(run.results) if _measured(run) else None
+
+
+def figures(run: Run[StoredResult]) -> Table | None:
+    return tables.figures(run.results) if _measured(run) else None
+
+
+def fleet(run: Run[StoredResult]) -> Table | None:
+    boards: dict[str, list[StoredResult]] = {}
+    for result in run.results:
+        if result.board is not None:
+            boards.setdefault(result.board, []).append(result)
+    return table("Fleet", [_board(results) for results in boards.values()]) if boards else None
+
+
+def models(run: Run[StoredResult]) -> Table | None:
+    found: dict[tuple[str, str, str], set[str | None]] = {}
+    for it in run.results:
+        if it.model and it.model.sha256:
+            found.setdefault((it.model.name, it.model.sha256, it.model.compiled_sha256 or ""), set()).add(
+                it.board
+            )
+    rows = [
+        {
+            "Model": word(name, "name"),
+            "SHA-256": word(digest[:16], "code"),
+            "Compiled": word(compiled[:16], "code"),
+            "Boards": number(len(boards - {None}) or None, "{}"),
+        }
+        for (name, digest, compiled), boards in found.items()
+    ]
+    return table("Models", rows) if rows else None
+
+
+def notes(run: Run[StoredResult]) -> list[Note]:
+    """Errors first."""
+    found: dict[Finding, list[str]] = {finding: [] for finding in run.findings}
+    if run.error:
+        found[Finding("", "error", run.error.message, run.error.hint)] = []
+    for result in run.results:
+        error = result.error if result.error != run.error else None
+        for finding in (
+            *result.findings,
+            *([Finding("", "error", error.message, error.hint)] if error else []),
+        ):
+            found.setdefault(finding, []).extend(filter(None, [result.board]))
+    ordered = sorted(found, key=lambda finding: _SEVERITIES.index(finding.severity))
+    return [Note(finding, tuple(dict.fromkeys(found[finding]))) for finding in ordered]
+
+
+def profile_table(result: BenchResult) -> Table | None:
+    if not (result.profile and result.cell):
+        return None
+    kinds = result.profile.by_op()
+    total_ms = sum(ms for _, _, ms in kinds) or 1
+    rows = [
+        {
+            "Op": word(op),
+            "Count": number(count, "{}"),
+            "ms": number(ms),
+            "Share": number(ms / total_ms, "{:.0%}"),
+        }
+        for op, count, ms in kinds[:_OPS_SHOWN]
+    ]
+    title = f"{result.cell} on {board_field(result).plain}"
+    return table(title, rows, f"Per inference, from {result.profile.source}.")
+
+
+def scalars(result: StoredResult) -> dict[str, Any]:
+    """A command's own plain fields, by dotted names such as `metrics.map50`."""
+    return {name: value for name, value in _flat(result.rest) if not _is_records(value)}
+
+
+def details(run: Run[StoredResult]) -> list[Table]:
+    """A command's own fields, which need no code here: one table of the plain ones, and one for each list."""
+    if run.command == "bench" or (run.command == "compare" and headline(run)):
+        return []
+    lists: dict[str, list[dict[str, Field]]] = {}
+    for result in run.results:
+        if own := _row(scalars(result)):
+            lists.setdefault("", []).append({"Board": board_field(result), **own})
+        for name, value in _flat(result.rest):
+            if _is_records(value):
+                rows = ({"Board": board_field(result), **_row(dict(_flat(item)))} for item in value)
+                lists.setdefault(name, []).extend(rows)
+    return [
+        table(
+            name.replace(".", " ").replace("_", " ").capitalize() or "Results",
+            rows[:_MOST_ROWS],
+            f"The first {_MOST_ROWS} of {len(rows)}." if len(rows) > _MOST_ROWS else "",
+        )
+        for name, rows in lists.items()
+    ]
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
+        return ", ".join(map(as_text, value))
+    if isinstance(value, float):
+        return f"{value:.4g}" if abs(value) < 1000 else f"{value:.0f}"
+    if value is None or value == {}:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _measured(run: Run[StoredResult]) -> bool:
+    return any(it.cell or (it.model and (it.timing or it.npu)) for it in run.results)
+
+
+def _board(results: Sequence[StoredResult]) -> dict[str, Field]:
+    def each(values: Any) -> Field:
+        return word(", ".join(dict.fromkeys(str(value) for value in values if value)))
+
+    conditions = [it.conditions for it in results if it.conditions]
+    backends = [it.backend for it in results if it.backend]
+    bad = [it.status for it in results if it.status != "ok"]
+    share = f"{len(bad)} of {len(results)}" if 0 < len(bad) < len(results) else ""
+    return {
+        "Board": board_field(max(results, key=lambda it: bool(it.simulated))),
+        "Status": Field(bad[0], tone=bad[0], note=share) if bad else word("ok", "ok"),
+        "SoC": each(it.soc for it in conditions),
+        "BSP": each(it.bsp for it in conditions),
+        "Kernel": each(it.kernel for it in conditions),
+        "Backends": each(it.name for it in backends),
+        "Runtimes": each(" ".join(filter(None, (it.runtime, it.runtime_version))) for it in backends),
+        "Governor": each(it.governor for it in conditions),
+        "CPU MHz": number(max(filter(None, (it.cpu_mhz for it in conditions)), default=None), "{:.0f}"),
+        "Peak °C": number(max(filter(None, (it.peak_c for it in conditions)), default=None), "{:.0f}"),
+    }
+
+
+def _flat(data: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in data.items():
+        if isinstance(value, dict) and not prefix:
+            yield from _flat(value, f"{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _is_records(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
+
+
+def _row(values: dict[str, Any]) -> dict[str, Field]:
+    row = {}
+    for name, value in values.items():
+        if text := as_text(value).rstrip():
+            numeric = type(value) in (int, float) and abs(value) < 1e100
+            cut = text[:_LONGEST_TEXT] + ("..." if len(text) > _LONGEST_TEXT else "")
+            row[name] = Field(
+                cut, value if numeric else None, "code" if "\n" in text or len(text) > 80 else ""
+            )
+    return row

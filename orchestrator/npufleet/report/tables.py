@@ -1,0 +1,217 @@
+"""What the reports and the terminal show, as tables of plain text that each then draws in its own way."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from npufleet.results.bench import BenchResult, BenchTiming, Cell, Conditions
+from npufleet.results.comparison import Comparison
+from npufleet.results.records import Npu, Result
+
+# Control characters but the tab and the line feed; those that reorder text; those that XML cannot hold.
+_UNSHOWABLE = re.compile("[^\t\n -~\xa0-\u2029\u202f-\u2065\u206a-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+# With more boards than this, they are the rows of the overview.
+_BOARDS_ACROSS = 6
+_DOUBTS = {
+    "throttled": "throttled",
+    "drift": "drift",
+    "board-busy": "busy",
+    "differs-from-twins": "unlike twins",
+}
+_OUTCOME_TONES = {"faster": "ok", "fixed": "ok", "noisy": "warning", "still-failing": "warning"}
+
+
+@dataclass(frozen=True)
+class Field:
+    """`value` sorts it. `tone` is a status, a verdict or a severity, and picks the colour."""
+
+    text: str = ""
+    value: float | None = None
+    tone: str = ""
+    note: str = ""
+    verdict: str = ""
+    simulated: bool = False
+
+    @property
+    def plain(self) -> str:
+        return self.text + (" (simulated)" if self.simulated else "")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headings: Sequence[Field]
+    rows: Sequence[Sequence[Field]]
+    caption: str = ""
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [any(row[index].value is not None for row in self.rows) for index in range(len(self.headings))]
+
+
+def table(title: str, rows: Sequence[dict[str, Field]], caption: str = "") -> Table:
+    """A column in which no row has anything is left out."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    used = [name for name in names if any(name in row and row[name].text for row in rows)]
+    return Table(
+        title, [Field(it) for it in used], [[row.get(it, Field()) for it in used] for row in rows], caption
+    )
+
+
+def showable(text: object) -> str:
+    return _UNSHOWABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def word(value: object, tone: str = "") -> Field:
+    return Field("" if value is None else str(value), tone=tone)
+
+
+def figure(value: float | None) -> str:
+    """Three significant digits, and no exponent."""
+    if value is None:
+        return ""
+    size = abs(value)
+    return f"{value:.{0 if size >= 99.95 else 1 if size >= 9.995 else 2 if size >= 0.9995 else 3}f}"
+
+
+def number(value: float | None, form: str | None = None) -> Field:
+    return Field() if value is None else Field(form.format(value) if form else figure(value), value)
+
+
+def board_field(result: Result) -> Field:
+    return Field(result.board or "", tone="name", simulated=bool(result.simulated))
+
+
+def cell_of(result: BenchResult) -> Cell | None:
+    """Outside a sweep, a model's run stands as one cell."""
+    return result.cell or (Cell(result.model.name, "") if result.model else None)
+
+
+def cell_label(cell: Cell) -> str:
+    return str(cell) if cell.backend else cell.model
+
+
+def delegation(npu: Npu) -> str:
+    return f"{npu.delegated_ops}/{npu.total_ops} ops" if npu.delegated_ops and npu.total_ops else ""
+
+
+def doubts(result: Result) -> str:
+    return ", ".join(dict.fromkeys(_DOUBTS[it.code] for it in result.findings if it.code in _DOUBTS))
+
+
+def reason(result: Result) -> str:
+    return result.error.message if result.error else ""
+
+
+def latency_of(result: BenchResult) -> float | None:
+    """Also of a result that was measured, and then failed a gate."""
+    return result.timing.typical_ms if result.timing else None
+
+
+def by_cell(results: Iterable[BenchResult]) -> dict[Cell, list[BenchResult]]:
+    cells: dict[Cell, list[BenchResult]] = {}
+    for result in results:
+        if cell := cell_of(result):
+            cells.setdefault(cell, []).append(result)
+    return cells
+
+
+def overview(results: Sequence[BenchResult]) -> Table:
+    """Model x board. A model's per-SoC variants have one name, and so share a row."""
+    cells = by_cell(results)
+    boards = {it.board: board_field(it) for group in cells.values() for it in group}
+    boards |= {it.board: board_field(it) for it in results if it.simulated and it.board in boards}
+    grid = []
+    for group in cells.values():
+        best = min(filter(None, (it.typical_ms for it in group)), default=None) if len(group) > 1 else None
+        found = {it.board: _summary(it, best) for it in group}
+        grid.append([found.get(board, Field()) for board in boards])
+    names = [Field(cell.model, tone="name", note=cell.setting) for cell in cells]
+    caption = "Median steady inference in ms; x is the speed-up over that board's quickest CPU cell."
+    if not any(it.speed and it.speed.speedup for it in results):
+        caption = "Median steady inference in ms."
+    if len(boards) > _BOARDS_ACROSS and len(boards) > len(cells):
+        rows = [
+            [board, *column] for board, column in zip(boards.values(), zip(*grid, strict=True), strict=True)
+        ]
+        return Table("Latency", [Field("Board"), *names], rows, caption)
+    rows = [[name, *row] for name, row in zip(names, grid, strict=True)]
+    return Table("Latency", [Field("Model"), *boards.values()], rows, caption)
+
+
+def figures(results: Sequence[BenchResult]) -> Table:
+    rows = [_figures(cell, result) for cell, group in by_cell(results).items() for result in group]
+    caption = (
+        "Times in ms. ± is the 95% confidence interval of the median. Memory is the whole process's peak."
+    )
+    return table("Figures", rows, caption)
+
+
+def changes(comparisons: Sequence[Comparison]) -> Table:
+    rows = [
+        {
+            "Model": word(it.cell.model, "name"),
+            "Backend": word(it.cell.setting),
+            "Board": board_field(it),
+            "Base": number(it.base_ms),
+            "New": number(it.new_ms),
+            "Change": number(it.change_percent, "{:+.1f}%"),
+            "Noise": number(it.noise_percent, "±{:.1f}%"),
+            "Outcome": word(
+                it.outcome, "failed" if it.status == "failed" else _OUTCOME_TONES.get(it.outcome, "")
+            ),
+            "What else changed": word("; ".join(map(str, it.differences))),
+        }
+        for it in comparisons
+    ]
+    return table(
+        "Changes", rows, "Medians in ms. Noise is the change that two runs of the same thing could show."
+    )
+
+
+def _summary(result: BenchResult, best_ms: float | None) -> Field:
+    latency, verdict = latency_of(result), result.npu.verdict if result.npu else ""
+    if result.status != "ok":
+        text = result.status if latency is None else f"{figure(latency)} {result.status}"
+        return Field(text, latency, result.status, reason(result))
+    speedup = result.speed and result.speed.speedup
+    mean_only = latency is not None and result.timing and result.timing.p50_ms is None
+    notes = ["mean" if mean_only else "", f"{speedup:.1f}x" if speedup else "", doubts(result)]
+    tone = "best" if latency is not None and latency == best_ms else ""
+    return Field(figure(latency) or "ok", latency, tone, ", ".join(filter(None, notes)), verdict)
+
+
+def _figures(cell: Cell, result: BenchResult) -> dict[str, Field]:
+    timing, conditions = result.timing or BenchTiming(), result.conditions or Conditions()
+    backend, npu, memory = result.backend, result.npu, result.peak_memory_bytes
+    margin = (timing.ci95_ms[1] - timing.ci95_ms[0]) / 2 if timing.ci95_ms else None
+    ran = f"{cell.backend}: {backend.name}" if backend and cell.backend not in ("", backend.name) else None
+    watts = conditions.power_w
+    return {
+        "Model": word(cell.model, "name"),
+        "Board": board_field(result),
+        "Backend": word(ran or cell.backend or (backend and backend.name)),
+        "Threads": number(backend.threads if backend else cell.threads, "{}"),
+        "NPU": Field(npu.verdict, tone=npu.verdict, note=delegation(npu)) if npu else Field(),
+        "p50": replace(number(timing.p50_ms), tone="name"),
+        "±": number(margin),
+        "p90": number(timing.p90_ms),
+        "p99": number(timing.p99_ms),
+        "Mean": number(timing.mean_ms),
+        "Stdev": number(timing.stdev_ms),
+        "Inf/s": number(timing.per_second),
+        "Speed-up": number(result.speed.speedup if result.speed else None, "{:.1f}x"),
+        "Load": number(timing.load_ms),
+        "First": number(timing.first_ms),
+        "Pre": number(timing.pre_ms),
+        "Post": number(timing.post_ms),
+        "Runs": number(timing.runs, "{}"),
+        "MB": number(memory and memory / 1e6, "{:.0f}"),
+        "°C": number(conditions.peak_c, "{:.0f}"),
+        "W": word(", ".join(f"{rail} {figure(value)}" for rail, value in watts.items())),
+        "Notes": word(doubts(result), "warning")
+        if result.status == "ok"
+        else Field(result.status, tone=result.status, note=reason(result)),
+    }

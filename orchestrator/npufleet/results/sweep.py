@@ -1,0 +1,77 @@
+"""What only a whole sweep can tell: speed-ups over the CPU, and boards that differ from their twins."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from npufleet.results.bench import BenchResult, Cell
+from npufleet.results.comparison import THRESHOLD_PERCENT, weigh
+from npufleet.results.findings import Finding
+from npufleet.results.verification import Speed
+
+_ODD_TWIN = "differs-from-twins"
+
+
+def with_speedups(results: Sequence[BenchResult]) -> list[BenchResult]:
+    """Set each accelerated cell against the quickest CPU cell of its model on its board."""
+    best: dict[tuple[str | None, str], BenchResult] = {}
+    for result in sorted(results, key=lambda it: it.typical_ms or 0):
+        if result.cell and result.typical_ms and _on_cpu(result):
+            best.setdefault((result.board, result.cell.model), result)
+
+    def rated(result: BenchResult) -> BenchResult:
+        cpu = best.get((result.board, result.cell.model)) if result.cell else None
+        if not (cpu and cpu.backend and cpu.typical_ms and result.typical_ms) or _on_cpu(result):
+            return result
+        speed = Speed(cpu.typical_ms, cpu.backend.threads, cpu.typical_ms / result.typical_ms)
+        return replace(result, speed=speed)
+
+    return [rated(result) for result in results]
+
+
+def with_twin_findings(results: Iterable[BenchResult]) -> list[BenchResult]:
+    """Twins are boards with one SoC. Each is set against the middle one; of two, the quicker."""
+    bare = [
+        replace(it, findings=tuple(one for one in it.findings if one.code != _ODD_TWIN)) for it in results
+    ]
+    families: dict[tuple[Cell, str, bool | None], list[int]] = {}
+    for index, it in enumerate(bare):
+        if it.cell and it.typical_ms and it.conditions and it.conditions.soc:
+            families.setdefault((it.cell, it.conditions.soc, it.simulated), []).append(index)
+    for (cell, _, _), members in families.items():
+        middle = sorted(members, key=lambda index: bare[index].typical_ms or 0)[(len(members) - 1) // 2]
+        verdicts = [npu.verdict for index in members if (npu := bare[index].npu)]
+        for index in members:
+            finding = _odd_verdict(cell, bare[index], verdicts) or _odd_speed(cell, bare[middle], bare[index])
+            if finding:
+                bare[index] = replace(bare[index], findings=(*bare[index].findings, finding))
+    return bare
+
+
+def _on_cpu(result: BenchResult) -> bool:
+    return result.backend is not None and result.backend.accelerator == "cpu"
+
+
+def _odd_verdict(cell: Cell, result: BenchResult, verdicts: Sequence[str]) -> Finding | None:
+    """Of verdicts that are equally common, the best counts as the usual one."""
+    usual = max(("proven", "delegated", "gpu", "unknown", "cpu"), key=verdicts.count)
+    if result.npu is None or result.npu.verdict == usual:
+        return None
+    message = f"{cell}: its NPU verdict is {result.npu.verdict}, and its twins' is {usual}"
+    return Finding(_ODD_TWIN, "warning", message, "Run `deploy doctor` on it and on a twin.")
+
+
+def _odd_speed(cell: Cell, twin: BenchResult, result: BenchResult) -> Finding | None:
+    if twin is result:
+        return None
+    found = weigh(result.board, cell, replace(twin, npu=None), result, THRESHOLD_PERCENT)
+    if found.outcome not in ("slower", "faster") or found.change_percent is None:
+        return None
+    hint = "; ".join(f"{it.name} is {it.new or 'none'}, not {it.base or 'none'}" for it in found.differences)
+    return Finding(
+        _ODD_TWIN,
+        "warning",
+        f"{cell}: {abs(found.change_percent):.0f}% {found.outcome} than its twin {twin.board}",
+        f"Its {hint}." if hint else "Their software is alike: check the cooling, the supply and other load.",
+    )
