@@ -10,13 +10,14 @@ from npufleet.board.agent import checked
 from npufleet.board.transfer import LocalFile, download
 from npufleet.errors import BoardError, ModelError
 from npufleet.models import Model, ModelFile, load_model, read_model
+from npufleet.models.checks import check_answers
 from npufleet.operations.compilation import compile_for
 from npufleet.operations.manifest import Digest, Manifest
 from npufleet.operations.request import ModelRequest
 from npufleet.operations.target import Target
 from npufleet.places import cache_folder
 from npufleet.platforms.catalogue import BackendSpec, CompilerSpec
-from npufleet.platforms.checks import check_model
+from npufleet.platforms.checks import blocks, check_model
 from npufleet.platforms.compilers import CompileError, lack
 from npufleet.platforms.offers import EXTERNAL, compiler_of, takes_plain
 from npufleet.platforms.plan import AUTO, Plan, plans, specs_for
@@ -108,7 +109,7 @@ class _Maker:
         if model.file.compiled_for and not self._loads(spec, specs, model.file):
             return self._from_source(plan, model, any(_compiles(it, model.file) for it in specs))
         findings = check_model(model, spec, self._facts)
-        if not self._request.force and any(finding.severity == "error" for finding in findings):
+        if not self._request.force and any(map(blocks, findings)):
             return _refusal(findings)
         route = Route(plan, model, tuple(map(_overridden, findings)))
         compiler = compiler_of(spec)
@@ -156,7 +157,7 @@ class _Maker:
 
 def _refusal(findings: list[Finding]) -> Finding:
     """One finding for all errors. A warning against their fix must not be lost with the route."""
-    errors = [finding for finding in findings if finding.severity == "error"]
+    errors = list(filter(blocks, findings))
     cautions = [f"{it.message} {it.hint}" for it in findings if it.code == "shared-scale-risk"]
     hints = dict.fromkeys([*(error.hint for error in errors), *cautions, "--force tries it anyway."])
     message = " ".join(error.message for error in errors)
@@ -164,7 +165,7 @@ def _refusal(findings: list[Finding]) -> Finding:
 
 
 def _overridden(finding: Finding) -> Finding:
-    return replace(finding, severity="warning") if finding.severity == "error" else finding
+    return replace(finding, severity="warning") if blocks(finding) else finding
 
 
 def _compiles(spec: BackendSpec, file: ModelFile) -> bool:
@@ -226,4 +227,5 @@ def _installed(target: Target, request: ModelRequest) -> Route:
         findings=(),
         variants={},
     )
-    return Route(replace(manifest.plan, threads=request.threads or manifest.plan.threads), model)
+    plan = replace(manifest.plan, threads=request.threads or manifest.plan.threads)
+    return Route(plan, model, tuple(check_answers(model)))

@@ -88,7 +88,7 @@ def plans(
     """
     soc = soc_of(facts)
     specs = specs_for(file, facts, settings)
-    chosen = [spec for spec in specs if _answers(spec, wanted, soc.on_request)]
+    chosen = [spec for spec in specs if answers_to(spec, wanted, soc.on_request)]
     found: list[Plan | Finding] = []
     if not chosen or (
         wanted == AUTO and soc.npu and all(spec.accelerator in ("gpu", "cpu") for spec in chosen)
@@ -106,7 +106,7 @@ def plans(
     return found
 
 
-def _answers(spec: BackendSpec, wanted: str, on_request: tuple[str, ...]) -> bool:
+def answers_to(spec: BackendSpec, wanted: str, on_request: tuple[str, ...]) -> bool:
     if spec.experimental:
         return wanted == spec.id
     if wanted == AUTO:
