@@ -38,6 +38,7 @@ BOARD_ENVIRONMENTS = {
     "tflite": ["tflite-runtime==2.14.0", "numpy<2", "pillow", "onnxruntime==1.16.3"],
     "oldest": ["numpy==1.17.5", "pillow==6.2.2", "onnxruntime==1.10.0"],
     "no-pillow": ["tflite-runtime==2.14.0", "numpy<2"],
+    "openvino": ["onnxruntime-openvino==1.16.0", "numpy<2", "pillow"],
     "bare": [],
 }
 
