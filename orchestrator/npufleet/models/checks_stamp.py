@@ -10,6 +10,9 @@ from dataclasses import dataclass
 from npufleet.models.flatbuffer import Table
 from npufleet.models.graph import DamageError, ModelFile
 
+# Each stands for a compiled part of the graph.
+COMPILED_OPS = ("ethos-u", "NeutronGraph", "NeutronOp")
+
 _ETHOS_PRODUCTS = ("ethos-u55", "ethos-u65", "ethos-u85")
 _ETHOS_CONFIGURATION = 1
 

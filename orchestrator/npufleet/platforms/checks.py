@@ -19,7 +19,7 @@ from npufleet.platforms.offers import soc_of
 from npufleet.results.boards import Facts
 from npufleet.results.findings import Finding
 
-FULL_INTEGER_ADVICE = (
+_FULL_INTEGER_ADVICE = (
     "Use a calibrated full-integer export. Ultralytics writes one with `yolo export format=litert "
     "quantize=8 data=YOUR.yaml`; its older versions name it *_full_integer_quant.tflite."
 )
@@ -52,6 +52,12 @@ def check_model(model: Model, spec: BackendSpec, facts: Facts) -> list[Finding]:
 def blocks(finding: Finding) -> bool:
     """Whether the model cannot run on the backend. Any other error lets it run, and give wrong answers."""
     return finding.severity == "error" and finding.code != CRUSHED_SCORES
+
+
+def full_integer_advice(file: ModelFile) -> str:
+    if file.format == "onnx":
+        return "Quantize it with calibration (onnxruntime's quantize_static), or use full-integer TFLite."
+    return _FULL_INTEGER_ADVICE
 
 
 def shared_scale_risk(model: Model, findings: list[Finding]) -> list[Finding]:
@@ -103,9 +109,7 @@ def _arithmetic(file: ModelFile, abilities: Abilities, spec: BackendSpec) -> Ite
     total, integer = sum(map(len, layers.values())), len(layers.get("integer", ()))
     hybrid = layers.get("dynamic-range", [])
     floats = [*layers.get("float32", ()), *layers.get("float16", ())]
-    advice = FULL_INTEGER_ADVICE
-    if file.format == "onnx":
-        advice = "Quantize it with calibration (onnxruntime's quantize_static), or use full-integer TFLite."
+    advice = full_integer_advice(file)
     # Dynamic-range converters leave small layers in float.
     if len(hybrid) > integer or (hybrid and not floats):
         refused = abilities.dynamic_range == "refused"

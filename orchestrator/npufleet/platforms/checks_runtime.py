@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from npufleet.models import ModelFile, Op
 from npufleet.models.checks_graph import layers_by_arithmetic, listed
+from npufleet.models.checks_stamp import COMPILED_OPS
 from npufleet.platforms.abilities import Abilities, bsps, runtime_limits, version
 from npufleet.platforms.catalogue import BackendSpec
 from npufleet.platforms.offers import soc_of, working_runtimes
@@ -16,7 +17,6 @@ MEDIATEK_PREFIXES = ("MTKEXT_", "MTK_")
 MEDIATEK_ADVICE = "Convert it again with mtk_converter's tflite_op_export_spec='builtin_ignore_version'."
 
 _TFLITE_CUSTOM_KERNELS = ("TFLite_Detection_PostProcess", "AudioSpectrogram", "Mfcc", "NumericVerify")
-_COMPILERS_OPS = ("ethos-u", "NeutronGraph", "NeutronOp")
 
 
 def check_runtime(file: ModelFile, spec: BackendSpec, facts: Facts) -> list[Finding]:
@@ -92,7 +92,7 @@ def _too_new_tflite(file: ModelFile, installed: str) -> Iterator[str]:
 
 def without_kernels(file: ModelFile) -> list[Op]:
     """The custom ops that TFLite itself cannot run, apart from those that stand for a compiled graph."""
-    known = (*_TFLITE_CUSTOM_KERNELS, *_COMPILERS_OPS)
+    known = (*_TFLITE_CUSTOM_KERNELS, *COMPILED_OPS)
     return [op for op in file.ops if op.custom and op.name not in known] if file.format == "tflite" else []
 
 

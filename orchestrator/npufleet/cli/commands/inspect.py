@@ -1,0 +1,155 @@
+"""`inspect`."""
+
+from __future__ import annotations
+
+import json
+import textwrap
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from npufleet.cli.invocation import Invocation
+from npufleet.cli.options import fleet_options, model_options
+from npufleet.cli.tables import backend_cell, board_cell, show_line, show_table, size
+from npufleet.cli.terminal import console, text
+from npufleet.errors import UsageError
+from npufleet.operations.request import ModelOptions
+from npufleet.results.document import Run
+from npufleet.results.findings import Finding
+from npufleet.results.inspection import Description, InspectResult
+
+_STYLES = {"info": "dim", "warning": "yellow", "error": "bold red"}
+_SHOWN_LABELS, _SHOWN_ENTRIES, _VALUE_WIDTH, _LINE_WIDTH = 6, 16, 70, 110
+
+
+@click.command()
+@click.argument("model")
+@click.option("-t", "--target", "targets", multiple=True, metavar="SOC", help="A SoC, as imx93 or genio700.")
+@click.option("--bsp", metavar="VERSION", help="The target's BSP, as 6.6.52 or 24.0.")
+@fleet_options()
+@model_options("threads", "conf", "iou", "force", "timeout_s")
+def inspect(
+    call: Invocation, model: str, targets: tuple[str, ...], bsp: str | None, options: ModelOptions
+) -> int:
+    """Show what MODEL is, and what will go wrong with it, each with a fix. Exits 1 on an error.
+
+    It needs no board. --target, which may repeat, checks it for a SoC; --board checks it against live facts.
+    """
+    from npufleet.fleet import inspection
+
+    if not (call.board or call.inventory):
+        run = inspection.inspect(model, targets, bsp=bsp, out=call.out, **options)
+    elif targets or bsp:
+        raise UsageError("--target and --bsp stand in for a board", "Give those, or --board, but not both.")
+    else:
+        run = call.outcome(lambda fleet: fleet.inspect(model, out=call.out, **options))
+    # Findings are this command's answer, so in text they go to stdout, and not to the notes as well.
+    unchecked = tuple(result for result in run.results if result.description is None)
+    return call.present(run if call.as_json else replace(run, results=unchecked), lambda _: _show(run))
+
+
+def _show(run: Run[InspectResult]) -> None:
+    by_model: dict[Any, list[InspectResult]] = {}
+    for result in run.results:
+        if result.description:
+            by_model.setdefault(result.model, []).append(result)
+    for results in by_model.values():
+        if description := results[0].description:
+            _show_description(description)
+        shared = [it for it in results[0].findings if all(it in result.findings for result in results)]
+        if shared and len(results) > 1:
+            show_line(text("Everywhere", "bold"))
+            _show_findings(shared)
+        for result in results:
+            _show_heading(result)
+            _show_findings([it for it in result.findings if len(results) == 1 or it not in shared])
+
+
+def _show_description(model: Description) -> None:
+    show_line(text(model.path, "bold"))
+    for name, value in _summary(model):
+        _show_item(f"  {name:<10}", value, "dim")
+    show_line("")
+    rows = [
+        (
+            side,
+            it.name,
+            "x".join("?" if length is None else str(length) for length in it.shape) or None,
+            it.dtype,
+            None if it.scale is None else f"{it.scale:.6g}",
+            it.zero_point,
+        )
+        for side, tensors in (("in", model.inputs), ("out", model.outputs))
+        for it in tensors
+    ]
+    if rows:
+        show_table(["", "Tensor", "Shape", "Type", ">Scale", ">Zero point"], rows)
+
+
+def _summary(model: Description) -> Iterator[tuple[str, str]]:
+    versions = f", opset {model.opset}, IR {model.ir_version}" if model.format == "onnx" else ""
+    yield "Format", f"{model.format}, {size(model.size_bytes)}{versions}"
+    if made := model.compiled:
+        yield "Compiled", f"for {made.target or made.npu} by {made.compiler} {made.version or ''}"
+    yield "Task", "not recognised" if model.task == "raw" else f"{model.task} ({model.family})"
+    if model.arithmetic:
+        yield "Computes", model.arithmetic + (", per-channel weights" if model.per_channel else "")
+    if image := model.preprocessing:
+        mean, std = (",".join(f"{value:.4g}" for value in image[key]) for key in ("mean", "std"))
+        colours = "grey" if image["channels"] == 1 else "BGR" if image["bgr"] else "RGB"
+        yield (
+            "Photos",
+            f"{image['width']}x{image['height']} {colours}, {image['resize']}, mean {mean}, std {std}",
+        )
+    if model.labels:
+        more = ", ..." if len(model.labels) > _SHOWN_LABELS else ""
+        yield "Labels", f"{len(model.labels)}: {', '.join(model.labels[:_SHOWN_LABELS])}{more}"
+    if model.ops:
+        counts = ", ".join(f"{name} x{count}" for name, count in model.ops.items())
+        yield "Ops", f"{sum(model.ops.values())}: {counts}"
+    for index, (key, value) in enumerate(list(model.metadata.items())[:_SHOWN_ENTRIES]):
+        yield "" if index else "Metadata", key if value is None else f"{key}: {_brief(value)}"
+
+
+def _brief(value: object) -> str:
+    whole = " ".join(
+        (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[:999].split()
+    )
+    return whole if len(whole) <= _VALUE_WIDTH else whole[: _VALUE_WIDTH - 3] + "..."
+
+
+def _show_heading(result: InspectResult) -> None:
+    place = [result.target, result.bsp and f"BSP {result.bsp}", backend_cell(result.backend)]
+    heading = text(", ".join(filter(None, place)) or "Any target", "bold")
+    if result.board:
+        heading = board_cell(result) + text(", ") + heading
+    counts = [
+        f"{count} {severity}{'s' * (count > 1)}"
+        for severity in ("error", "warning")
+        if (count := sum(finding.severity == severity for finding in result.findings))
+    ]
+    style = "red" if result.status != "ok" else "yellow" if counts else "green"
+    show_line(heading + text(": ") + text(", ".join(counts) or "no problem found", style))
+    forecast = result.forecast
+    if forecast and forecast.partitions and not (forecast.cpu_ops or forecast.unknown_ops):
+        show_line(f"  No op is left to the CPU, going by {forecast.basis}.")
+
+
+def _show_findings(findings: list[Finding]) -> None:
+    for finding in findings:
+        _show_item(
+            f"  {finding.severity:<9}", f"{finding.message} [{finding.code}]", _STYLES[finding.severity]
+        )
+        if finding.hint:
+            _show_item(" " * 11, finding.hint, "", "cyan")
+    show_line("")
+
+
+def _show_item(label: str, value: str, label_style: str, style: str = "") -> None:
+    """Long words stay whole, so that tensor names and flags can be copied."""
+    width = max(min(console().width, _LINE_WIDTH) - len(label), 30)
+    for line in textwrap.wrap(value, width, break_long_words=False, break_on_hyphens=False):
+        show_line(text("") + text(label, label_style) + text(line, style))
+        label = " " * len(label)

@@ -1,0 +1,71 @@
+"""What `inspect` says of a model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from npufleet.results.records import Backend, ModelId, Result
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """None in `shape` is a dynamic size."""
+
+    name: str
+    shape: tuple[int | None, ...]
+    dtype: str
+    scale: float | None
+    zero_point: int | None
+
+
+@dataclass(frozen=True)
+class Compiled:
+    npu: str
+    compiler: str
+    version: str | None
+    target: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """`arithmetic` is what its convolutions and dense layers compute in. `ops` counts each kind."""
+
+    path: str
+    format: str
+    size_bytes: int
+    task: str
+    family: str
+    arithmetic: str | None
+    per_channel: bool | None
+    compiled: Compiled | None
+    opset: int | None
+    ir_version: int | None
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    preprocessing: dict[str, Any] | None
+    labels: tuple[str, ...]
+    ops: dict[str, int]
+    metadata: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forecast:
+    """Where the ops will run, and what says so. `partitions` supposes that the unknown ops go to the CPU."""
+
+    basis: str
+    partitions: int | None = None
+    cpu_ops: dict[str, int] = field(default_factory=dict)
+    unknown_ops: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InspectResult(Result):
+    """`target` is a SoC's id. `backend` is the one that the findings concern."""
+
+    target: str | None = None
+    bsp: str | None = None
+    model: ModelId | None = None
+    backend: Backend | None = None
+    description: Description | None = None
+    forecast: Forecast | None = None
