@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from npufleet.inventory.definitions import Layer, Place
+from npufleet.inventory.definitions import Layer, Place, merge
 from npufleet.inventory.reader import Reader
 from npufleet.inventory.redaction import shown
 from npufleet.inventory.settings import Settings, read_settings
@@ -70,6 +70,10 @@ class Board:
             file = os.path.abspath(self._place.path)
             own |= {"inventory_file": file, "inventory_dir": os.path.dirname(file)}
         return {**as_data(own), **self._fleet}
+
+    def with_layers(self, weaker: Layer, stronger: Layer) -> Board:
+        """Return the board as a playbook has it, with variables below and above the inventory's."""
+        return replace(self, _layer=merge([weaker, self._layer, stronger]))
 
     def settings(self, ask: Callable[[str], str] | None = None) -> Settings:
         """Render and check what is needed to work with the board. `ask` answers a password prompt."""
