@@ -103,7 +103,8 @@ def assert_matches(model, entries):
     share, strays = (0.12, 2) if model in (*COARSE, CRUSHED) else (0.04, 1)
     assert len(result.missed) <= max(min(strays, result.wanted // 3), share * result.wanted), result.missed
     assert len(result.invented) <= max(1, share * result.confident), result.invented
-    for gaps, most in ((result.score_gaps, 0.03), (result.area_gaps, 0.05), (result.keypoint_gaps, 0.03)):
+    # The kit states no tolerance for areas or keypoints. One int8 step is 4% of a small person.
+    for gaps, most in ((result.score_gaps, 0.03), (result.area_gaps, 0.05), (result.keypoint_gaps, 0.05)):
         assert not gaps or statistics.median(gaps) <= most * (1 if len(gaps) >= 20 else 2), gaps
 
 

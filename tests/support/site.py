@@ -109,6 +109,12 @@ class Site:
         command = [sys.executable, "-m", "npufleet", *map(str, words)]
         return subprocess.Popen(command, cwd=self.folder, text=True, **{**streams, **options})
 
+    def finish(self, process):
+        """Wait for a spawned command."""
+        out, err = process.communicate(timeout=120)
+        assert "Traceback" not in err
+        return Outcome(process.returncode, out, err)
+
     def processes(self, name):
         """The pids of the agents and workers that run for this board."""
         found = []

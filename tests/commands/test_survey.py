@@ -1,0 +1,52 @@
+"""`init`, `boards`, `ping` and `facts`."""
+
+import sys
+
+import pytest
+
+from support import belt
+from support.needs import PROJECT
+
+
+def test_init_writes_an_inventory_that_works_and_never_overwrites(site):
+    assert "deploy init" in site.json("ping", code=2).err
+    assert site.deploy("init").code == 0
+    assert site.json("ping").only["status"] == "ok"
+    before = (site.folder / "inventory.yml").read_text()
+    site.json("init", "root@192.0.2.7", code=2)
+    assert (site.folder / "inventory.yml").read_text() == before
+
+
+def test_the_local_example_works_at_once(site, home):
+    outcome = site.json("run", "-i", PROJECT / "inventory/local.example.yml", belt.ONNX, belt.PHOTO)
+    belt.assert_found_parts(outcome.only["inputs"][0])
+    assert (home / ".deploy/format").read_text() == "1\n"
+
+
+def test_boards_lists_groups_and_hides_passwords(site):
+    site.add("a", groups=["imx"], password="s3cret", bsp="6.10")
+    outcome = site.json("boards")
+    assert (outcome.only["groups"], outcome.only["vars"]["bsp"]) == (["imx"], "6.10")
+    assert "s3cret" not in outcome.out + site.deploy("boards").out
+
+
+@pytest.mark.parametrize(
+    ("fixture", "soc", "bsp"),
+    [
+        ("imx8mp-5.15", "imx8mp", "5.15.71"),
+        ("imx93", "imx93", "6.6.52"),
+        ("genio700", "genio700", "24.0"),
+        (None, None, None),
+    ],
+)
+def test_facts_name_the_soc_and_the_bsp(site, fixture, soc, bsp):
+    site.add("a", fixture)
+    facts = site.json("facts").only["facts"]
+    assert (facts["soc"], facts["bsp"]) == (soc, bsp)
+    assert facts["python"] == ".".join(map(str, sys.version_info[:3]))
+    assert "CPUExecutionProvider" in facts["packages"]["onnxruntime"]["providers"]
+
+
+def test_a_mistyped_soc_is_refused_with_the_near_one(site):
+    site.add("a", soc="imx8mpp")
+    assert "Did you mean 'imx8mp'" in site.json("facts", code=2).err

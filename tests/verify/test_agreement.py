@@ -1,0 +1,83 @@
+"""Rounding drift passes; a dead or garbage output fails. Two sets of real kernels supply the drift."""
+
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from npufleet import samples
+from npufleet.models import load_model
+from npufleet.operations.agreement import Answer, compare
+from npufleet.results.encoding import from_data
+from npufleet.results.records import InputResult
+from npufleet_agent.vision import Processor
+from support import needs
+
+
+class Pair:
+    def __init__(self, path, photo):
+        self.model = load_model(path)
+        self.processor = Processor(self.model.layout, self.model.labels)
+        self.prepared = self.processor.prepare(self.processor.read(photo.read_bytes(), photo.name))
+        self.cpu = self.invoke(OpResolverType.AUTO)
+
+    def invoke(self, resolver):
+        interpreter = Interpreter(str(self.model.file.path), experimental_op_resolver_type=resolver)
+        interpreter.allocate_tensors()
+        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], self.prepared.tensors[0])
+        interpreter.invoke()
+        return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
+
+    def judge(self, outputs):
+        def answer(raw):
+            result = from_data(InputResult, {**self.processor.decode(self.prepared, raw), "input": "photo"})
+            return Answer(self.model.layout, self.processor.slices(raw), result)
+
+        return compare([(answer(self.cpu), answer(outputs))], "board", None)
+
+    def zeros(self):
+        specs = self.model.layout["outputs"]
+        return [np.full_like(raw, spec["zero_point"] or 0) for raw, spec in zip(self.cpu, specs, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("model", "photo"),
+    [
+        ("yolo11n-seg_full_integer_quant.tflite", "000000000064.jpg"),
+        ("yolo11n-pose_256_full_integer_quant.tflite", "bus.jpg"),
+        ("yolo26n_int8.tflite", "bus.jpg"),
+        ("ssd_mobilenet_v1_coco_quant.tflite", "cats_and_dogs.jpg"),
+        # No class scores above 0.2 here, so zeros are close to the truth.
+        ("mobilenet_v1_0.25_224_quant.tflite", "bus.jpg"),
+        ("movenet_lightning_int8.tflite", "squat.bmp"),
+        ("deeplabv3_mnv2_dm05_pascal_quant.tflite", "bird_513.png"),
+    ],
+)
+def test_drift_matches_and_zeros_do_not(model, photo):
+    pair = Pair(needs.kit(f"models/{model}"), needs.kit(f"images/{photo}"))
+    assert pair.judge(pair.invoke(OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)).verdict == "match"
+    assert pair.judge(pair.zeros()).verdict == "mismatch"
+
+
+def test_one_bad_output_among_several_is_named():
+    pair = Pair(needs.kit("models/yolo11n-seg_full_integer_quant.tflite"), needs.kit("images/bus.jpg"))
+    prototypes, head = pair.cpu
+    agreement = pair.judge([np.roll(prototypes, 1, axis=-1), head])
+    assert [(part.output, part.part) for part in agreement.parts if part.state != "agrees"] == [
+        ("PartitionedCall:1", "prototypes")
+    ]
+
+
+def test_nan_is_garbage():
+    pair = Pair(needs.kit("models/mobilenet_v1_0.25_224_float.tflite"), needs.kit("images/burger.jpg"))
+    spoilt = pair.cpu[0].copy()
+    spoilt[0, 5] = np.nan
+    assert pair.judge([spoilt]).evidence[0].code == "output-garbage"
+
+
+def test_swapped_classes_are_wrong_though_every_box_is_right():
+    pair = Pair(samples.DETECTOR_TFLITE, samples.PHOTO)
+    swapped = pair.cpu[0][:, [0, 1, 2, 3, 5, 4, 7, 6]]
+    assert {evidence.code for evidence in pair.judge([swapped]).evidence} == {
+        "output-wrong",
+        "results-differ",
+    }

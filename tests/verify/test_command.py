@@ -1,0 +1,216 @@
+"""Each verdict, through the command and the lab's delegates."""
+
+import shlex
+import sys
+
+import pytest
+from PIL import Image
+
+from support import belt, needs
+from support.site import findings
+
+
+def verify(site, *words, code=0):
+    return site.json("verify", belt.MODEL, belt.PHOTO, *words, code=code).only
+
+
+def failed_gates(result):
+    return [gate["name"] for gate in result["gates"] if not gate["passed"]]
+
+
+def test_the_three_answers(site):
+    site.add("a")
+    outcome = site.json("verify", belt.MODEL, belt.PHOTO, "--require", "proven", "--min-delegated", "100%")
+    result = outcome.only
+    assert (result["npu"]["verdict"], result["npu"]["signal"]) == ("proven", "confirmed")
+    assert [evidence["code"] for evidence in result["npu"]["evidence"]] == [
+        "placement",
+        "counter",
+        "cpu-load",
+    ]
+    assert (result["agreement"]["verdict"], result["agreement"]["reference"]) == ("match", "board")
+    assert {part["part"] for part in result["agreement"]["parts"]} == {"boxes", "scores"}
+    assert result["speed"]["speedup"] == pytest.approx(
+        result["speed"]["cpu_p50_ms"] / result["timing"]["p50_ms"]
+    )
+    for (entry,) in (result["inputs"], result["agreement"]["inputs"]):
+        belt.assert_found_parts(entry)
+        assert outcome.file(entry["picture"]).exists()
+    shown = site.deploy("verify", belt.MODEL, belt.PHOTO).out
+    assert all(
+        words in shown for words in ("Did the NPU run it? Yes", "Is the answer right? Yes", "Is it faster?")
+    )
+
+
+@pytest.mark.parametrize("environment", [None, "tflite"])
+@pytest.mark.parametrize(
+    ("behaviour", "verdict", "left", "code"),
+    [({"refuse_ops": ["LOGISTIC"]}, "proven", {"LOGISTIC"}, 0), ({"take_nothing": True}, "cpu", set(), 1)],
+)
+def test_the_cpus_share_is_never_the_npus(site, environment, behaviour, verdict, left, code):
+    board = site.add("a", python=needs.board_python(environment) if environment else sys.executable)
+    board.behave(**behaviour)
+    npu = verify(site, code=code)["npu"]
+    assert (npu["verdict"], set(npu["cpu_ops"] or ())) == (verdict, left)
+    assert npu["delegated_ops"] == sum(map(len, board.taken()))
+
+
+@pytest.mark.parametrize(
+    ("fixture", "behaviour", "verdict", "signal", "code"),
+    [
+        ("imx8mp", {"counter": "none"}, "delegated", "flat", 0),
+        ("imx8mp", {"counter": "gpu"}, "gpu", "flat", 1),
+        ("imx8mn", {}, "gpu", None, 0),
+        ("imx93", {}, "proven", "confirmed", 0),
+        ("imx93", {"counter": "none"}, "delegated", "flat", 0),
+        ("genio700", {}, "delegated", "absent", 0),
+    ],
+)
+def test_the_signal_decides(site, fixture, behaviour, verdict, signal, code):
+    site.add("a", fixture).behave(**behaviour)
+    result = verify(site, code=code)
+    assert (result["npu"]["verdict"], result["npu"]["signal"]) == (verdict, signal)
+    assert result["agreement"]["verdict"] == "match"
+    if fixture in ("imx93", "genio700"):
+        assert result["npu"]["delegated_ops"] is result["npu"]["total_ops"] is None
+
+
+@pytest.mark.parametrize("counter", [{}, {"counter": "none"}])
+def test_another_process_is_not_taken_for_ours(site, counter):
+    board = site.add("a")
+    board.behave(**counter)
+    with board.interrupts.busy("galcore:3d-1"):
+        result = verify(site, "--require", "proven", code=1)
+    assert (result["npu"]["verdict"], result["npu"]["signal"], failed_gates(result)) == (
+        "delegated",
+        "busy",
+        ["npu"],
+    )
+
+
+def test_the_inventory_can_name_a_counter(site):
+    site.add("a", "imx8mn", delegate="/opt/libnpu.so", npu_counter="galcore:3d-1")
+    site.add("b", "imx8mp", npu_counter="/sys/none").remove("/proc/interrupts")
+    site.boards["a"].install_delegate("/opt/libnpu.so", "vx")
+    site.boards["a"].write("/proc/interrupts", site.add("c").path("/proc/interrupts").read_text())
+    outcome = site.json("verify", "-b", "a,b", belt.MODEL, belt.PHOTO)
+    assert [(it["npu"]["verdict"], it["npu"]["signal"]) for it in outcome.results] == [
+        ("proven", "confirmed"),
+        ("delegated", "absent"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("output", "bad"),
+    [("zero", {"boxes", "scores"}), ("garbage", {"boxes", "scores"}), ("zero_scores", {"scores"})],
+)
+def test_a_wrong_answer_fails_and_is_named(site, output, bad):
+    site.add("a").behave(output=output)
+    result = verify(site, code=1)
+    assert (result["npu"]["verdict"], result["agreement"]["verdict"]) == ("proven", "mismatch")
+    assert {part["part"] for part in result["agreement"]["parts"] if part["state"] != "agrees"} == bad
+    assert f"the {min(bad)} of output" in result["error"]["message"]
+
+
+def test_nothing_found_is_inconclusive(site):
+    site.add("a")
+    Image.new("RGB", (320, 240), (60, 60, 60)).save("empty.png")
+    result = site.json("verify", belt.MODEL, "empty.png").only
+    assert result["agreement"]["verdict"] == "inconclusive"
+    assert "inconclusive" in findings(result)
+
+
+def test_a_compiled_model_needs_its_source(site):
+    site.add("a", "imx93")
+    site.json("push", "-b", "a", belt.MODEL)
+    compiled = site.store("a") / "current/parts/model.tflite"
+    assert site.json("verify", compiled, belt.PHOTO).only["agreement"]["evidence"][0]["code"] == "no-source"
+    for words in ([compiled, belt.PHOTO, "--source", belt.MODEL], ["parts", belt.PHOTO]):
+        assert site.json("verify", *words).only["agreement"]["verdict"] == "match"
+
+
+def test_a_boards_cpu_is_compared_with_this_computers(site):
+    site.add("a", "imx8mm")
+    result = verify(site)
+    assert (result["agreement"]["verdict"], result["agreement"]["reference"]) == ("match", "host")
+    assert (result["npu"]["verdict"], result["speed"]["speedup"]) == ("cpu", None)
+
+
+def test_with_no_input_it_uses_the_coffee_photo(site):
+    site.add("a")
+    result = site.json("verify", needs.kit("models/mobilenet_v1_0.25_224_quant.tflite")).only
+    assert (result["inputs"][0]["input"], result["agreement"]["verdict"]) == ("coffee.jpg", "match")
+
+
+def test_crushed_scores_fail_though_the_cpu_agrees(site):
+    site.add("a", "imx8mm", threads=2)
+    model = needs.kit("models/yolo26n_full_integer_quant.tflite")
+    result = site.json("verify", model, needs.kit("images/bus.jpg"), code=1).only
+    assert (failed_gates(result), result["agreement"]["verdict"]) == (["checks"], "inconclusive")
+
+
+def test_gates_come_from_flags_and_then_from_the_inventory(site):
+    site.add("a", deploy_max_latency="1h", deploy_min_speedup=1000).behave(invoke_ms=30, refuse_nodes=[3])
+    result = verify(site, "--max-latency", "20ms", "--min-delegated", "0.99", code=1)
+    assert failed_gates(result) == ["min-delegated", "max-latency", "min-speedup"]
+    assert "over the limit of 20 ms" in result["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ({"segfault": "prepare"}, "SIGSEGV during load"),
+        ({"segfault": "invoke"}, "SIGSEGV during the first inference"),
+        ({"hang": "invoke"}, "hung during the first inference"),
+    ],
+)
+def test_a_crash_or_hang_keeps_the_cpu_result_and_leaves_nothing(site, fault, words):
+    site.add("a").behave(**fault)
+    result = verify(site, "--timeout", "6s", code=1)
+    assert words in result["error"]["message"]
+    assert result["error"]["message"].endswith("the CPU run passed")
+    assert result["speed"]["cpu_p50_ms"] > 0
+    belt.assert_found_parts(result["agreement"]["inputs"][0])
+    assert site.processes("a") == []
+
+
+class TestOwnProgram:
+    PROGRAM = """
+import os, sys, time
+from ai_edge_litert.interpreter import Interpreter, load_delegate
+library = os.environ["NPUFLEET_ROOT"] + "/usr/lib/libvx_delegate.so"
+interpreter = Interpreter(sys.argv[1], experimental_delegates=[load_delegate(library)])
+interpreter.allocate_tensors()
+for _ in range(int(sys.argv[2])):
+    interpreter.invoke()
+    time.sleep(0.02)
+"""
+
+    def command(self, invokes):
+        return shlex.join([sys.executable, "-c", self.PROGRAM, str(belt.MODEL), str(invokes)])
+
+    @pytest.mark.parametrize(
+        ("invokes", "env", "verdict", "code"),
+        [
+            (30, "", "proven", 0),
+            (30, "USE_GPU_INFERENCE=1", "gpu", 1),
+            (1, "", "unknown", 1),
+            (0, "", "unknown", 1),
+        ],
+    )
+    def test_its_verdict(self, site, invokes, env, verdict, code):
+        site.add("a")
+        outcome = site.json("verify", "--command", f"{env} {self.command(invokes)}", code=code)
+        assert (outcome.only["npu"]["verdict"], outcome.only["rc"]) == (verdict, 0)
+        assert "Vx delegate" in outcome.file(outcome.only["log"]).read_text()
+        assert any(code.startswith("log-") for code in findings(outcome.only))
+
+    def test_another_process_proves_nothing(self, site):
+        with site.add("a").interrupts.busy("galcore:3d-1"):
+            npu = site.json("verify", "--command", "sleep 0.3", code=1).only["npu"]
+        assert (npu["verdict"], npu["signal"]) == ("unknown", "busy")
+
+    def test_a_failing_program_fails(self, site):
+        site.add("a", "imx8mm")
+        result = site.json("verify", "--command", "echo broke >&2; exit 3", code=1).only
+        assert result["error"]["message"] == "the program exited with status 3: broke"
