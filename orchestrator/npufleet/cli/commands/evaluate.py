@@ -1,0 +1,84 @@
+"""`eval`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from npufleet.cli.invocation import Invocation
+from npufleet.cli.options import fleet_options, lock_timeout_option, model_options
+from npufleet.cli.tables import backend_cell, board_cell, milliseconds, show_table, status_cell, verdict_cell
+from npufleet.cli.terminal import text
+from npufleet.operations.gates import typical_ms
+from npufleet.operations.request import ModelOptions
+from npufleet.results.document import Run
+from npufleet.results.evaluation import EvalResult
+
+_HEADINGS = {
+    "map50_95": "mAP",
+    "map50": "mAP50",
+    "mask_map50_95": "Mask",
+    "keypoint_map50_95": "Pose",
+    "top1": "Top-1",
+    "top5": "Top-5",
+}
+
+
+@click.command("eval")
+@click.argument("model")
+@click.argument("dataset")
+@click.option(
+    "--backend", "backends", multiple=True, metavar="NAME", help="auto, npu, gpu, cpu or a name; repeats."
+)
+@click.option("--images", metavar="DIR", help="The photos' folder, if it is not found by itself.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Score N photos, evenly spread.")
+@click.option("--cpu/--no-cpu", default=True, help="Also score on the board's CPU (yes).")
+@click.option("--min-map", type=float, metavar="SCORE", help="The least box mAP50-95 that passes, as 0.35.")
+@click.option("--min-top1", type=float, metavar="SCORE", help="The least top-1 that passes.")
+@click.option(
+    "--max-drop", type=float, metavar="SCORE", help="The most that may be lost to the CPU's, as 0.02."
+)
+@lock_timeout_option
+@fleet_options()
+@model_options("backend")
+def evaluate(call: Invocation, model: str, dataset: str, options: ModelOptions, **settings: Any) -> int:
+    """Measure the accuracy of MODEL on each board, beside its latency and the CPU's score.
+
+    DATASET is a COCO JSON file, a YOLO dataset's folder or YAML file, or a folder with a folder per class.
+    With --source, the model that MODEL was converted from is scored too. --conf is 0.001 here.
+    """
+    return call.perform(
+        lambda fleet: fleet.eval(model, dataset, out=call.out, **settings, **options), show_eval
+    )
+
+
+def show_eval(run: Run[EvalResult]) -> None:
+    shown = [name for name in _HEADINGS if any(name in (result.metrics or ()) for result in run.results)]
+    scores = (f">{_HEADINGS[name]}" for name in shown)
+    counts = sorted({result.photos for result in run.results if result.photos})
+    caption = "Latency is the median inference, in ms."
+    if counts:
+        conf = "" if "top1" in shown else f" at conf {run.options['conf']:g}; mAP is over IoU 0.5 to 0.95"
+        caption = f"{' to '.join(map(str, dict.fromkeys((counts[0], counts[-1]))))} photos{conf}. {caption}"
+    if any(result.simulated for result in run.results):
+        caption += " A simulated board's figures are this computer's."
+    rows = [row for result in run.results for row in _rows(result, shown)]
+    show_table(["Board", "Status", "Backend", "NPU", *scores, ">Drop", ">Latency"], rows, caption)
+
+
+def _rows(result: EvalResult, shown: list[str]) -> Iterator[list[object]]:
+    def figures(metrics: dict[str, float] | None) -> list[str | None]:
+        return [f"{metrics[name]:.3f}" if metrics and name in metrics else None for name in shown]
+
+    on_cpu = result.backend is not None and result.backend.accelerator == "cpu"
+    drop = (
+        None if result.drop is None or (on_cpu and not result.source) else f"{round(result.drop, 3) + 0:.3f}"
+    )
+    cells = [board_cell(result), status_cell(result), backend_cell(result.backend), verdict_cell(result.npu)]
+    yield [*cells, *figures(result.metrics), drop, milliseconds(typical_ms(result.timing))]
+    for name, other in (("cpu", None if on_cpu else result.cpu), ("source, cpu", result.source)):
+        if other:
+            row = ["", "", name, "", *figures(other.metrics), "", milliseconds(other.latency_ms)]
+            yield [text(cell or "", "dim") for cell in row]

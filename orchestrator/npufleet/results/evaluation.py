@@ -1,0 +1,38 @@
+"""Accuracy on a board. Every score is a fraction of 1."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from npufleet.results.encoding import IF_SET
+from npufleet.results.records import ModelResult
+from npufleet.results.verification import Gate
+
+# Those that --max-drop holds to its limit.
+MAIN_METRICS = ("map50_95", "mask_map50_95", "keypoint_map50_95", "top1")
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A model's score on the board's CPU. `latency_ms` is the median inference."""
+
+    metrics: dict[str, float]
+    latency_ms: float | None
+    sha256: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvalResult(ModelResult):
+    """`inputs` lists only the photos that failed, and `photos` counts those that were scored.
+
+    `cpu` is the same model, and `source` the one that it was converted from. `drop` is the most that a main
+    metric lies below either. `per_class` holds each class's box AP, or its top-1.
+    """
+
+    photos: int | None = None
+    metrics: dict[str, float] | None = None
+    per_class: dict[str, float] | None = None
+    cpu: Reference | None = None
+    source: Reference | None = field(default=None, metadata=IF_SET)
+    drop: float | None = None
+    gates: tuple[Gate, ...] = ()
