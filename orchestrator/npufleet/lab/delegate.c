@@ -488,13 +488,22 @@ static int partition_invoke(Context *context, Node *self) {
 
 /* The delegate */
 
-static bool takes(Context *context, const Lab *lab, int index) {
+static bool holds_compiled(Context *context, const Lab *lab, const Ints *plan) {
+    for (int i = 0; i < plan->size; i++) {
+        Node *node;
+        Registration *kernel;
+        if (!lab->get_node(context, plan->data[i], &node, &kernel) && is_compiled(lab, kernel)) return true;
+    }
+    return false;
+}
+
+static bool takes(Context *context, const Lab *lab, int index, bool compiled_only) {
     Node *node;
     Registration *kernel;
     if (has(lab, "take_nothing", "1") || has_number(lab, "refuse_nodes", index)) return false;
     if (lab->get_node(context, index, &node, &kernel) || kernel->builtin_code == DELEGATE_OP) return false;
     if (is_compiled(lab, kernel)) return true;
-    if (has(lab, "compiled_only", "True")) return false;
+    if (compiled_only) return false;
     if (!has_number(lab, "refuse_ops", kernel->builtin_code)) return true;
     print(lab, STDERR_FILENO, "fallback_line", (long long[3]){kernel->builtin_code});
     return false;
@@ -509,9 +518,11 @@ static int delegate_prepare(Context *context, Delegate *delegate) {
     lab->graphs++;
     lab->partitions = 0;
     int total = plan->size;
+    /* What a compiler left in the graph, it left to the CPU. */
+    bool compiled_only = has(lab, "compiled_only", "True") || holds_compiled(context, lab, plan);
     Ints *taken = calloc(1, sizeof(Ints) + total * sizeof(int));
     for (int i = 0; i < total; i++)
-        if (takes(context, lab, plan->data[i])) taken->data[taken->size++] = plan->data[i];
+        if (takes(context, lab, plan->data[i], compiled_only)) taken->data[taken->size++] = plan->data[i];
     Registration kernel = {
         .init = partition_init,
         .free = partition_free,

@@ -79,7 +79,14 @@ def _compile(target: Target, tool: Tool, source: ModelFile, request: ModelReques
     if file.compiled_for != tool.spec.makes:
         message = f"{tool.spec.name} left every op of the model on the CPU"
         raise CompileError(message, "The NPU needs a full-integer model with fixed shapes.", repeatable=True)
+    if file.format == "tflite" and _encodings(file) != _encodings(source):
+        hint = "Compile it yourself, and give deploy that file with --source."
+        raise CompileError(f"{tool.title} changed the types or scales of the model's inputs or outputs", hint)
     return file, f"{tool.spec.name} {version} for {soc.compiler_target}"
+
+
+def _encodings(file: ModelFile) -> set[object]:
+    return {(it.dtype, it.scale, it.zero_point) for it in (*file.inputs, *file.outputs)}
 
 
 def _check_major(target: Target, tool: Tool, version: str) -> None:

@@ -111,6 +111,9 @@ class _Maker:
         findings = check_model(model, spec, self._facts)
         if not self._request.force and any(map(blocks, findings)):
             return _refusal(findings)
+        if spec.experimental:
+            hint = "It attaches the delegate by a private call of TFLite's. Check the answer with `deploy verify`."
+            findings.append(Finding("experimental-backend", "warning", f"{spec.id} is experimental", hint))
         route = Route(plan, model, tuple(map(_overridden, findings)))
         compiler = compiler_of(spec)
         if compiler is None or model.file.compiled_for:

@@ -148,9 +148,10 @@ def _execute(tool: Tool, arguments: list[str], folder: str | None, timeout_s: fl
 
 
 def _environment(program: Path) -> dict[str, str]:
-    """MediaTek's SDK keeps the libraries of host/bin in host/lib."""
-    libraries = program.parent.parent / "lib"
-    if libraries.parent.name != "host" or not libraries.is_dir():
+    """An unpacked SDK of either vendor keeps the libraries of its bin/ in lib/."""
+    sdk = program.parent.parent
+    installed = str(sdk) in ("/", "/usr", "/usr/local", sys.prefix)
+    if installed or program.parent.name != "bin" or not any(sdk.glob("lib/*.so*")):
         return dict(os.environ)
-    search = os.pathsep.join(filter(None, [str(libraries), os.environ.get("LD_LIBRARY_PATH")]))
+    search = os.pathsep.join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), str(sdk / "lib")]))
     return {**os.environ, "LD_LIBRARY_PATH": search}

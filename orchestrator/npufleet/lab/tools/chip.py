@@ -10,7 +10,8 @@ import ctypes
 import os
 import sys
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint64, c_void_p
-from typing import Any
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 import graphs
 import mdla
@@ -61,33 +62,47 @@ class _Runtime(ctypes.Structure):
     _fields_ = (("count", c_uint64 * 2), ("ports", _Port * 64 * 2))
 
 
+class _Job(NamedTuple):
+    """One op of a compiler's. `model` makes `outputs` from `known`, some of which earlier ops were fed."""
+
+    model: Any
+    fed: list[int]
+    known: list[int]
+    outputs: list[int]
+
+
 class Chip:
     """Each method is a step, and takes two addresses."""
 
     def __init__(self) -> None:
-        self._jobs: dict[int, tuple[Any, list[int], list[int]]] = {}
+        # By the address of a node's list of inputs, which stays when the runtime moves its nodes.
+        self._jobs: dict[int, _Job] = {}
+        self._seen: dict[int, bytes] = {}
         self._networks: dict[int, mdla.Network] = {}
 
     def prepare(self, context: int, node: int) -> None:
-        tensors = _tensors(context)
+        tensors, key = _tensors(context), c_size_t.from_address(node).value
         _check_microcode(tensors)
         inputs, outputs = (_numbers(ints) for ints in (POINTER(c_int) * 2).from_address(node))
+        # vela hands values from one of its ops to a later one in its scratch memory, unlisted.
+        earlier = [index for it in takewhile(key.__ne__, self._jobs) for index in self._jobs[it].known]
         fed = [index for index in inputs if index >= 0 and tensors[index].allocation_type != _CONSTANT]
         found = []
-        for source in _sources(tensors):
-            graph = graphs.Graph(source)
-            twins = {index: _twin(graph, tensors[index]) for index in fed + outputs}
-            known = [index for index in fed if twins[index] >= 0]
+        for graph in map(graphs.Graph, _sources(tensors)):
+            twins = {index: _twin(graph, tensors[index]) for index in earlier + fed + outputs}
+            known = [index for index in twins if twins[index] >= 0 and index not in outputs]
             if known and all(twins[index] >= 0 for index in outputs):
                 found.append((graph.cut([twins[i] for i in known], [twins[i] for i in outputs]), known))
         if len(found) != 1:
             raise RefusalError(f"simulated NPU: it needs one source of this model, and has {len(found)}")
-        self._jobs[node] = graphs.interpreter(found[0][0]), found[0][1], outputs
+        cut, known = found[0]
+        self._jobs[key] = _Job(graphs.interpreter(cut) if outputs else None, fed, known, outputs)
 
     def invoke(self, context: int, node: int) -> None:
-        tensors = _Context.from_address(context).tensors
-        model, inputs, outputs = self._jobs[node]
-        for index, array in zip(outputs, graphs.compute(model, [tensors[i].content() for i in inputs])):
+        tensors, job = _Context.from_address(context).tensors, self._jobs[c_size_t.from_address(node).value]
+        self._seen.update({index: tensors[index].content() for index in job.fed if index in job.known})
+        arrays = graphs.compute(job.model, [self._seen[index] for index in job.known]) if job.model else []
+        for index, array in zip(job.outputs, arrays):
             ctypes.memmove(tensors[index].data, array.tobytes(), min(array.nbytes, tensors[index].bytes))
 
     def load_dla(self, runtime: int, path: int) -> None:
