@@ -66,7 +66,8 @@ class Order(Method, _Options):
 
 
 def hashes_of(plan: BenchPlan) -> dict[str, str | None]:
-    return {job.cell.model: job.request.model and job.request.model.file.sha256 for job in plan.jobs}
+    models = {job.cell.model: job.request.model for job in plan.jobs}
+    return {name: model.file.sha256 if model else None for name, model in models.items()}
 
 
 def stored_order(stored: StoredRun) -> Order:

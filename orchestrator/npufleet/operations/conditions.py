@@ -16,7 +16,6 @@ from npufleet.results.statistics import drift, outliers
 _COOL_TO_PATIENCE_S = 300.0
 _DRIFT = 0.15
 _OUTLIER_SHARE = 0.02
-_BUSY_CORES = 0.5
 _COOL_IT = "Cool the board, or wait between cells with --cool-to."
 
 
@@ -75,7 +74,7 @@ def condition_findings(label: str, timing: BenchTiming | None, conditions: Condi
     if slow and len(slow) >= _OUTLIER_SHARE * len(series):
         message = f"{label}: {len(slow)} of {len(series)} runs were outliers, of up to {max(slow):.4g} ms"
         found.append(Finding("outliers", "warning", message, "They count in the mean and in p99."))
-    if (conditions.other_load_cores or 0) >= _BUSY_CORES:
+    if conditions.busy:
         message = f"{label}: other processes kept {conditions.other_load_cores:.1f} cores busy"
         found.append(Finding("board-busy", "warning", message, "Stop them, and repeat."))
     return found

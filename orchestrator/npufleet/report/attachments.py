@@ -10,12 +10,15 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from npufleet.report.tables import cell_label, cell_of
+from npufleet.results.encoding import from_data
 from npufleet.results.records import InputResult
 from npufleet.results.stored import StoredResult, StoredRun
+from npufleet.results.verification import Agreement
 
 # These keep the page at a size that can be mailed.
 _MOST_PICTURES = 240
-_MOST_PHOTOS = 24
+_MOST_GALLERIES = 24
 _LOG_BYTES = 3000
 
 
@@ -26,24 +29,27 @@ class Picture:
     caption: str
 
 
-def galleries(stored: StoredRun) -> tuple[dict[str, list[Picture]], int]:
-    """Each photo's pictures from all boards, and the count of photos left out."""
-    photos: dict[str, list[tuple[StoredResult, InputResult]]] = {}
+def galleries(stored: StoredRun) -> tuple[dict[tuple[str, str], list[Picture]], int]:
+    """For each photo and cell, the pictures from all boards; and the count of pictures left out."""
+    found: dict[tuple[str, str], list[tuple[StoredResult, InputResult]]] = {}
     for result in stored.run.results:
-        for item in result.inputs:
-            if item.picture:
-                photos.setdefault(item.input, []).append((result, item))
-    widest = max(map(len, photos.values()), default=1)
-    shown = list(photos)[: max(1, min(_MOST_PHOTOS, _MOST_PICTURES // widest))]
+        cell = cell_of(result)
+        label = cell_label(cell) if cell else ""
+        for title, items in ((label, result.inputs), (f"{label}, the CPU's reference", _references(result))):
+            for item in items:
+                if item.picture:
+                    found.setdefault((item.input, title), []).append((result, item))
+    widest = max(map(len, found.values()), default=1)
+    shown = list(found)[: max(1, min(_MOST_GALLERIES, _MOST_PICTURES // widest))]
     side = 800 if len(shown) * widest <= 24 else 400
     pictures = {
-        photo: [
+        key: [
             Picture(result, _thumbnail(stored.file(it.picture), side), _found(it))
-            for result, it in photos[photo]
+            for result, it in found[key]
         ]
-        for photo in shown
+        for key in shown
     }
-    return pictures, len(photos) - len(shown)
+    return pictures, sum(map(len, found.values())) - sum(map(len, pictures.values()))
 
 
 def log_end(stored: StoredRun, result: StoredResult) -> str:
@@ -56,6 +62,13 @@ def log_end(stored: StoredRun, result: StoredResult) -> str:
             return ("..." if start else "") + file.read(_LOG_BYTES).decode(errors="replace").strip()
     except OSError:
         return ""
+
+
+def _references(result: StoredResult) -> tuple[InputResult, ...]:
+    try:
+        return from_data(Agreement, result.rest.get("agreement")).inputs
+    except ValueError:
+        return ()
 
 
 def _thumbnail(path: Path | None, side: int) -> str | None:

@@ -50,8 +50,9 @@ def _table(table: Table) -> str:
 
 def _field(field: Field) -> str:
     text = escaped(field.plain)
-    aside = ", ".join(filter(None, (field.verdict, field.note)))
-    return (f"**{text}**" if field.tone == "best" else text) + (f" ({escaped(aside)})" if aside else "")
+    return (f"**{text}**" if field.tone == "best" else text) + (
+        f" ({escaped(field.aside)})" if field.aside else ""
+    )
 
 
 def _note(note: sections.Note) -> str:

@@ -31,7 +31,7 @@ def render(runs: Sequence[StoredRun]) -> str:
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    return tables.showable(page)
+    return tables.showable(page.replace("\r\n", "\n").lstrip())
 
 
 def _asset(name: str) -> str:
@@ -41,7 +41,7 @@ def _asset(name: str) -> str:
 def _view(stored: StoredRun) -> dict[str, Any]:
     run = stored.run
     notes = sections.notes(run)
-    pictures, photos_left_out = attachments.galleries(stored)
+    pictures, pictures_left_out = attachments.galleries(stored)
     courses = [charts.course(it) for group in tables.by_cell(run.results).values() for it in group]
     return {
         "name": stored.name,
@@ -61,7 +61,7 @@ def _view(stored: StoredRun) -> dict[str, Any]:
         "verdicts": _verdicts(run.results),
         "profiles": list(filter(None, map(sections.profile_table, run.results))),
         "pictures": pictures,
-        "photos_left_out": photos_left_out,
+        "pictures_left_out": pictures_left_out,
         "logs": [(it, text) for it in run.results if (text := attachments.log_end(stored, it))],
     }
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from npufleet.report import tables
@@ -24,6 +25,15 @@ _SEVERITIES = ("error", "warning", "info")
 _MOST_ROWS = 500
 _LONGEST_TEXT = 4000
 _OPS_SHOWN = 12
+_MOST_COLUMNS = 8
+# The page shows these as pictures.
+_DRAWN = ("agreement.inputs",)
+_JUDGEMENTS = ("status", "verdict", "state", "passed")
+_TONES = {
+    **dict.fromkeys(("ok", "true", "match", "agrees"), "ok"),
+    **dict.fromkeys(("warning", "inconclusive"), "warning"),
+    **dict.fromkeys(("failed", "unreachable", "false", "mismatch", "dead", "garbage", "wrong"), "failed"),
+}
 
 
 @dataclass(frozen=True)
@@ -81,7 +91,7 @@ def models(run: Run[StoredResult]) -> Table | None:
 
 
 def notes(run: Run[StoredResult]) -> list[Note]:
-    """Errors first."""
+    """Errors first, and within one severity the rarer kinds."""
     found: dict[Finding, list[str]] = {finding: [] for finding in run.findings}
     if run.error:
         found[Finding("", "error", run.error.message, run.error.hint)] = []
@@ -92,7 +102,8 @@ def notes(run: Run[StoredResult]) -> list[Note]:
             *([Finding("", "error", error.message, error.hint)] if error else []),
         ):
             found.setdefault(finding, []).extend(filter(None, [result.board]))
-    ordered = sorted(found, key=lambda finding: _SEVERITIES.index(finding.severity))
+    counts = Counter(finding.code for finding in found)
+    ordered = sorted(found, key=lambda it: (_SEVERITIES.index(it.severity), counts[it.code], it.code))
     return [Note(finding, tuple(dict.fromkeys(found[finding]))) for finding in ordered]
 
 
@@ -123,22 +134,16 @@ def details(run: Run[StoredResult]) -> list[Table]:
     """A command's own fields, which need no code here: one table of the plain ones, and one for each list."""
     if run.command == "bench" or (run.command == "compare" and headline(run)):
         return []
-    lists: dict[str, list[dict[str, Field]]] = {}
+    lists: dict[str, list[dict[str, Field]]] = {"": []}
     for result in run.results:
         if own := _row(scalars(result)):
-            lists.setdefault("", []).append({"Board": board_field(result), **own})
+            lists[""].append({"Board": board_field(result), **own})
         for name, value in _flat(result.rest):
-            if _is_records(value):
+            if _is_records(value) and name not in _DRAWN:
                 rows = ({"Board": board_field(result), **_row(dict(_flat(item)))} for item in value)
                 lists.setdefault(name, []).extend(rows)
-    return [
-        table(
-            name.replace(".", " ").replace("_", " ").capitalize() or "Results",
-            rows[:_MOST_ROWS],
-            f"The first {_MOST_ROWS} of {len(rows)}." if len(rows) > _MOST_ROWS else "",
-        )
-        for name, rows in lists.items()
-    ]
+    # A list inside another field is a detail of a detail, and comes last.
+    return [_detail(name, lists[name]) for name in sorted(lists, key=lambda it: "." in it) if lists[name]]
 
 
 def as_text(value: Any) -> str:
@@ -189,13 +194,26 @@ def _is_records(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
 
 
+def _detail(name: str, rows: Sequence[dict[str, Field]]) -> Table:
+    title = name.replace(".", " ").replace("_", " ").capitalize() or "Results"
+    caption = f"The first {_MOST_ROWS} of {len(rows)}." if len(rows) > _MOST_ROWS else ""
+    found = table(title, rows[:_MOST_ROWS], caption)
+    if name or len(found.headings) <= _MOST_COLUMNS or len(rows) > _MOST_COLUMNS:
+        return found
+    turned = [
+        [replace(it, value=None) for it in line] for line in zip(found.headings, *found.rows, strict=True)
+    ]
+    return Table(title, turned[0], turned[1:])
+
+
 def _row(values: dict[str, Any]) -> dict[str, Field]:
     row = {}
     for name, value in values.items():
         if text := as_text(value).rstrip():
             numeric = type(value) in (int, float) and abs(value) < 1e100
-            cut = text[:_LONGEST_TEXT] + ("..." if len(text) > _LONGEST_TEXT else "")
+            longest = _LONGEST_TEXT if isinstance(value, str) else _LONGEST_TEXT // 10
+            tone = _TONES.get(text, "") if name.endswith(_JUDGEMENTS) else "code" * ("\n" in text)
             row[name] = Field(
-                cut, value if numeric else None, "code" if "\n" in text or len(text) > 80 else ""
+                text[:longest] + "..." * (len(text) > longest), value if numeric else None, tone
             )
     return row

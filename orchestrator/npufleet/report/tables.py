@@ -32,7 +32,12 @@ class Field:
     tone: str = ""
     note: str = ""
     verdict: str = ""
+    doubt: str = ""
     simulated: bool = False
+
+    @property
+    def aside(self) -> str:
+        return ", ".join(filter(None, (self.verdict, self.note, self.doubt)))
 
     @property
     def plain(self) -> str:
@@ -178,9 +183,11 @@ def _summary(result: BenchResult, best_ms: float | None) -> Field:
         return Field(text, latency, result.status, reason(result))
     speedup = result.speed and result.speed.speedup
     mean_only = latency is not None and result.timing and result.timing.p50_ms is None
-    notes = ["mean" if mean_only else "", f"{speedup:.1f}x" if speedup else "", doubts(result)]
+    notes = ["mean" if mean_only else "", f"{speedup:.1f}x" if speedup else ""]
     tone = "best" if latency is not None and latency == best_ms else ""
-    return Field(figure(latency) or "ok", latency, tone, ", ".join(filter(None, notes)), verdict)
+    return Field(
+        figure(latency) or "ok", latency, tone, ", ".join(filter(None, notes)), verdict, doubts(result)
+    )
 
 
 def _figures(cell: Cell, result: BenchResult) -> dict[str, Field]:

@@ -8,6 +8,8 @@ from npufleet.results.encoding import IF_SET
 from npufleet.results.records import ModelResult, Timing
 from npufleet.results.verification import Speed
 
+_BUSY_CORES = 0.5
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -80,6 +82,10 @@ class Conditions:
     other_load_cores: float | None = None
     pace_ms: float | None = None
     readings: tuple[Reading, ...] = ()
+
+    @property
+    def busy(self) -> bool:
+        return (self.other_load_cores or 0) >= _BUSY_CORES
 
     @property
     def governor(self) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -10,13 +11,17 @@ from typing import Literal
 from npufleet.errors import UsageError
 from npufleet.results.bench import BenchResult, BenchTiming, Cell, Conditions
 from npufleet.results.records import Problem, Result
-from npufleet.results.statistics import log_ratio, percentile, wander
+from npufleet.results.statistics import Level, log_ratio, percentile, wander
 
 THRESHOLD_PERCENT = 10.0
 # A new process lands on other memory and other cores, which no sample of the old one shows.
 _LEAST_NOISE = 0.02
 # For a single figure, whose spread nothing tells.
 _ASSUMED_WANDER = 0.2
+# Wild medians must not hide a gross slowdown of the quickest runs: those may stray this much more.
+_FLOOR_ALLOWANCE = 0.5
+# Other load slows even the quickest runs, through shared caches and memory.
+_BUSY_ALLOWANCE = 0.2
 _RANKS = {"cpu": 0, "unknown": 1, "gpu": 2, "delegated": 3, "proven": 4}
 # A change in one of these may be why the whole board is slower, and then that is no noise.
 _PLATFORM = ("soc", "bsp", "kernel", "governor", "cpu_limit_mhz", "cores")
@@ -89,7 +94,7 @@ def weigh(
         before, after = (it.p50_ms if by_median else it.mean_ms for it in (base.timing, new.timing))
         change = log_ratio(after or new.typical_ms, before or base.typical_ms)
         explained = any(difference.name in _PLATFORM for difference in changed)
-        noise = _noise(base.timing, new.timing, change, 0 if explained else _pace_change(base, new))
+        noise = _noise(base.timing, new.timing, change, 0 if explained else _machine_change(base, new))
         found = replace(
             found,
             outcome=_outcome(change, noise, threshold_percent),
@@ -120,7 +125,9 @@ def differences(base: BenchResult, new: BenchResult) -> tuple[Difference, ...]:
 def _compared(
     board: str | None, cell: Cell, base: BenchResult | None, new: BenchResult | None, threshold_percent: float
 ) -> Comparison:
-    simulated = next((it.simulated for it in (base, new) if it and it.simulated), (new and new.simulated))
+    simulated = next(
+        (it.simulated for it in (base, new) if it and it.simulated), new.simulated if new else None
+    )
     if base and new and base.status == new.status == "ok":
         return replace(weigh(board, cell, base, new, threshold_percent), simulated=simulated)
     found = Comparison(
@@ -154,28 +161,36 @@ def _outcome(change: float, noise: float, threshold_percent: float) -> Outcome:
     return "noisy" if abs(change) <= noise else "slower" if change > 0 else "faster"
 
 
-def _noise(base: BenchTiming, new: BenchTiming, change: float, pace_change: float) -> float:
+def _noise(base: BenchTiming, new: BenchTiming, change: float, machine_change: float) -> float:
     """The change that two runs of the same thing could show, as a logarithm.
 
     Another run may settle at any level that this one visited, so the wander is not divided by a count.
     Interference only ever adds time, so what the quickest runs do not share is taken for interference.
     """
-    wanders = [wander(timing.series_ms) for timing in (base, new)]
-    level = math.hypot(*(_ASSUMED_WANDER if it is None else it for it in wanders))
+
+    def joint_wander(level: Level) -> float:
+        wanders = (wander(timing.series_ms, level) for timing in (base, new))
+        return math.hypot(*(_ASSUMED_WANDER if it is None else it for it in wanders))
+
+    spread = min(joint_wander(statistics.median), joint_wander(min) + _FLOOR_ALLOWANCE)
     direction = math.copysign(1, change)
     unshared = 0.0
     if base.samples_ms and new.samples_ms:
         unshared = change - log_ratio(_floor_ms(new.samples_ms), _floor_ms(base.samples_ms))
-    return max(_LEAST_NOISE, level) + max(0, direction * unshared, direction * pace_change)
+    return max(_LEAST_NOISE, spread) + max(0, direction * unshared, direction * machine_change)
 
 
 def _floor_ms(samples_ms: Sequence[float]) -> float:
     return percentile(sorted(samples_ms), 2)
 
 
-def _pace_change(base: BenchResult, new: BenchResult) -> float:
-    before, after = ((it.conditions or Conditions()).pace_ms for it in (base, new))
-    return log_ratio(after, before) if before and after and base.board == new.board else 0
+def _machine_change(base: BenchResult, new: BenchResult) -> float:
+    """How much slower the board as a whole was, as a logarithm. Another board's pace excuses nothing."""
+    before, after = (it.conditions or Conditions() for it in (base, new))
+    if base.board != new.board:
+        return 0
+    pace = log_ratio(after.pace_ms, before.pace_ms) if before.pace_ms and after.pace_ms else 0
+    return pace + _BUSY_ALLOWANCE * (after.busy - before.busy)
 
 
 def _percent(logarithm: float, signed: bool = True) -> float:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from npufleet.results.bench import BenchTiming
+
+Level = Callable[[Sequence[float]], float]
 
 _BLOCKS = 10
 # Student's t at 97.5%, for 1 to 9 degrees of freedom.
@@ -32,19 +34,19 @@ def log_ratio(new: float, base: float) -> float:
     return math.log(max(new, _TINY_MS)) - math.log(max(base, _TINY_MS))
 
 
-def wander(values: Sequence[float]) -> float | None:
-    """How far the median of one tenth of a run strays from another's: a 95% half-width, as a logarithm."""
-    levels = [log_ratio(statistics.median(block), 1) for block in blocks(values)]
-    return _T[len(levels) - 2] * statistics.stdev(levels) if len(levels) > 1 else None
+def wander(values: Sequence[float], level: Level = statistics.median) -> float | None:
+    """How far the level of one tenth of a run strays from another's: a 95% half-width, as a logarithm."""
+    levels = [log_ratio(level(block), 1) for block in blocks(values)]
+    return _half_width(levels) if len(levels) > 1 else None
 
 
 def interval(centre: float, values: Sequence[float]) -> tuple[float, float] | None:
     """The 95% confidence interval, by batches: neighbours share a clock and a temperature."""
-    spread = wander(values)
-    if spread is None:
+    medians = [statistics.median(block) for block in blocks(values)]
+    if len(medians) < 2:
         return None
-    factor = math.exp(spread / math.sqrt(min(len(values), _BLOCKS)))
-    return centre / factor, centre * factor
+    margin = _half_width(medians) / math.sqrt(len(medians))
+    return max(0.0, centre - margin), centre + margin
 
 
 def with_samples(timing: BenchTiming, samples_ms: Sequence[float]) -> BenchTiming:
@@ -95,3 +97,7 @@ def outliers(values: Sequence[float]) -> list[float]:
     low, median, high = (percentile(ordered, percent) for percent in (25, 50, 75))
     fence = max(high + 3 * (high - low), 1.5 * median)
     return [value for value in values if value > fence]
+
+
+def _half_width(levels: Sequence[float]) -> float:
+    return _T[len(levels) - 2] * statistics.stdev(levels)

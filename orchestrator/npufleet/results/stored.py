@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import math
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -90,7 +89,8 @@ def read_run(place: str | os.PathLike[str]) -> StoredRun:
             results.append(_result(entry, strict=envelope.command == "bench"))
         except ValueError as fault:
             raise _damaged(path, f"result {number}: {fault}") from None
-    return StoredRun(path, Run(**{**vars(envelope), "results": tuple(results), "folder": path.parent}))
+    told = {item.name: getattr(envelope, item.name) for item in dataclasses.fields(envelope)}
+    return StoredRun(path, Run(**{**told, "results": tuple(results), "folder": path.parent}))
 
 
 def _document(path: Path) -> dict[str, Any]:
@@ -116,7 +116,7 @@ def _document(path: Path) -> dict[str, Any]:
 
 def _finite(text: str) -> float | None:
     value = float(text)
-    return value if abs(value) < 1e100 and not math.isnan(value) else None
+    return value if abs(value) < 1e100 else None
 
 
 def _depth(data: Any) -> int:

@@ -82,12 +82,11 @@ def show(table: Table, without: Collection[str] = ()) -> None:
     for row in (table.headings, *table.rows):
         cells = []
         for field in (row[index] for index in kept):
-            aside = ", ".join(filter(None, (field.verdict, field.note)))
             cell = text(field.text or "-", _STYLES.get(field.tone, ""))
             cell += text(" (simulated)" if field.simulated else "", "not bold magenta")
-            cells.append(cell + text(f" ({aside})" if aside else "", "not bold dim"))
+            cells.append(cell + text(f" ({field.aside})" if field.aside else "", "not bold dim"))
         rows.append(cells)
-    plain = [not any(row[index].verdict or row[index].note for row in table.rows) for index in kept]
+    plain = [not any(row[index].aside for row in table.rows) for index in kept]
     numeric = table.numeric
     headings = [
         (">" if numeric[index] and bare else " " if cell.plain.startswith(">") else "") + cell.plain
