@@ -78,7 +78,7 @@ def as_source(model: Model) -> Model | None:
     """The uncompiled model, if it is known. It keeps the layout unless its tensors are others."""
     source = model.source
     if source is None or source.sha256 == model.file.sha256:
-        return source and model
+        return model if source else None
     if model.file.format == "dla" or _ends(source) == _ends(model.file):
         return replace(model, file=source)
     return replace(load_model(source.path), labels=model.labels, findings=model.findings)
@@ -112,7 +112,7 @@ class _Maker:
         if not self._request.force and any(map(blocks, findings)):
             return _refusal(findings)
         if spec.experimental:
-            hint = "It attaches the delegate by a private call of TFLite's. Check the answer with `deploy verify`."
+            hint = "It relies on a private call of TFLite's. Check the answer with `deploy verify`."
             findings.append(Finding("experimental-backend", "warning", f"{spec.id} is experimental", hint))
         route = Route(plan, model, tuple(map(_overridden, findings)))
         compiler = compiler_of(spec)

@@ -24,7 +24,7 @@ def load_variants(model: Model, labels: Path | None, overrides: Mapping[str, Any
             raise ModelError(listed_in or path, f"variants: {fault.message}", fault.hint) from None
         if soc in variants:
             raise ModelError(listed_in or path, f"variants: {soc} is listed twice", "Keep one of the two.")
-        source = read_sidecar(path).source or (model.source and model.source.path)
+        source = read_sidecar(path).source or (model.source.path if model.source else None)
         variant = load_model(path, source=source, labels=labels, overrides=overrides)
         variants[soc] = replace(variant, variants={})
     return variants
