@@ -42,6 +42,10 @@ def demo(call: Invocation, model: Path | None, photos: tuple[str, ...], options:
         return fleet.run(model or samples.DETECTOR_TFLITE, photos or samples.PHOTO, out=call.out, **options)
 
     with tempfile.TemporaryDirectory(prefix="deploy-demo-") as folder, Lab(folder) as lab:
+        source = options.get("source")
+        if source and os.path.isfile(source) and os.access(source, os.R_OK):
+            for board in lab.boards.values():
+                board.add_source(source)
         run = replace(call, inventory=(str(lab.inventory_path),)).outcome(job)
         notes = [Finding("lab-limit", "warning", note) for note in lab.notes]
     run = replace(run, command="demo", findings=(*run.findings, *notes))
