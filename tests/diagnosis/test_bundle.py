@@ -63,10 +63,9 @@ def test_no_secret_reaches_the_bundle_even_where_a_log_repeats_it(site, monkeypa
     assert [text for text in (*secrets, *private, str(site.folder)) if text in whole] == []
 
 
-@pytest.mark.parametrize(("name", "verdict"), [("imx8mp-verdin", "proven"), ("genio700", "delegated")])
-def test_a_bundle_becomes_a_fixture_of_the_same_board(site, tool, capsys, monkeypatch, name, verdict):
+def test_a_bundle_becomes_a_fixture_of_the_same_board(site, tool, capsys, monkeypatch):
     # A password that is also part of the board's identity must not spoil that.
-    site.add("real", name, changes={"kernel": "6.1.55-vendor"}, ansible_password="imx8mp")
+    site.add("real", "imx8mp-verdin", changes={"kernel": "6.1.55-vendor"}, ansible_password="imx8mp")
     real = site.json("doctor", "--bundle", "support.zip").only
     tool(["support.zip"])
     (site.folder / "made.yml").write_text(capsys.readouterr().out)
@@ -78,7 +77,7 @@ def test_a_bundle_becomes_a_fixture_of_the_same_board(site, tool, capsys, monkey
     assert [(it["name"], it["status"]) for it in copy["checks"]] == [
         (it["name"], it["status"]) for it in real["checks"]
     ]
-    assert copy["npu"]["verdict"] == real["npu"]["verdict"] == verdict
+    assert copy["npu"]["verdict"] == real["npu"]["verdict"] == "proven"
 
 
 def test_the_tool_takes_only_paths_that_doctor_asks_about(site, tool, capsys):

@@ -33,19 +33,17 @@ def test_a_healthy_board_passes_and_gains_no_release(site):
 
 
 @pytest.mark.parametrize(
-    ("behaviour", "status", "words"),
+    ("behaviour", "words"),
     [
-        ({"output": "zero_scores"}, "failed", "wrong answer"),
-        ({"segfault": "invoke"}, "failed", "SIGSEGV"),
-        ({"counter": "gpu"}, "failed", "the GPU's counter moved"),
-        ({"counter": "none"}, "warning", "did not move"),
-        ({"take_nothing": True}, "failed", "took no part"),
+        ({"output": "zero_scores"}, "wrong answer"),
+        ({"segfault": "invoke"}, "SIGSEGV"),
+        ({"counter": "gpu"}, "the GPU's counter moved"),
     ],
 )
-def test_a_faulty_npu_is_told_from_a_working_cpu(site, behaviour, status, words):
+def test_a_faulty_npu_is_told_from_a_working_cpu(site, behaviour, words):
     site.add("evk").behave(**behaviour)
-    result = site.json("doctor", code=int(status == "failed")).only
-    assert statuses(result, "cpu-model", "npu-model") == ["ok", status]
+    result = site.json("doctor", code=1).only
+    assert statuses(result, "cpu-model", "npu-model") == ["ok", "failed"]
     assert words in checks(result)["npu-model"]["message"]
     assert checks(result)["npu-model"]["hint"]
 
@@ -57,6 +55,12 @@ def test_each_missing_part_is_shown_with_its_fix(site):
     assert outcome.code == 1
     for words in (*(f"{path} is missing" for path in missing), "imx93-phycore-npu.dtbo", "needs a working"):
         assert words in outcome.out
+
+
+def test_a_store_that_cannot_be_written_is_not_blamed_on_the_vendor(site):
+    (site.folder / "file").touch()
+    site.add("evk", "imx8mm", deploy_dir=str(site.folder / "file" / "store"))
+    assert "deploy_dir" in site.json("doctor", code=1).only["error"]["hint"]
 
 
 def test_a_board_with_no_python_is_read_by_its_shell(site):

@@ -94,7 +94,7 @@ def test_every_kind_has_a_case_and_no_unbounded_repeat():
 
 
 def test_lines_are_counted_and_the_worst_comes_first():
-    failure, noise = explain(NOISE * 17 + "\x1b[31mERROR: \x1b[0mFailed to \x1b[1mrun graph\r\n")
+    failure, noise = explain(NOISE * 17 + "\x1b[31mERROR: \x1b[0mFailed\xa0to \x1b[1mrun graph\r\n")
     assert (failure.code, noise.code) == ("log-vx-run-failed", "log-vx-layout")
     assert "17 lines" in noise.message
 

@@ -41,7 +41,7 @@ def test_an_endless_pipeline_is_timed_and_a_queue_is_not_the_bottleneck(site, bo
 
 def test_a_pasted_command_keeps_its_variables_and_quoting(site, board):
     kept = site.folder / "a b!c; $(x).raw"
-    line = "$ A='1 2' gst-launch-1.0 -v videotestsrc num-buffers=12 \\\r\n"
+    line = "$ A='1 2' gst-launch-1.0 -v\xa0videotestsrc num-buffers=12 \\\r\n"
     line += f" ! identity ! filesink location='{kept}'"
     result = launch(site, line, "--duration", "1m").only
     assert result["frames"] == 12 and kept.stat().st_size

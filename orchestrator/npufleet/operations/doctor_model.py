@@ -19,6 +19,7 @@ from npufleet.platforms.logs import explain
 from npufleet.results.diagnosis import Check
 from npufleet.results.folder import RunFolder
 from npufleet.results.records import Detection, Npu
+from npufleet_agent.calls import OTHER_FOLDER
 
 # An accelerator's rounding may cost one object, or add one.
 _SLACK = 1
@@ -55,7 +56,9 @@ def _check(name: str, trial: Trial, found: Sequence[Detection]) -> Check:
     if trial.error or trial.npu is None:
         assert trial.error
         known = next((it.hint for it in explain(trial.log) if it.severity == "error"), None)
-        hint = known or trial.error.hint or "Send the vendor the archive that --bundle writes."
+        in_store = not trial.log and trial.target.agent.hello.folder in trial.error.message
+        fallback = OTHER_FOLDER if in_store else "Send the vendor the archive that --bundle writes."
+        hint = known or trial.error.hint or fallback
         return Check(name, "failed", trial.error.message, hint)
     npu, plan = trial.npu, trial.route.plan
     right, expected = _count_right(found)

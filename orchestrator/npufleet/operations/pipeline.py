@@ -22,6 +22,7 @@ from npufleet.operations.target import Target
 from npufleet.platforms import pipelines, tracers
 from npufleet.platforms.logs import explain
 from npufleet.platforms.pipelines import CPU_SCALER, FILTER, NNSHARK, Pipeline
+from npufleet.platforms.plan import AUTO, Plan
 from npufleet.platforms.signals import signals_of
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
@@ -193,19 +194,11 @@ class _Job:
         return flow
 
     def judge(self, flow: tracers.Flow) -> None:
-        target, what, plan = self.target, self.request.what, self.route and self.route.plan
+        target, what, plan = self.target, self.request.what, self.route.plan if self.route else None
         if plan and plan.accelerator == "cpu":
             self.fields["npu"] = Npu("cpu", evidence=(Evidence("cpu-backend", "The backend is the CPU."),))
             return
-        npu = self._watch(flow)
-        if plan and plan.accelerator == "gpu":
-            npu = replace(npu, verdict={"cpu": "cpu", "proven": "unknown"}.get(npu.verdict, "gpu"))  # type: ignore[arg-type]
-        elif plan and plan.hides_device and npu.verdict in ("proven", "delegated"):
-            npu = replace(npu, verdict="unknown")
-        elif npu.verdict == "unknown" and self.pipeline().npu_only:
-            ran = Evidence("dla-ran", f"A DLA ran on the hardware device for {flow.frames} frames.")
-            evidence = [it for it in npu.evidence if it.code != "placement-unknown"]
-            npu = replace(npu, verdict="delegated", evidence=(ran, *evidence))
+        npu = _with_plan(self._watch(flow), plan, self.pipeline(), flow.frames)
         self.fields["npu"] = npu
         if not plan and npu.verdict != "proven" and self.pipeline().lacks_delegate:
             message = "tensor_filter names no delegate, so TFLite runs the model on the CPU"
@@ -216,7 +209,7 @@ class _Job:
         if plan and plan.accelerator == "npu" and npu.verdict in ("cpu", "gpu"):
             message = f"the {npu.verdict.upper()} ran the model, not the NPU"
             hint = "`deploy verify` with the same model says why."
-            if isinstance(what, ModelRequest) and what.wanted(target.settings) != "auto":
+            if isinstance(what, ModelRequest) and what.wanted(target.settings) != AUTO:
                 raise BoardError(message, hint)
             self.findings.append(Finding("npu-not-used", "warning", message, hint))
 
@@ -290,6 +283,19 @@ def _features(target: Target) -> set[str]:
         why = listing.stderr.strip().rpartition("\n")[2][:200] or "it gave no reason"
         raise BoardError(f"gst-inspect-1.0 lists no plugins: {why}", "Run it on the board to see why.")
     return features
+
+
+def _with_plan(npu: Npu, plan: Plan | None, ran: Pipeline, frames: int) -> Npu:
+    """Add what we know of the backend to a verdict that rests on the log and the signals alone."""
+    if plan and plan.accelerator == "gpu" and npu.verdict != "cpu":
+        return replace(npu, verdict="unknown" if npu.verdict == "proven" else "gpu")
+    if plan and plan.hides_device and npu.verdict in ("proven", "delegated"):
+        return replace(npu, verdict="unknown")
+    if npu.verdict == "unknown" and ran.npu_only:
+        said = Evidence("dla-ran", f"A DLA ran on the hardware device for {frames} frames.")
+        evidence = [it for it in npu.evidence if it.code != "placement-unknown"]
+        return replace(npu, verdict="delegated", evidence=(said, *evidence))
+    return npu
 
 
 def _output(completed: Completed) -> str:

@@ -47,7 +47,7 @@ def explain(text: str) -> list[Finding]:
     """One finding per known kind of line, worst first. A line counts for the first kind that it fits."""
     if not text:
         return []
-    lines = Counter(_COLOUR.sub("", text).splitlines())
+    lines = Counter(_plain(text).splitlines())
     findings = []
     for code, kind in _table().kinds.items():
         quotes: Counter[str] = Counter()
@@ -67,7 +67,7 @@ def delegated_partitions(text: str) -> list[tuple[str, int]]:
     """
     if not text:
         return []
-    delegates = _table().delegates
+    text, delegates = _plain(text), _table().delegates
     loaded = {name: it for name, it in delegates.items() if it.loaded and re.search(it.loaded, text)}
     found: list[tuple[str, int]] = []
     for name, it in delegates.items():
@@ -81,6 +81,11 @@ def delegated_partitions(text: str) -> list[tuple[str, int]]:
         owners = [spec.id for spec in backends().values() if provider in spec.providers]
         found += [(name, int(count)) for name in owners[:1] if provider != "XnnpackExecutionProvider"]
     return found
+
+
+def _plain(text: str) -> str:
+    """Without a terminal's colours, or the no-break spaces of a log that was copied from a web page."""
+    return _COLOUR.sub("", text).replace("\xa0", " ")
 
 
 def _kernels(text: str, kind: str) -> list[int]:

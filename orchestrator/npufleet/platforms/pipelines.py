@@ -124,7 +124,7 @@ def parse_launch(text: str) -> Pipeline:
     """Read a pipeline as it is typed for a shell, with or without `NAME=value gst-launch-1.0` before it."""
     example = "Give it as for gst-launch-1.0, such as --launch 'videotestsrc ! videoconvert ! fakesink'."
     try:
-        words = shlex.split(re.sub(r"\\[ \t]*\r?\n", " ", text.lstrip("\ufeff")))
+        words = shlex.split(re.sub(r"\\[ \t]*\r?\n", " ", text.lstrip("\ufeff").replace("\xa0", " ")))
     except ValueError as fault:
         raise UsageError(f"the pipeline cannot be read: {str(fault).lower()}", example) from None
     env = {}
