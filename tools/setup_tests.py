@@ -24,6 +24,7 @@ SYSTEM_PACKAGES = {
     "sudo": "/usr/bin/sudo",
     "gcc": "/usr/bin/gcc",
     "libc6-dev": "/usr/include/stdio.h",
+    "libfaketime": "/usr/lib/*/faketime/libfaketime.so.1",
     "libnss-wrapper": "/usr/lib/*/libnss_wrapper.so",
     "gstreamer1.0-tools": "/usr/bin/gst-launch-1.0",
     "gstreamer1.0-plugins-base": "/usr/lib/*/gstreamer-1.0/libgstvideotestsrc.so",

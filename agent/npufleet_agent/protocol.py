@@ -16,7 +16,6 @@ Frame = Tuple[Message, bytes]
 MAX_MESSAGE_BYTES = 16 << 20
 MAX_BLOB_BYTES = 128 << 20
 CHUNK_BYTES = 256 << 10
-# An interrupted upload is resumed in blocks of this size.
 BLOCK_BYTES = 1 << 20
 
 _LENGTHS = struct.Struct(">II")
@@ -24,6 +23,11 @@ _LENGTHS = struct.Struct(">II")
 
 class ProtocolError(Exception):
     """The other end sent something that is not a frame."""
+
+
+def resume_block_bytes(size: int) -> int:
+    """An upload is resumed in blocks of this size: small, since a cut leaves one unfinished per stripe."""
+    return (64 << 10) * (1 + (size >> 28))
 
 
 def encode(message: Message, blob: bytes = b"") -> bytes:

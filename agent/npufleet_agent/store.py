@@ -19,7 +19,7 @@ import os
 from typing import Iterator
 
 from npufleet_agent.calls import OTHER_FOLDER, Failure, Reply, call
-from npufleet_agent.protocol import BLOCK_BYTES, Message
+from npufleet_agent.protocol import BLOCK_BYTES, Message, resume_block_bytes
 from npufleet_agent.session import Session
 
 FORMAT = 1
@@ -151,7 +151,7 @@ def offer(session: Session, sizes: dict[str, int]) -> dict[str, list[str]]:
         )
     for name in ("incoming", "files"):
         os.makedirs(session.path(name), exist_ok=True)
-    return {digest: _arrived(session.path("incoming", digest)) for digest in lacking}
+    return {digest: _arrived(session.path("incoming", digest), sizes[digest]) for digest in lacking}
 
 
 @call
@@ -207,15 +207,15 @@ def cache_folder(session: Session, key: str, discard: bool = False) -> Message:
     return {"path": path, "warm": bool(os.listdir(path))}
 
 
-def _blocks(path: str) -> Iterator[bytes]:
+def _blocks(path: str, block_bytes: int = BLOCK_BYTES) -> Iterator[bytes]:
     with open(path, "rb") as file:
-        yield from iter(lambda: file.read(BLOCK_BYTES), b"")
+        yield from iter(lambda: file.read(block_bytes), b"")
 
 
-def _arrived(path: str) -> list[str]:
+def _arrived(path: str, size: int) -> list[str]:
     """Stripes leave holes, so the size of a partial file says nothing."""
     with open(path, "ab"):
-        return [hashlib.sha256(block).hexdigest()[:16] for block in _blocks(path)]
+        return [hashlib.sha256(block).hexdigest()[:16] for block in _blocks(path, resume_block_bytes(size))]
 
 
 def _allocated(path: str) -> int:

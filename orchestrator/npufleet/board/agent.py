@@ -34,7 +34,11 @@ class AgentError(BoardError):
         self.code = code
 
 
-class RebootedError(LinkLostError):
+class _ExplainedError(LinkLostError):
+    """A loss after which the board has been looked for."""
+
+
+class RebootedError(_ExplainedError):
     """The link was lost, and the board came back with a new boot id."""
 
 
@@ -156,17 +160,19 @@ class Agent:
 
     def explain_loss(self, loss: LinkLostError) -> LinkLostError:
         """Reconnect once, to tell a reboot from a lost link by the boot id."""
+        if isinstance(loss, _ExplainedError):
+            return loss
         before = self.hello.boot_id
         try:
             self.connect()
         except DeployError:
-            return LinkLostError(f"{loss.message}, and the board does not answer now", loss.hint)
+            return _ExplainedError(f"{loss.message}, and the board does not answer now", loss.hint)
         if before and self.hello.boot_id != before:
             return RebootedError(
                 "the board rebooted during the work",
                 "A driver fault, a watchdog or a weak power supply can do that: read the serial console.",
             )
-        return LinkLostError(loss.message + ("; the board did not reboot" if before else ""), loss.hint)
+        return _ExplainedError(loss.message + ("; the board did not reboot" if before else ""), loss.hint)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ from npufleet_agent.protocol import Frame, Message, ProtocolError
 
 _CHECK_LINK = "Check the board's power and network, then repeat the command."
 _NOISE_LIMIT_BYTES = 1 << 20
+# No further reply is read while this much waits, which bounds what a board can make us hold.
+_WAITING_BYTES = 4 << 20
 
 
 class Link:
@@ -27,8 +29,9 @@ class Link:
         self._timeout_s = timeout_s
         self._early = b""
         self._heard_at = time.monotonic()
-        self._replies: queue.Queue[Frame | None] = queue.Queue()
+        self._replies: queue.Queue[tuple[Frame, int] | None] = queue.Queue()
         self._unanswered: collections.deque[None] = collections.deque()
+        self._read_bytes = self._queued_bytes = self._taken_bytes = 0
         self._writing = threading.Lock()
         self._closed = threading.Event()
         self.fault: DeployError | None = None
@@ -67,16 +70,17 @@ class Link:
 
     def receive(self, timeout_s: float) -> Frame:
         try:
-            frame = self._replies.get(timeout=min(timeout_s, threading.TIMEOUT_MAX))
+            reply = self._replies.get(timeout=min(timeout_s, threading.TIMEOUT_MAX))
         except queue.Empty:
             self._fail(
                 BoardError(f"the agent gave no answer in {timeout_s:g} s", "Is the board's disk stuck?")
             )
-            frame = None
-        if frame is None:
+            reply = None
+        if reply is None:
             self._replies.put(None)
             raise self.loss()
-        return frame
+        self._taken_bytes += reply[1]
+        return reply[0]
 
     def loss(self) -> DeployError:
         """Why the agent is gone. An exit status means that the link outlived it."""
@@ -113,8 +117,9 @@ class Link:
     def _read(self, limit: int) -> bytes:
         if self._early:
             data, self._early = self._early[:limit], self._early[limit:]
-            return data
-        data = self._process.read(limit)
+        else:
+            data = self._process.read(limit)
+        self._read_bytes += len(data)
         self._heard_at = time.monotonic()
         return data
 
@@ -126,13 +131,19 @@ class Link:
     def _listen(self) -> None:
         try:
             while True:
+                while self._queued_bytes - self._taken_bytes > _WAITING_BYTES and not self._closed.wait(
+                    0.005
+                ):
+                    self._heard_at = time.monotonic()
+                self._read_bytes = 0
                 frame = protocol.read_frame(self._read)
                 if "beat" in frame[0]:
                     continue
                 if not self._unanswered:
                     raise ProtocolError("a reply answers no call")
                 self._unanswered.pop()
-                self._replies.put(frame)
+                self._queued_bytes += self._read_bytes
+                self._replies.put((frame, self._read_bytes))
         except ProtocolError as fault:
             self._fail(BoardError(f"the agent's reply makes no sense: {fault}", "Repeat the command."))
         except (EOFError, DeployError):

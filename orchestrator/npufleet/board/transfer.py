@@ -10,7 +10,7 @@ from pathlib import Path
 from npufleet.board.agent import Agent, checked
 from npufleet.errors import BoardError, LinkLostError
 from npufleet.places import replacing
-from npufleet_agent.protocol import BLOCK_BYTES, CHUNK_BYTES
+from npufleet_agent.protocol import BLOCK_BYTES, CHUNK_BYTES, resume_block_bytes
 
 Range = tuple[int, int]
 # Gets the bytes done and the bytes in all.
@@ -92,23 +92,24 @@ def download(agent: Agent, stored: str, sha256: str, target: Path) -> None:
             raise BoardError(f"{stored} on the board is damaged", "Push the model again, which mends it.")
 
 
-def _blocks(path: Path) -> Iterator[bytes]:
+def _blocks(path: Path, block_bytes: int = BLOCK_BYTES) -> Iterator[bytes]:
     with path.open("rb") as file:
-        yield from iter(lambda: file.read(BLOCK_BYTES), b"")
+        yield from iter(lambda: file.read(block_bytes), b"")
 
 
 def _missing(file: LocalFile, arrived: Sequence[str]) -> list[Range]:
     """The ranges whose blocks are not on the board yet."""
+    step = resume_block_bytes(file.size)
     there = {
         index
-        for index, (theirs, block) in enumerate(zip(arrived, _blocks(file.path), strict=False))
+        for index, (theirs, block) in enumerate(zip(arrived, _blocks(file.path, step), strict=False))
         if hashlib.sha256(block).hexdigest()[:16] == theirs
     }
     ranges: list[Range] = []
-    for index, offset in enumerate(range(0, file.size, BLOCK_BYTES)):
+    for index, offset in enumerate(range(0, file.size, step)):
         if index not in there:
             start = ranges.pop()[0] if ranges and sum(ranges[-1]) == offset else offset
-            ranges.append((start, min(offset + BLOCK_BYTES, file.size) - start))
+            ranges.append((start, min(offset + step, file.size) - start))
     return ranges
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import itertools
 import os
@@ -99,6 +100,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         error.exit_code = 130
     except DeployError as fault:
         error = fault
+    except OSError as fault:
+        where = fault.filename or "the output"
+        error = DeployError(
+            f"{where}: {fault.strerror or fault}", "This is on this computer, not on a board."
+        )
     except Exception as fault:
         if os.environ.get("DEPLOY_DEBUG"):
             raise
@@ -109,5 +115,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from npufleet.cli.terminal import show_failure
 
     options = list(itertools.takewhile(lambda word: word != "--", words))
-    show_failure(words[0] if words[0] in _MODULES else None, error, as_json="--json" in options)
+    with contextlib.suppress(OSError):
+        show_failure(words[0] if words[0] in _MODULES else None, error, as_json="--json" in options)
     return error.exit_code

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from npufleet.board.agent import LINK_TIMEOUT_S, Agent
-from npufleet.errors import DeployError, UsageError
+from npufleet.errors import DeployError, LinkLostError, UsageError
 from npufleet.events import Event, Listener
 from npufleet.fleet.pool import for_each
 from npufleet.fleet.recorder import Recorder
@@ -166,9 +166,12 @@ class FleetCore:
         try:
             if connect:
                 target.connect()
-            outcome = work(target)
-            for result in [outcome] if isinstance(outcome, Result) else outcome:
-                record(result)
+            try:
+                outcome = work(target)
+                for result in [outcome] if isinstance(outcome, Result) else outcome:
+                    record(result)
+            except LinkLostError as loss:
+                raise target.agent.explain_loss(loss) from None
         except Exception as fault:
             record(recorder.kind(board=target.name, **failure(as_deploy_error(fault))))
         self._listener(Event("done", target.name, next((it for it in statuses if it != "ok"), "ok")))

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 from npufleet.board.agent import AgentError, checked
 from npufleet.board.transfer import LocalFile, stored_path
-from npufleet.errors import BoardError
+from npufleet.errors import BoardError, DeployError
 from npufleet.operations.inputs import Input
 from npufleet.operations.trial import Trial
 from npufleet.results.findings import Finding
-from npufleet.results.records import InputResult, Problem, Timing
+from npufleet.results.records import InputResult, Problem, Timing, failure
 from npufleet_agent.calls import Failure, Reply
 from npufleet_agent.protocol import MAX_BLOB_BYTES
 
@@ -171,11 +171,14 @@ class Inference:
         if timed_on_board:
             self._pre_ms.append(processed.pre_ms)
             self._post_ms.append(processed.post_ms)
-        files = {
-            "picture": self._save(item.stem + ".jpg", reply.blob[: processed.picture_size]),
-            "raw": self._save(item.stem + ".npz", reply.blob[processed.picture_size :]),
-        }
-        return checked(InputResult, {**processed.decoded, "input": item.path, **files})
+        own = {"input": item.path, "status": "ok", "error": None, "picture": None, "raw": None}
+        result = checked(InputResult, {**processed.decoded, **own})
+        try:
+            picture = self._save(item.stem + ".jpg", reply.blob[: processed.picture_size])
+            raw = self._save(item.stem + ".npz", reply.blob[processed.picture_size :])
+        except DeployError as fault:
+            return replace(result, **failure(fault))
+        return replace(result, picture=picture, raw=raw)
 
     def _save(self, name: str, data: bytes) -> str | None:
         folder = self.trial.folder

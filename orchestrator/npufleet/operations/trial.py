@@ -46,7 +46,7 @@ class Trial:
             ...
         return ModelResult(**trial.fields(), ...)
 
-    The block swallows a BoardError, which becomes `error`. Leaving it ends the worker and saves its log.
+    The block swallows a DeployError, which becomes `error`. Leaving it ends the worker and saves its log.
     """
 
     route: Route
@@ -74,16 +74,18 @@ class Trial:
             self.error = self.target.agent.explain_loss(error)
             if isinstance(self.error, RebootedError):
                 self.findings.append(Finding("board-rebooted", "info", "the board has a new boot id"))
-        elif isinstance(error, BoardError):
+        elif isinstance(error, DeployError):
             self.error = error
         with contextlib.suppress(BoardError):
             self._stop_worker()
         self.findings += explain(self.log)
         if self.folder and hasattr(self, "route"):
-            self._log_path = self.folder.write(
-                self.target.name, self._log_name, self.log.encode(errors="replace")
-            )
-        return isinstance(error, BoardError)
+            try:
+                log = self.log.encode(errors="replace")
+                self._log_path = self.folder.write(self.target.name, self._log_name, log)
+            except DeployError as fault:
+                self.error = self.error or fault
+        return isinstance(error, DeployError)
 
     def load(self, also: Sequence[LocalFile] = ()) -> None:
         """Load the model by the best route that works. `also` is uploaded in the same go."""
