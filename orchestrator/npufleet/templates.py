@@ -15,6 +15,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import yaml
@@ -25,6 +26,8 @@ from npufleet.yamlfile import Unsafe, Vaulted, as_written, parse_yaml
 
 _MAX_CHAIN = 40
 _TRUE = ("true", "yes", "on", "y", "t", "1")
+_GUARDS = ("default", "d", "defined", "undefined")
+_SYNTAX_HINT = "Mend it, or put !unsafe before a value that is plain text."
 _FALSE = ("false", "no", "off", "n", "f", "0")
 
 
@@ -38,6 +41,30 @@ class UndefinedError(TemplateError):
 
 class VaultError(TemplateError):
     """A value encrypted with Ansible Vault was used."""
+
+
+class LaterError(TemplateError):
+    """A template uses a value that exists only once boards have answered."""
+
+
+class SyntaxFault(TemplateError):
+    """A template could never be evaluated. `line` counts within it."""
+
+    def __init__(self, message: str, hint: str | None, line: int) -> None:
+        super().__init__(message, hint)
+        self.line = line
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The variables that a template reads, each with its first line.
+
+    `guarded` are those that it tests or gives a default. If it `branches`, some may never be read.
+    """
+
+    names: Mapping[str, int]
+    guarded: frozenset[str]
+    branches: bool
 
 
 class Variables(Mapping[str, Any]):
@@ -87,18 +114,16 @@ class Variables(Mapping[str, Any]):
             return [self._expand(item, chain) for item in value]
         if not is_template(value):
             return value
-        # Ansible keeps backslashes within {{ }}, so that a regex needs no second escaping.
-        source = re.sub(r"(?s)\{\{.*?\}\}", lambda found: found[0].replace("\\", "\\\\"), value)
         try:
-            return self._run(source, chain)
+            return self._run(_with_backslashes(value), chain)
         except TemplateError as error:
             return _failure(error)
 
-    def _run(self, source: str, chain: tuple[str, ...]) -> Any:
+    def _run(self, source: str, chain: tuple[str, ...], typed: bool = True) -> Any:
         import jinja2
 
         try:
-            template, names, lone = _compile(source)
+            template, names, lone = _compile(source, typed)
             known = {name: self._resolve(name, chain) for name in names if name in self._raw}
             scope = {"lookup": self._lookup, **known}
             result = _settled(template.make_module(scope).result) if lone else template.render(scope)
@@ -109,8 +134,7 @@ class Variables(Mapping[str, Any]):
             near = suggestion(name[1], set(self._raw) - set(chain)) if name else None
             raise UndefinedError(str(cause), near or "Define it, or add '| default(...)'.") from None
         except jinja2.TemplateSyntaxError as cause:
-            hint = "Mend it, or put !unsafe before a value that is plain text."
-            raise TemplateError(f"invalid template: {cause.message}", hint) from None
+            raise TemplateError(f"invalid template: {cause.message}", _SYNTAX_HINT) from None
         # An expression can raise whatever its operators and filters do.
         except Exception as cause:
             raise TemplateError(f"the template failed: {cause}", "Check its values and filters.") from None
@@ -119,8 +143,7 @@ class Variables(Mapping[str, Any]):
         return result
 
     def _lookup(self, plugin: str, name: str, default: Any = "") -> Any:
-        if plugin.removeprefix("ansible.builtin.") != "env":
-            raise TemplateError(f"lookup('{plugin}') is not supported", "Only lookup('env', 'NAME') is.")
+        _check_lookup(plugin, 1)
         if name not in os.environ:
             self._unset.append(name)
         return os.environ.get(name, default)
@@ -134,6 +157,43 @@ def render(value: Any, variables: Mapping[str, Any]) -> Any:
 def evaluate(expression: str, variables: Mapping[str, Any]) -> Any:
     """Evaluate a bare expression, such as that of a `when`."""
     return _scope(variables)._run(f"{{{{ {expression} }}}}", ())
+
+
+def render_file(text: str, variables: Mapping[str, Any]) -> str:
+    """Render the text of a template file, in which backslashes mean what they do in Jinja."""
+    return str(_scope(variables)._run(text, (), typed=False))
+
+
+def later(name: str) -> Any:
+    """Return a stand-in for a variable that has no value yet. Any use of it raises LaterError."""
+    return _failure(LaterError(f"'{name}' is not known until the play runs"))
+
+
+@functools.lru_cache(maxsize=1024)
+def usage(source: str, in_file: bool = False) -> Usage:
+    """Check a template without evaluating it. Raises SyntaxFault."""
+    import jinja2
+    from jinja2 import nodes
+
+    environment = _environment()
+    try:
+        tree = environment.parse(source if in_file else _with_backslashes(source))
+    except jinja2.TemplateSyntaxError as cause:
+        raise SyntaxFault(f"invalid template: {cause.message}", _SYNTAX_HINT, cause.lineno) from None
+    guarded: set[str] = set()
+    for node in tree.find_all(nodes.Node):
+        _check_node(node)
+        if isinstance(node, nodes.Filter | nodes.Test) and node.name.rpartition(".")[2] in _GUARDS:
+            subject = node.node
+            while isinstance(subject, nodes.Getattr | nodes.Getitem):
+                subject = subject.node
+            guarded |= {subject.name} if isinstance(subject, nodes.Name) else set()
+    found = list(tree.find_all(nodes.Name))
+    own = {node.name for node in found if node.ctx != "load"} | {it.name for it in tree.find_all(nodes.Macro)}
+    own |= {*environment.globals, "lookup", "loop", "caller", "varargs", "kwargs"}
+    names = {node.name: node.lineno for node in reversed(found) if node.name not in own}
+    branches = tree.find((nodes.If, nodes.CondExpr, nodes.And, nodes.Or, nodes.For, nodes.Macro)) is not None
+    return Usage(dict(reversed(names.items())), frozenset(guarded), branches)
 
 
 def as_data(value: Any) -> Any:
@@ -160,6 +220,33 @@ def as_boolean(value: object) -> bool | None:
     """Read any of Ansible's spellings of true and false; anything else gives None."""
     word = as_written(value).strip().lower()
     return True if word in _TRUE else False if word in _FALSE else None
+
+
+def _with_backslashes(value: str) -> str:
+    """Ansible keeps backslashes within {{ }}, so that a regex needs no second escaping."""
+    return re.sub(r"(?s)\{\{.*?\}\}", lambda found: found[0].replace("\\", "\\\\"), value)
+
+
+def _check_lookup(plugin: str, line: int) -> None:
+    if plugin.removeprefix("ansible.builtin.") != "env":
+        raise SyntaxFault(f"lookup('{plugin}') is not supported", "Only lookup('env', 'NAME') is.", line)
+
+
+def _check_node(node: Any) -> None:
+    from jinja2 import nodes
+
+    if isinstance(node, nodes.Filter | nodes.Test):
+        kind = type(node).__name__.lower()
+        known = getattr(_environment(), f"{kind}s")
+        if node.name not in known:
+            hint = suggestion(node.name, known) or f"docs/inventory.md lists the {kind}s."
+            raise SyntaxFault(f"there is no {kind} '{node.name}'", hint, node.lineno)
+    elif isinstance(node, nodes.Include | nodes.Import | nodes.FromImport | nodes.Extends):
+        raise SyntaxFault("a template cannot load another", "Join them into one file.", node.lineno)
+    elif isinstance(node, nodes.Call) and getattr(node.node, "name", None) == "lookup":
+        for plugin in node.args[:1]:
+            if isinstance(plugin, nodes.Const):
+                _check_lookup(str(plugin.value), node.lineno)
 
 
 def _scope(variables: Mapping[str, Any]) -> Variables:
@@ -196,14 +283,14 @@ def _settled(value: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=1024)
-def _compile(source: str) -> tuple[Any, frozenset[str], bool]:
+def _compile(source: str, typed: bool) -> tuple[Any, frozenset[str], bool]:
     from jinja2 import nodes
 
     environment = _environment()
     tree = environment.parse(source)
     names = frozenset(node.name for node in tree.find_all(nodes.Name))
     parts = tree.body[0].nodes if len(tree.body) == 1 and isinstance(tree.body[0], nodes.Output) else []
-    lone = len(parts) == 1 and not isinstance(parts[0], nodes.TemplateData)
+    lone = typed and len(parts) == 1 and not isinstance(parts[0], nodes.TemplateData)
     if lone:
         tree = nodes.Template([nodes.Assign(nodes.Name("result", "store"), parts[0], lineno=1)], lineno=1)
         tree.set_environment(environment)

@@ -1,0 +1,205 @@
+"""`play`."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
+from typing import Any
+
+import click
+from rich.text import Text
+
+from npufleet.cli.invocation import Invocation
+from npufleet.cli.options import fleet_options
+from npufleet.cli.progress import progress
+from npufleet.cli.tables import board_cell
+from npufleet.cli.terminal import console, say, show_notes, text
+from npufleet.events import Event, Listener
+from npufleet.playbook import Line, Options, perform
+from npufleet.results.document import Interrupted, Run
+from npufleet.results.play import PlayResult
+
+_STYLES = {
+    "ok": "green",
+    "changed": "yellow",
+    "skipping": "cyan",
+    "skipped": "cyan",
+    "retrying": "dim",
+    "failed": "bold red",
+    "unreachable": "red",
+    "rescued": "green",
+    "ignored": "magenta",
+}
+_ROUTINE = ("changed", "failed", "msg", "assertion", "evaluated_to", "failed_when_result", "attempts")
+_HEADING_WIDTH = 79
+_SHOWN_LINES = 20
+
+
+@click.command()
+@click.argument("playbook")
+@click.option(
+    "-e", "--extra-vars", multiple=True, metavar="VARS", help="name=value, a JSON mapping or @FILE."
+)
+@click.option("-l", "--limit", multiple=True, metavar="PATTERN", help="Only these of each play's boards.")
+@click.option("-t", "--tags", multiple=True, metavar="TAGS", help="Only tasks with these tags.")
+@click.option("--skip-tags", multiple=True, metavar="TAGS", help="No tasks with these tags.")
+@click.option("-C", "--check", is_flag=True, help="Show what would change, and change nothing.")
+@click.option("--syntax-check", is_flag=True, help="Check the playbook, and touch no board.")
+@click.option("-v", "--verbose", count=True, help="Show each task's whole result.")
+@fleet_options()
+def play(
+    call: Invocation,
+    playbook: str,
+    extra_vars: tuple[str, ...],
+    limit: tuple[str, ...],
+    tags: tuple[str, ...],
+    skip_tags: tuple[str, ...],
+    check: bool,
+    syntax_check: bool,
+    verbose: int,
+) -> int:
+    """Run PLAYBOOK, which is written as for Ansible. All of it is checked before any board is touched.
+
+    Each play names its boards under `hosts`; --limit and --board narrow them.
+    """
+    options = Options(
+        extra_vars=extra_vars,
+        limits=tuple(",".join(patterns) for patterns in (limit, call.board) if patterns),
+        tags=_tags(tags),
+        skip_tags=_tags(skip_tags),
+        check=check,
+        syntax_check=syntax_check,
+        verbosity=verbose,
+        out=call.out,
+    )
+    screen = _Screen(call.as_json, verbose)
+    # There is always a localhost, so a playbook for it alone needs no inventory.
+    fleet = replace(call, board=("localhost",)).fleet(screen.event)
+    try:
+        run = perform(fleet, playbook, options, screen)
+    except Interrupted as interrupted:
+        run = interrupted.run  # type: ignore[assignment]
+    screen.recap(run)
+    if syntax_check:
+        say("info", f"found no fault in {playbook}")
+    return call.present(run, lambda run: None)
+
+
+def _tags(given: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(tag.strip() for line in given for tag in line.split(",") if tag.strip())
+
+
+class _Screen:
+    """The account of a run, laid out as Ansible's is. With --json it goes to stderr."""
+
+    def __init__(self, as_json: bool, verbosity: int) -> None:
+        self._console = console(stderr=as_json)
+        self._as_json = as_json
+        self._verbosity = verbosity
+        self._lock = threading.Lock()
+        self._progress: Listener | None = None
+        self._ended = False
+
+    def heading(self, kind: str, name: str) -> None:
+        title = f"{kind} [{name}] " if name else f"{kind} "
+        self._print(text(f"\n{title}", "bold") + text("*" * max(3, _HEADING_WIDTH - len(title)), "dim"))
+
+    def note(self, message: str) -> None:
+        self._print(text(message, "cyan"))
+
+    def line(self, line: Line) -> None:
+        who = f"[{line.board} -> {line.delegate}]" if line.delegate else f"[{line.board}]"
+        shown = text(f"{line.word}: {who}", _STYLES[line.word])
+        shown += text(" (simulated)" if line.simulated and not line.delegate else "", "magenta")
+        shown += text("" if line.item is None else f" (item={line.item})")
+        details = self._details(line)
+        shown += text(" => " + "\n    ".join(details.split("\n")) if details else "")
+        self._print(shown + text("\n...ignoring" if line.ignored else "", "magenta"))
+
+    @contextlib.contextmanager
+    def busy(self) -> Iterator[None]:
+        with progress() as self._progress:
+            try:
+                yield
+            finally:
+                self._progress = None
+
+    def event(self, event: Event) -> None:
+        if listener := self._progress:
+            if event.kind == "warning" or console(stderr=True).is_terminal:
+                listener(event)
+        elif event.kind == "warning":
+            say("warning", event.text)
+
+    def measured(self, run: Run[Any]) -> None:
+        if not self._as_json:
+            _show_table(run)
+        if run.command == "bench":
+            from npufleet.cli.commands.report import write_own_report
+
+            write_own_report(run.folder)
+        # Each board's error follows in its own line.
+        show_notes(replace(run, error=None, results=tuple(replace(it, error=None) for it in run.results)))
+
+    def recap(self, run: Run[PlayResult]) -> None:
+        if run.results:
+            self.heading("PLAY RECAP", "")
+        width = max((len(board_cell(it)) for it in run.results), default=0)
+        for result in run.results:
+            shown = board_cell(result) + text(" " * (width - len(board_cell(result))) + " :")
+            for name, count in asdict(result.recap).items():
+                shown += text(f" {name}={count:<3}", _STYLES[name] if count else "")
+            shown.rstrip()
+            self._print(shown)
+        # After Ctrl-C, boards' threads outlive the run.
+        self._ended = True
+
+    def _details(self, line: Line) -> str:
+        result = line.result
+        if self._verbosity and line.word != "retrying":
+            return _as_text(result)
+        if line.word in ("failed", "unreachable", "retrying"):
+            parts = [_as_text(result.get("msg", "")), result.get("hint")]
+            parts += [f"{name}: {_tail(result[name])}" for name in ("stdout", "stderr") if result.get(name)]
+            return "\n".join(filter(None, parts))
+        if line.speaks and line.word != "skipping":
+            shown = [f"{name}: {_as_text(value)}" for name, value in result.items() if name not in _ROUTINE]
+            return "\n".join(shown) or _as_text(result.get("msg", ""))
+        return "\n".join(it["message"] for it in result.get("findings", ()) if it["code"] == "not-fetched")
+
+    def _print(self, line: Text) -> None:
+        with self._lock:
+            if not self._ended:
+                self._console.print(line, soft_wrap=True)
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def _tail(output: str) -> str:
+    lines = str(output).splitlines()
+    left_out = (
+        [f"({len(lines) - _SHOWN_LINES} earlier lines; -v shows them)"] if len(lines) > _SHOWN_LINES else []
+    )
+    return "\n".join(left_out + lines[-_SHOWN_LINES:])
+
+
+def _show_table(run: Run[Any]) -> None:
+    """What the command of the same name would show."""
+    from npufleet.cli.commands import bench, evaluate, pipeline, releases, verify
+    from npufleet.cli.commands.run import show_run
+
+    shows: dict[str | None, Callable[[Run[Any]], None]] = {
+        "push": releases.show_push,
+        "rollback": releases.show_push,
+        "run": show_run,
+        "verify": verify._show,
+        "bench": bench._show,
+        "eval": evaluate.show_eval,
+        "pipeline": pipeline.show_pipeline,
+    }
+    shows[run.command](run)

@@ -1,0 +1,200 @@
+"""`command`, `shell`, `service`, `reboot`, `wait_for_connection` and `ping`."""
+
+from __future__ import annotations
+
+import shlex
+import time
+from datetime import datetime, timedelta
+from typing import Any
+
+from npufleet.board.agent import AgentError
+from npufleet.errors import UsageError
+from npufleet.operations import reboot, service, survey
+from npufleet.operations.command import Completed
+from npufleet.operations.shell import complaint, run_guarded
+from npufleet.playbook.action import Action, Arguments, Outcome, Step
+from npufleet.playbook.values import flag, one_of, seconds, string, strings, text
+
+# Ansible's status for a program that is not there.
+_NOT_FOUND = 2
+_COMMAND = {
+    "cmd": text,
+    "chdir": text,
+    "creates": text,
+    "removes": text,
+    "stdin": string,
+    "stdin_add_newline": flag,
+    "strip_empty_ends": flag,
+}
+
+
+def words(value: Any) -> list[str]:
+    line = text(value)
+    try:
+        return shlex.split(line)
+    except ValueError as fault:
+        raise ValueError(f"cannot be split into words: {str(fault).lower()}", "Check its quotes.") from None
+
+
+def _argv(value: Any) -> list[str]:
+    if not isinstance(value, list) or not value:
+        raise ValueError("must be a list of a program and its arguments")
+    return strings(value)
+
+
+def _one_command(given: Arguments) -> None:
+    if ("cmd" in given) == ("argv" in given):
+        raise UsageError("command needs either a command line or argv", "Write `command: uname -r`.")
+
+
+def _command(step: Step) -> Outcome:
+    argv = step.arguments.get("argv") or step.arguments["cmd"]
+    return {"cmd": argv, **_run(step, argv, step.arguments.get("expand_argument_vars", True))}
+
+
+def _shell(step: Step) -> Outcome:
+    line = step.arguments["cmd"]
+    return {"cmd": line, **_run(step, [step.arguments.get("executable", "sh"), "-c", line], expand=False)}
+
+
+def _run(step: Step, argv: list[str], expand: bool) -> Outcome:
+    given = step.arguments
+    if step.check and "creates" not in given and "removes" not in given:
+        return {**_output(0), "skipped": True, "msg": "the command would have run, but for --check"}
+    stdin = given.get("stdin", "") + (
+        "\n" if given.get("stdin") and given.get("stdin_add_newline", True) else ""
+    )
+    with step.target() as target:
+        try:
+            guarded = run_guarded(
+                target,
+                argv,
+                timeout_s=step.timeout_s,
+                env=step.environment,
+                cwd=step.on_board(given.get("chdir", "")) or None,
+                stdin=stdin.encode(errors="replace"),
+                creates=given.get("creates"),
+                removes=given.get("removes"),
+                expand=expand,
+                check=step.check,
+            )
+        except AgentError as fault:
+            if fault.code != "not-started":
+                raise
+            return {**_output(_NOT_FOUND), "failed": True, "msg": fault.message}
+    if guarded.spared:
+        return {**_output(0, f"skipped, since {guarded.spared}"), "msg": f"not run, since {guarded.spared}"}
+    if guarded.completed is None:
+        return {**_output(0), "changed": True, "msg": "the command would have run, but for --check"}
+    return _ended(step, guarded.completed)
+
+
+def _ended(step: Step, ended: Completed) -> Outcome:
+    cut = "\r\n" if step.arguments.get("strip_empty_ends", True) else ""
+    cause, end, delta = complaint(ended, step.timeout_s), datetime.now(), timedelta(seconds=ended.elapsed_s)
+    return {
+        **_output(ended.rc, ended.stdout.rstrip(cut), ended.stderr.rstrip(cut)),
+        "start": str(end - delta),
+        "end": str(end),
+        "delta": str(delta),
+        "changed": True,
+        "failed": cause is not None,
+        "msg": cause or "",
+    }
+
+
+def _output(rc: int | None, stdout: str = "", stderr: str = "") -> Outcome:
+    lines = {"stdout_lines": stdout.splitlines(), "stderr_lines": stderr.splitlines()}
+    return {"rc": rc, "stdout": stdout, "stderr": stderr, **lines}
+
+
+def _state_or_enabled(given: Arguments) -> None:
+    if "state" not in given and "enabled" not in given:
+        raise UsageError("service needs `state` or `enabled`", "Such as state: restarted.")
+
+
+def _service(step: Step) -> Outcome:
+    given = step.arguments
+    wanted = given["name"], given.get("state"), given.get("enabled"), given.get("daemon_reload", False)
+    with step.target() as target:
+        change = service.ensure_service(target, *wanted, step.check)
+    return {**given, "changed": change.changed, "status": change.status}
+
+
+def _reboot(step: Step) -> Outcome:
+    given = step.arguments
+    argv = given.get("reboot_command", ["reboot"])
+    with step.target() as target:
+        reboot.reboot_program(target, argv)
+        if step.check:
+            return {"changed": True, "rebooted": True, "elapsed": 0}
+        time.sleep(given.get("pre_reboot_delay", 0))
+        started = time.monotonic()
+        waits = given.get("reboot_timeout", 600), given.get("post_reboot_delay", 0)
+        with step.stage.crew.redialing(target, given.get("connect_timeout")):
+            reboot.reboot(target, argv, *waits, given.get("test_command"))
+    return {"changed": True, "rebooted": True, "elapsed": int(time.monotonic() - started)}
+
+
+def _wait_for_connection(step: Step) -> Outcome:
+    if step.check:
+        return {"skipped": True, "msg": "nothing is waited for under --check"}
+    started = time.monotonic()
+    time.sleep(step.arguments.get("delay", 0))
+    connect_timeout_s = step.arguments.get("connect_timeout")
+    with step.target(connect=False) as target, step.stage.crew.redialing(target, connect_timeout_s):
+        reboot.wait_for(target, step.arguments.get("timeout", 600), step.arguments.get("sleep", 1))
+    return {"elapsed": int(time.monotonic() - started)}
+
+
+def _ping(step: Step) -> Outcome:
+    with step.target() as target:
+        survey.ping(target)
+    return {"ping": "pong"}
+
+
+ACTIONS = (
+    Action(
+        name="command",
+        parameters={**_COMMAND, "cmd": words, "argv": _argv, "expand_argument_vars": flag},
+        free_form="cmd",
+        relate=_one_command,
+        perform=_command,
+    ),
+    Action(
+        name="shell",
+        parameters={**_COMMAND, "executable": text},
+        required=("cmd",),
+        free_form="cmd",
+        perform=_shell,
+    ),
+    Action(
+        name="service",
+        parameters={
+            "name": lambda value: service.check_service_name(text(value)),
+            "state": one_of(*service.STATES),
+            "enabled": flag,
+            "daemon_reload": flag,
+        },
+        required=("name",),
+        relate=_state_or_enabled,
+        perform=_service,
+    ),
+    Action(
+        name="reboot",
+        parameters={
+            **dict.fromkeys(
+                ("reboot_timeout", "pre_reboot_delay", "post_reboot_delay", "connect_timeout"), seconds
+            ),
+            "reboot_command": words,
+            "test_command": text,
+        },
+        perform=_reboot,
+    ),
+    Action(
+        name="wait_for_connection",
+        parameters=dict.fromkeys(("timeout", "delay", "sleep", "connect_timeout"), seconds),
+        perform=_wait_for_connection,
+    ),
+    Action(name="ping", perform=_ping),
+)

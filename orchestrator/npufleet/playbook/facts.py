@@ -1,0 +1,79 @@
+"""A board's facts as `ansible_facts`: those of `deploy facts`, and the most used of Ansible's."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, fields
+from datetime import datetime, timedelta, timezone
+from typing import Any
+
+from npufleet.board.agent import checked
+from npufleet.operations.target import Target
+from npufleet.results.boards import Facts
+from npufleet.results.encoding import HIDDEN, to_data
+
+_ANSIBLES = (
+    *("architecture", "date_time", "distribution", "distribution_version", "env", "memtotal_mb", "nodename"),
+    *("processor_vcpus", "python_version", "system", "user_dir", "user_gid", "user_id", "user_uid"),
+)
+NAMES = (*(field.name for field in fields(Facts) if field.metadata != HIDDEN), "simulated", *_ANSIBLES)
+
+_DATE_PARTS = {
+    "year": "%Y",
+    "month": "%m",
+    "day": "%d",
+    "hour": "%H",
+    "minute": "%M",
+    "second": "%S",
+    "weekday": "%A",
+    "date": "%Y-%m-%d",
+    "time": "%H:%M:%S",
+    "iso8601_basic_short": "%Y%m%dT%H%M%S",
+    "tz_offset": "%z",
+}
+
+
+@dataclass(frozen=True)
+class _Login:
+    user: str
+    uid: int
+    gid: int
+    home: str
+    env: dict[str, str]
+    system: str
+    os_release: str
+    clock_s: float
+    utc_offset_s: int
+
+
+def gather(target: Target) -> dict[str, Any]:
+    facts, login = target.facts(fresh=True), checked(_Login, target.agent.call("admin.login"))
+    release = {name: value.strip("\"' ") for name, value in re.findall(r"(?m)^(\w+)=(.*)$", login.os_release)}
+    return {
+        **to_data(facts),
+        "simulated": target.simulated,
+        "hostname": facts.hostname and facts.hostname.split(".")[0],
+        "nodename": facts.hostname,
+        "architecture": facts.machine,
+        "system": login.system,
+        "distribution": release.get("NAME", "").removesuffix(" GNU/Linux") or None,
+        "distribution_version": release.get("VERSION_ID"),
+        "processor_vcpus": facts.cpus,
+        "memtotal_mb": facts.memory_bytes and facts.memory_bytes // 2**20,
+        "python_version": facts.python,
+        "user_id": login.user,
+        "user_uid": login.uid,
+        "user_gid": login.gid,
+        "user_dir": login.home,
+        "env": login.env,
+        "date_time": _date_time(login),
+    }
+
+
+def _date_time(login: _Login) -> dict[str, str]:
+    now = datetime.fromtimestamp(login.clock_s, timezone(timedelta(seconds=login.utc_offset_s)))
+    return {
+        **{name: now.strftime(form) for name, form in _DATE_PARTS.items()},
+        "epoch": str(int(login.clock_s)),
+        "iso8601": now.astimezone(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ"),
+    }

@@ -1,0 +1,257 @@
+"""The model tasks. Each is the command of its name, with the options' names as keys."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from npufleet.durations import parse_duration
+from npufleet.errors import UsageError
+from npufleet.fleet import Fleet
+from npufleet.models.settings import OVERRIDES
+from npufleet.operations.request import check_release_name, is_model_file
+from npufleet.platforms.plan import check_backend_name
+from npufleet.playbook.action import Action, Arguments, Step
+from npufleet.playbook.values import Converter, anything, comma_list, count, flag, number, one_of, text, texts
+from npufleet.results.document import Run, exit_code_of
+from npufleet.results.records import Problem
+from npufleet.results.releases import PushResult, StatusResult
+
+Operation = Callable[[Fleet, Step, Path | None], Run[Any]]
+
+# Where Fleet's keyword is not the option's name.
+_KEYWORDS = {
+    **{
+        name: f"{name}_s"
+        for name in ("timeout", "lock_timeout", "health_timeout", "min_time", "cooldown", "duration")
+    },
+    "max_latency": "max_latency_ms",
+    "cool_to": "cool_to_c",
+}
+_FILES = ("source", "labels", "dataset", "images", "video")
+
+
+def _seconds(value: Any) -> float:
+    return parse_duration(text(value), "s")
+
+
+def _backend(value: Any) -> str:
+    check_backend_name(text(value))
+    return text(value)
+
+
+def _backends(value: Any) -> list[str]:
+    return [_backend(name) for name in comma_list(value)]
+
+
+def _ranges(value: Any) -> list[int]:
+    spans = [re.fullmatch(r"([0-9]{1,3})(?:-([0-9]{1,3}))?", word) for word in comma_list(value)]
+    ranges = [range(int(it[1]), int(it[2] or it[1]) + 1) if it else range(0) for it in spans]
+    if not all(ranges):
+        raise ValueError("must be numbers or ranges", "Such as [1, 4] or 4-7.")
+    return [found for span in ranges for found in span]
+
+
+def _release(value: Any) -> str:
+    return check_release_name(text(value))
+
+
+def _options(step: Step) -> dict[str, Any]:
+    """A task's arguments as Fleet's keywords, with its files found."""
+    options: dict[str, Any] = {}
+    for name, value in step.arguments.items():
+        if name in _LAYOUT:
+            options.setdefault("layout", {})[name] = value
+        elif name in _FILES:
+            options[name] = step.find(value, here_too=True)
+        elif name in ("inputs", "verify"):
+            options[name] = [_input(step, it) for it in value]
+        elif name in ("model", "models"):
+            found = [step.find(it, here_too=True) if is_model_file(it) else it for it in texts(value)]
+            options[name] = found if name == "models" else found[0]
+        else:
+            options[_KEYWORDS.get(name, name)] = value
+    return options
+
+
+def _input(step: Step, name: str) -> str:
+    for folder in step.folders("files", here_too=True) if re.search(r"[*?[]", name) else ():
+        pattern = os.path.join(glob.escape(str(folder)), os.path.expanduser(name))
+        if not (folder / name).exists() and glob.glob(pattern, recursive=True):
+            return pattern
+    return step.find(name, here_too=True)
+
+
+def _push(fleet: Fleet, step: Step, out: Path | None) -> Run[Any]:
+    return fleet.push(**_options(step), check=step.check, out=out)
+
+
+def _rollback(fleet: Fleet, step: Step, out: Path | None) -> Run[Any]:
+    if not step.check:
+        return fleet.rollback(**step.arguments, out=out)
+    run = fleet.status(out=None)
+    results = tuple(
+        _forecast(result, step.arguments["name"], step.arguments.get("to")) for result in run.results
+    )
+    return Run(command="rollback", results=results, exit_code=exit_code_of(results))
+
+
+def _forecast(found: StatusResult, name: str, to: str | None) -> PushResult:
+    result = PushResult(
+        board=found.board, status=found.status, error=found.error, simulated=found.simulated, check=True
+    )
+    release = next((it for it in found.models if it.name == name), None)
+    if found.status != "ok":
+        return result
+    if release and to and (release.sha256 or "").startswith(to.lower()):
+        return replace(result, changed=False, path=release.path)
+    if release and any(digest.startswith((to or "").lower()) for digest in release.history):
+        return replace(result, changed=True, path=release.path)
+    return replace(result, status="failed", error=Problem(f"'{name}' has no such release to go back to"))
+
+
+def _verify(fleet: Fleet, step: Step, out: Path | None) -> Run[Any]:
+    operation: Callable[..., Run[Any]] = fleet.verify_command if "command" in step.arguments else fleet.verify
+    return operation(**_options(step), out=out)
+
+
+def _model_or_command(given: Arguments) -> None:
+    if ("model" in given) == ("command" in given):
+        raise UsageError("verify needs either `model` or `command`")
+    idle = [name for name in given if name not in ("command", "require", "timeout", "lock_timeout")]
+    if "command" in given and idle:
+        raise UsageError(f"`{idle[0]}` needs a model", "With `command`, only require and the timeouts apply.")
+
+
+def _bench(fleet: Fleet, step: Step, out: Path | None) -> Run[Any]:
+    options = _options(step)
+    axes = {"backends": options.pop("backend", ()), "thread_counts": options.pop("threads", ())}
+    return fleet.bench(**axes, **options, out=out)
+
+
+def _eval(fleet: Fleet, step: Step, out: Path | None) -> Run[Any]:
+    options = _options(step)
+    return fleet.eval(backends=options.pop("backend", ()), **options, out=out)
+
+
+def _action(name: str, operation: Operation, parameters: Mapping[str, Converter], **rest: Any) -> Action:
+    def inspect(step: Step) -> None:
+        found = _options(step)
+        # The operation would miss an argument that is not known yet, such as the name of a rollout.
+        if step.complete:
+            key = repr(
+                (found, step.login.settings.gates, step.login.settings.stop, step.login.settings.start)
+            )
+            step.stage.once(
+                step.task,
+                key,
+                lambda: step.stage.crew.rehearse(step.login, lambda fleet, out: operation(fleet, step, out)),
+            )
+
+    return Action(name=name, parameters=parameters, together=operation, inspect=inspect, **rest)
+
+
+_LAYOUT: Mapping[str, Converter] = {
+    it.name: flag if it.type is bool else one_of(*it.choices) if it.choices else anything for it in OVERRIDES
+}
+_LOADING: Mapping[str, Converter] = {
+    "backend": _backend,
+    "threads": count,
+    "source": text,
+    "force": flag,
+    "timeout": _seconds,
+    **_LAYOUT,
+}
+_DECODING: Mapping[str, Converter] = {**_LOADING, "labels": text, "conf": number, "iou": number}
+_LOCKED: Mapping[str, Converter] = {"lock_timeout": _seconds}
+_GATES: Mapping[str, Converter] = {
+    "require": one_of("delegated", "proven"),
+    "min_delegated": text,
+    "max_latency": lambda value: parse_duration(text(value), "ms"),
+    "min_speedup": number,
+}
+_ROLLOUT: Mapping[str, Converter] = {
+    "serial": comma_list,
+    "verify": texts,
+    **dict.fromkeys(("stop", "start", "health"), text),
+    "health_timeout": _seconds,
+}
+_METHOD: Mapping[str, Converter] = {
+    "backend": _backends,
+    "threads": _ranges,
+    "runs": count,
+    "min_runs": count,
+    "min_time": _seconds,
+    "profile": flag,
+    "cooldown": _seconds,
+    "cool_to": number,
+    "cores": _ranges,
+    "governor": text,
+}
+_SCORING: Mapping[str, Converter] = {
+    "dataset": text,
+    "backend": _backends,
+    "images": text,
+    "limit": count,
+    "cpu": flag,
+    **dict.fromkeys(("min_map", "min_top1", "max_drop"), number),
+}
+
+ACTIONS = (
+    _action(
+        "push",
+        _push,
+        {"model": text, "name": _release, **_ROLLOUT, **_GATES, **_LOCKED, **_DECODING},
+        required=("model",),
+    ),
+    _action("rollback", _rollback, {"name": _release, "to": text}, required=("name",)),
+    _action(
+        "run",
+        lambda fleet, step, out: fleet.run(**_options(step), out=out),
+        {"model": text, "inputs": texts, "runs": count, "raw": flag, **_DECODING},
+        required=("model", "inputs"),
+        aliases={"input": "inputs"},
+        measures=True,
+    ),
+    _action(
+        "verify",
+        _verify,
+        {"model": text, "inputs": texts, "command": text, **_GATES, **_LOCKED, **_DECODING},
+        aliases={"input": "inputs"},
+        relate=_model_or_command,
+        measures=True,
+    ),
+    _action(
+        "bench",
+        _bench,
+        {"models": texts, "inputs": texts, **_DECODING, **_METHOD, **_LOCKED},
+        required=("models",),
+        aliases={"model": "models", "input": "inputs"},
+        measures=True,
+        plural="cells",
+    ),
+    _action(
+        "eval",
+        _eval,
+        {"model": text, **_DECODING, **_SCORING, **_LOCKED},
+        required=("model", "dataset"),
+        measures=True,
+        plural="cells",
+    ),
+    _action(
+        "pipeline",
+        lambda fleet, step, out: fleet.pipeline(**_options(step), out=out),
+        {
+            **dict.fromkeys(("model", "launch", "video", "camera"), text),
+            "duration": _seconds,
+            **_LOCKED,
+            **_LOADING,
+        },
+        measures=True,
+    ),
+)

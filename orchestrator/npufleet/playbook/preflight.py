@@ -1,0 +1,235 @@
+"""What can be known to be wrong with a playbook once its boards are chosen, but before any is touched.
+
+Each task is worked out for each board as far as the inventory and the variables allow. What boards have yet
+to say stands in as `later`, and whatever depends on it is left for the run.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from npufleet.errors import PlaybookError, UsageError, suggestion
+from npufleet.playbook.action import MissingFile, Step
+from npufleet.playbook.arguments import render_arguments
+from npufleet.playbook.attempt import loop_items, loop_variables
+from npufleet.playbook.file_tasks import TEMPLATE_VARIABLES, template_file
+from npufleet.playbook.reader import topics
+from npufleet.playbook.runner import Runner
+from npufleet.playbook.stage import FACT_VARIABLES, Host, Stage
+from npufleet.playbook.structure import Options, Task
+from npufleet.playbook.values import string, texts
+from npufleet.playbook.vocabulary import OF_LOOPS, OF_TASKS
+from npufleet.playbook.written import Written
+from npufleet.templates import (
+    LaterError,
+    TemplateError,
+    UndefinedError,
+    Usage,
+    Variables,
+    as_data,
+    later,
+    usage,
+)
+
+_SELECTORS = ("all", "always", "never", "tagged", "untagged")
+_CHANGING = ("hostvars", "ansible_play_hosts", "ansible_play_batch", "play_hosts")
+_WRITERS = ("command", "shell", "copy", "template", "file")
+_AFTER_FAILURE = ("ansible_failed_task", "ansible_failed_result")
+# How alike two names must be for one, in a task that may never run, to count as a slip for the other.
+_SLIP = 0.8
+
+
+def check_playbook(runners: Sequence[Runner], options: Options) -> None:
+    """Raises UsageError."""
+    everything = [
+        task for it in runners for task in (*(t for t, _ in it.stage.play.tasks()), *it.stage.play.handlers)
+    ]
+    tags = {tag for task in everything for tag in task.tags}
+    for tag in sorted((options.tags | options.skip_tags) - tags - set(_SELECTORS)):
+        known = f"Its tags are {', '.join(sorted(tags))}." if tags else "It has no tags."
+        raise UsageError(f"no task of the playbook has the tag '{tag}'", suggestion(tag, tags) or known)
+    if options.limits and not any(runner.stage.hosts for runner in runners):
+        raise UsageError("the limit leaves no board for any play", "Compare it with each play's `hosts`.")
+    learned = {*_CHANGING, *_AFTER_FAILURE, *(task.plain("register") for task in everything)}
+    learned |= {name for task in everything if task.action.open_ended for name in task.arguments}
+    if any(runner.gathers for runner in runners) or any(task.action.name == "setup" for task in everything):
+        learned |= set(FACT_VARIABLES)
+    guarded = {name for task in everything for part, _ in _templates(task) for name in _usage(part).guarded}
+    checker = _Checker({name: later(name) for name in learned - {""}}, guarded)
+    for stage in (runner.stage for runner in runners):
+        checker.check_play(stage)
+
+
+class _Checker:
+    def __init__(self, pending: Mapping[str, Any], guarded: set[str]) -> None:
+        self._pending = pending
+        self._guarded = guarded
+        # Once a task may have written to this computer, a missing file may yet appear.
+        self._files_may_appear = False
+        # Once a task may have ended a board's play, those after it may never run.
+        self._may_have_ended = False
+
+    def check_play(self, stage: Stage) -> None:
+        self._may_have_ended = False
+        for host in stage.hosts:
+            with contextlib.suppress(LaterError):
+                stage.login(host, stage.play.gathering, self._scope(stage, host, stage.play.gathering))
+        tasks = [(task, safe) for task, safe in stage.play.tasks() if stage.options.selects(task.tags)]
+        for task, rescued in (*tasks, *((handler, False) for handler in stage.play.handlers)):
+            self._check_task(stage, task, rescued or "ignore_errors" in task.keywords)
+            self._may_have_ended |= task.action.name == "meta"
+        stage.forget()
+
+    def _scope(
+        self, stage: Stage, host: Host, task: Task, item: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        pending = {name: it for name, it in self._pending.items() if name not in stage.company.extra}
+        return {**stage.raw(host.name, task), **pending, **(item or {})}
+
+    def _check_task(self, stage: Stage, task: Task, may_fail: bool) -> None:
+        unknown_item = loop_variables(task, later("item"), later("index")) if task.loop else {}
+        scopes = {host: self._scope(stage, host, task, unknown_item) for host in stage.hosts}
+        # A name that only some boards have is no slip: the others fail when they come to it.
+        names = {name: value for scope in scopes.values() for name, value in scope.items()}
+        if scopes:
+            for condition in task.when:
+                self._check_names(condition.template, names, sure=condition is task.when[0] and not may_fail)
+        verdicts = {host: _will_run(task, scope) for host, scope in scopes.items()}
+        hosts = [host for host, verdict in verdicts.items() if verdict is not False]
+        sure = True in verdicts.values() and not may_fail
+        for part, needed in _templates(task) if hosts else ():
+            self._check_names(part, names, sure and needed)
+        writes_here = task.action.name == "fetch"
+        for step in (step for host in hosts for step in self._steps(stage, host, task)):
+            self._inspect(step, names, sure)
+            writes_here |= step.login.settings.endpoint.local and task.action.name in _WRITERS
+        self._files_may_appear |= writes_here
+
+    def _check_names(
+        self, part: Written, scope: Mapping[str, Any], sure: bool, seen: tuple[str, ...] = ()
+    ) -> None:
+        used = _usage(part)
+        sure = sure and not used.branches and not self._may_have_ended
+        for name, line in used.names.items():
+            if name in used.guarded or name in self._guarded or name in seen:
+                continue
+            if name in scope:
+                for inner in part.holding(scope[name]).templates() if len(seen) < 3 else ():
+                    with contextlib.suppress(TemplateError):
+                        self._check_names(inner, scope, sure, (*seen, name))
+            elif sure or difflib.get_close_matches(name, scope.keys() - set(seen), 1, _SLIP):
+                hint = (
+                    suggestion(name, scope.keys() - set(seen))
+                    or f"Define it, pass -e {name}=VALUE, or add '| default(...)'."
+                )
+                if name in FACT_VARIABLES:
+                    hint = "It is a fact, and no play gathers facts."
+                cause = f"'{name}' is not defined anywhere" + (f", and '{seen[-1]}' uses it" if seen else "")
+                raise PlaybookError(part.path, cause, hint, line=part.line or line)
+
+    def _steps(self, stage: Stage, host: Host, task: Task) -> Iterator[Step]:
+        items = [loop_variables(task, later("item"), later("index"))] if task.loop else [{}]
+        with _leniently():
+            found = loop_items(task, self._scope(stage, host, task)) if task.loop else None
+            items = (
+                items
+                if found is None
+                else [as_data(loop_variables(task, it, n)) for n, it in enumerate(found)]
+            )
+        for item in items:
+            variables = Variables(self._scope(stage, host, task, item))
+            if _will_run(task, variables) is False:
+                continue
+            for name, entry in task.keywords.items():
+                with _leniently():
+                    entry.get(
+                        {**OF_TASKS, **OF_LOOPS}.get(name, texts), variables
+                    ) if name != "name" else None
+            _check_notify(stage, task, variables)
+            with _leniently():
+                rendered = render_arguments(task, variables)
+                arguments = {name: it for name, it in rendered.items() if it is not ...}
+                login = stage.login(host, task, variables)
+                yield Step(
+                    stage=stage,
+                    host=host,
+                    task=task,
+                    arguments=arguments,
+                    variables=variables,
+                    login=login,
+                    complete=len(arguments) == len(rendered),
+                )
+
+    def _inspect(self, step: Step, names: Mapping[str, Any], sure: bool) -> None:
+        action = step.task.action
+        with step.task.source.blamed():
+            try:
+                if action.inspect:
+                    action.inspect(step)
+                if action.name == "template" and "src" in step.arguments:
+                    self._check_names(template_file(step), {**TEMPLATE_VARIABLES, **names}, sure)
+            except MissingFile:
+                if not self._files_may_appear:
+                    raise
+
+
+def _usage(part: Written) -> Usage:
+    return usage(
+        part.value,
+        in_file=part.line is None
+        or part.key in ("when", "until", "that", "var")
+        or part.key.endswith("_when"),
+    )
+
+
+def _templates(task: Task) -> Iterator[tuple[Written, bool]]:
+    """Each template of a task, and whether running the task is sure to evaluate it."""
+    arguments = [entry for name, entry in task.arguments.items() if name not in task.action.expressions]
+    for entry in (*arguments, *task.environment, *task.keywords.values()):
+        yield from ((template, entry.key != "name") for template in entry.templates())
+    for entry in task.variables.values():
+        yield from (
+            (template, False) for template in entry.templates() if not entry.key.startswith("ansible_")
+        )
+    for conditions in (task.when, *task.conditions.values()):
+        yield from ((it.template, it is conditions[0] and it.source.key != "var") for it in conditions)
+
+
+def _will_run(task: Task, scope: Mapping[str, Any]) -> bool | None:
+    """None if that is not known yet."""
+    verdict: bool | None = True
+    for condition in task.when:
+        try:
+            if not condition.holds(scope):
+                return False
+        except UsageError:
+            verdict = None
+    return verdict
+
+
+def _check_notify(stage: Stage, task: Task, variables: Variables) -> None:
+    entry = task.keywords.get("notify")
+    if entry is None or not any(entry.templates()):
+        return
+    with _leniently():
+        known = {topic for handler in stage.play.handlers for topic in topics(handler)}
+        known |= {
+            it.keywords["name"].get(string, variables) for it in stage.play.handlers if "name" in it.keywords
+        }
+        for name in set(entry.get(texts, variables)) - known:
+            raise entry.error(f"there is no handler '{name}'", suggestion(name, known))
+
+
+@contextlib.contextmanager
+def _leniently() -> Iterator[None]:
+    """Pass over what is not known yet, or not defined for this board."""
+    try:
+        yield
+    except LaterError:
+        pass
+    except PlaybookError as fault:
+        if not isinstance(fault.__context__, UndefinedError):
+            raise

@@ -1,0 +1,78 @@
+"""The secrets of a run, kept out of all that it shows or stores."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from npufleet.inventory.definitions import BECOME_PASSWORD, PASSWORD
+from npufleet.inventory.redaction import HIDDEN, shown
+from npufleet.results.encoding import to_data
+from npufleet.templates import TemplateError, Variables
+from npufleet.yamlfile import as_written
+
+# Below this length a password is hidden only as a whole word, and a mere secret-like name not at all.
+_SHORT = 4
+
+
+class Secrets:
+    def __init__(self) -> None:
+        self._texts: frozenset[str] = frozenset()
+
+    def add(self, *passwords: str | None) -> None:
+        """Also hide each as JSON, Python and the shell would quote it."""
+        for it in filter(None, passwords):
+            self._texts |= {it, json.dumps(it)[1:-1], repr(it)[1:-1], shlex.quote(it).strip("'") or it}
+
+    def learn(self, raw: Mapping[str, Any], scope: Variables) -> None:
+        """Take in the variables that a listing would hide."""
+        for name, listed in shown(raw).items():
+            with contextlib.suppress(TemplateError):
+                if name in (*PASSWORD, *BECOME_PASSWORD) and not isinstance(scope[name], bool | None):
+                    self.add(as_written(scope[name]))
+                elif HIDDEN in str(listed):
+                    self.add(*(it for it in _hidden(scope[name], listed) if len(it) >= _SHORT))
+
+    def hide_text(self, text: str) -> str:
+        for secret in sorted(self._texts, key=len, reverse=True):
+            if secret in text:
+                pattern = re.escape(secret)
+                text = re.sub(pattern if len(secret) >= _SHORT else rf"(?<!\w){pattern}(?!\w)", HIDDEN, text)
+        return text
+
+    def hide(self, value: Any) -> Any:
+        """Return plain JSON data."""
+        if isinstance(value, Mapping):
+            return {self.hide_text(str(key)): self.hide(_read(value, key)) for key in value}
+        if isinstance(value, list | tuple):
+            return [self.hide(item) for item in value]
+        if isinstance(value, bool | None):
+            return value
+        if isinstance(value, int | float):
+            return HIDDEN if as_written(value) in self._texts else to_data(value)
+        return self.hide_text(str(value))
+
+
+def _read(mapping: Mapping[Any, Any], key: Any) -> Any:
+    try:
+        return mapping[key]
+    except TemplateError:
+        return "(cannot be worked out)"
+
+
+def _hidden(value: Any, listed: Any) -> Iterator[str]:
+    """The texts in `value` that its listing hides."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _hidden(item, listed.get(as_written(key)) if isinstance(listed, dict) else listed)
+    elif isinstance(value, list):
+        for item, its in zip(
+            value, listed if isinstance(listed, list) else [listed] * len(value), strict=False
+        ):
+            yield from _hidden(item, its)
+    elif isinstance(value, str) and listed == HIDDEN:
+        yield value

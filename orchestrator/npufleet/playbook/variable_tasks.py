@@ -1,0 +1,86 @@
+"""`debug`, `assert`, `fail`, `set_fact`, `setup` and `meta`."""
+
+from __future__ import annotations
+
+from npufleet.errors import UsageError
+from npufleet.playbook.action import Action, Arguments, Outcome, Step
+from npufleet.playbook.facts import gather
+from npufleet.playbook.values import anything, count, flag, one_of
+from npufleet.templates import UndefinedError, evaluate
+
+
+def _message_or_variable(given: Arguments) -> None:
+    if "msg" in given and "var" in given:
+        raise UsageError("debug takes `msg` or `var`, not both")
+
+
+def _debug(step: Step) -> Outcome:
+    if step.arguments.get("verbosity", 0) > step.stage.options.verbosity:
+        return {"skipped": True, "skip_reason": "it needs more -v"}
+    for shown in step.task.conditions.get("var", ()):
+        with shown.source.blamed():
+            try:
+                return {shown.expression: evaluate(shown.expression, step.variables)}
+            except UndefinedError as fault:
+                return {shown.expression: f"VARIABLE IS NOT DEFINED: {fault.message}"}
+    return {"msg": step.arguments.get("msg", "Hello world!")}
+
+
+def _assert(step: Step) -> Outcome:
+    for condition in step.task.conditions["that"]:
+        if not condition.holds(step.variables):
+            message = step.arguments.get("fail_msg", f"Assertion failed: {condition.expression}")
+            return {"failed": True, "assertion": condition.expression, "evaluated_to": False, "msg": message}
+    return {"msg": step.arguments.get("success_msg", "All assertions passed")}
+
+
+def _fail(step: Step) -> Outcome:
+    return {"failed": True, "msg": step.arguments.get("msg", "Failed as requested from task")}
+
+
+def _some_fact(given: Arguments) -> None:
+    if not given:
+        raise UsageError("set_fact sets nothing", "Write 'name: value' lines below it.")
+    if "cacheable" in given:
+        raise UsageError("`cacheable` is not supported", "Remove it: facts last for one run.")
+
+
+def _setup(step: Step) -> Outcome:
+    with step.target() as target:
+        return {"ansible_facts": gather(target)}
+
+
+ACTIONS = (
+    Action(
+        name="debug",
+        parameters={"msg": anything, "var": anything, "verbosity": count},
+        expressions=("var",),
+        relate=_message_or_variable,
+        perform=_debug,
+        speaks=True,
+    ),
+    Action(
+        name="assert",
+        parameters={"that": anything, "fail_msg": anything, "success_msg": anything, "quiet": flag},
+        required=("that",),
+        aliases={"msg": "fail_msg"},
+        expressions=("that",),
+        perform=_assert,
+        speaks=True,
+    ),
+    Action(name="fail", parameters={"msg": anything}, perform=_fail),
+    Action(
+        name="set_fact",
+        open_ended=True,
+        relate=_some_fact,
+        perform=lambda step: {"ansible_facts": dict(step.arguments)},
+    ),
+    Action(name="setup", perform=_setup),
+    # The play itself carries these out.
+    Action(
+        name="meta",
+        parameters={"order": one_of("flush_handlers", "end_host", "end_play", "reset_connection", "noop")},
+        required=("order",),
+        free_form="order",
+    ),
+)
