@@ -152,7 +152,7 @@ def paired(labels, names, count=None):
     model = replace(
         model, labels=tuple(labels), layout={**model.layout, "head": {"classes": count or len(labels)}}
     )
-    objects = tuple(Truth(index, (0, 0, 1, 1)) for index in range(len(names or COCO_80)))
+    objects = b"".join(Truth(index, (0, 0, 1, 1)).packed() for index in range(len(names or COCO_80)))
     return pair_classes(model, Dataset(path="set", classes=names, photos=(Photo("a.jpg", objects),)))
 
 
@@ -178,6 +178,14 @@ def test_cocos_numberings(labels, clock, names):
 def test_classes_pair_by_name(labels, names, expected, codes):
     pairing = paired(labels, names, count=len(labels) or 2)
     assert (pairing.of_model, [finding.code for finding in pairing.findings]) == (expected, codes)
+
+
+@pytest.mark.parametrize("parent", ["nut", "NUT"])
+def test_roboflows_parent_category_does_not_take_the_name(tmp_path, parent):
+    text = coco(iscrowd=0.0).replace('"nut"', '"NUT"').replace('"bolt"', f'"{parent}"')
+    dataset = read_dataset(saved(tmp_path, {"t.json": text, "a.jpg": ""}))
+    pairing = pair_classes(load_model(samples.DETECTOR_TFLITE), dataset)
+    assert pairing.of_model == {1: dataset.photos[0].objects[0].class_index}
 
 
 def test_other_names_are_never_paired_by_order():

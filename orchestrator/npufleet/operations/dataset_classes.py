@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from npufleet.errors import FileError
@@ -43,7 +43,11 @@ def pair_classes(model: Model, dataset: Dataset) -> Pairing:
         raise FileError(
             dataset.path, "marks no object in these photos", "Give ground truth, or a higher --limit."
         )
-    pairing = _by_id(model, max(present) + 1) if dataset.classes is None else _paired(model, dataset.classes)
+    pairing = (
+        _by_id(model, max(present) + 1)
+        if dataset.classes is None
+        else _paired(model, dataset.classes, present)
+    )
     unknown = [pairing.names[index] for index in sorted(present - set(pairing.of_model.values()))]
     if len(unknown) == len(present):
         own = f"the model's ({_some(model.labels)})" if model.labels else "the model's, which have no names"
@@ -82,8 +86,8 @@ def _by_id(model: Model, count: int) -> Pairing:
     )
 
 
-def _paired(model: Model, names: Sequence[str]) -> Pairing:
-    pairs = _by_name(model.labels, names)
+def _paired(model: Model, names: Sequence[str], present: Collection[int]) -> Pairing:
+    pairs = _by_name(model.labels, [name if index in present else "" for index, name in enumerate(names)])
     if pairs:
         return Pairing(names, pairs)
     count = model.layout["head"].get("classes")

@@ -6,13 +6,14 @@ import json
 import math
 import os
 import re
-from array import array
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import msgspec
 
 from npufleet.errors import FileError
+from npufleet.models.labels import names_from
 from npufleet.operations.dataset_records import Dataset, Photo, Truth, photos_missing
 from npufleet.textfile import read_text
 
@@ -34,7 +35,7 @@ class _Annotation(msgspec.Struct):
     category_id: Id
     bbox: list[float] | None = None
     area: float | None = None
-    iscrowd: bool | None = None
+    iscrowd: bool | float | None = None
     segmentation: msgspec.Raw = msgspec.Raw()
     keypoints: list[float] | None = None
 
@@ -46,33 +47,40 @@ class _Category(msgspec.Struct):
 
 class _Document(msgspec.Struct):
     images: list[_Image]
-    annotations: list[_Annotation]
+    # Parsed one at a time, as they are most of the file.
+    annotations: list[msgspec.Raw]
     categories: list[_Category]
 
 
 def read_coco(path: Path, images: Path | None) -> Dataset:
     document = _parse(path)
-    classes = _unique(path, "categories", [_key(it.id) for it in document.categories])
+    listed = _unique(path, "categories", [_key(it.id) for it in document.categories])
+    names = names_from([str(it.name) for it in document.categories]) or ("",) * len(listed)
+    # Roboflow lists a parent of all categories first, often under the name of one of them.
+    first = {name: position for position, name in reversed(list(enumerate(names)))}
+    classes = {key: first[names[position]] for key, position in listed.items()}
     photos = _unique(path, "images", [_key(it.id) for it in document.images])
-    objects: dict[int, list[Truth]] = defaultdict(list)
-    for index, annotation in enumerate(document.annotations):
+    objects: dict[int, bytes] = defaultdict(bytes)
+    for index, raw in enumerate(document.annotations):
         where = f"annotations[{index}]"
+        annotation = _annotation(path, where, raw)
         for name, known in (("image_id", photos), ("category_id", classes)):
             if _key(getattr(annotation, name)) not in known:
                 cause = f"{where} has the {name} {getattr(annotation, name)!r}, which is not listed"
                 raise FileError(path, cause, "Add it to its list, or remove the annotation.")
         truth = _truth(path, where, annotation, classes[_key(annotation.category_id)])
-        objects[photos[_key(annotation.image_id)]].append(truth)
+        objects[photos[_key(annotation.image_id)]] += truth.packed()
+    document.annotations.clear()
     located = _locate(path, images, [image.file_name.replace("\\", "/") for image in document.images])
     found = [
-        Photo(place, tuple(objects[index]), (it.width, it.height) if it.width and it.height else None)
+        Photo(place, objects[index], (it.width, it.height) if it.width and it.height else None)
         for index, (it, place) in enumerate(zip(document.images, located, strict=True))
         if place
     ]
     missing = [it.file_name for it, place in zip(document.images, located, strict=True) if not place]
     return Dataset(
         path=str(path),
-        classes=tuple(str(category.name) for category in document.categories),
+        classes=names,
         photos=tuple(found),
         findings=photos_missing(missing, len(located)),
     )
@@ -92,6 +100,13 @@ def _parse(path: Path) -> _Document:
     except (ValueError, RecursionError) as fault:
         cause, line = getattr(fault, "msg", cause), getattr(fault, "lineno", None)
     raise FileError(path, f"invalid JSON: {cause}", "Export the annotations again.", line=line)
+
+
+def _annotation(path: Path, where: str, raw: msgspec.Raw) -> _Annotation:
+    try:
+        return msgspec.json.decode(raw, type=_Annotation, strict=False)
+    except msgspec.ValidationError as fault:
+        raise FileError(path, f"{where} is wrong: {fault}", "Export the annotations again.") from None
 
 
 def _key(identifier: Id) -> str:
@@ -118,12 +133,11 @@ def _truth(path: Path, where: str, annotation: _Annotation, class_index: int) ->
     box, keypoints = annotation.bbox or extent, annotation.keypoints or ()
     if len(box) != 4 or min(box[2:]) < 0 or not all(map(math.isfinite, box)):
         raise FileError(path, f"{where} has the bbox {box}", "A bbox is x, y, width and height, in pixels.")
-    if len(keypoints) % 3:
+    if len(keypoints) % 3 or not all(map(math.isfinite, keypoints)):
         raise FileError(path, f"{where} has {len(keypoints)} keypoint values", "Each is x, y and visibility.")
     x, y, width, height = box
-    points = array("d", keypoints) if keypoints else ()
     return Truth(
-        class_index, (x, y, width, height), annotation.area, bool(annotation.iscrowd), outline, points
+        class_index, (x, y, width, height), annotation.area, bool(annotation.iscrowd), outline, keypoints
     )
 
 
@@ -132,7 +146,7 @@ class _Runs(msgspec.Struct):
     counts: str | list[int]
 
 
-def _outline(raw: msgspec.Raw) -> tuple[bytes | None, list[float]]:
+def _outline(raw: msgspec.Raw) -> tuple[list[list[float]] | dict[str, Any] | None, list[float]]:
     """The segmentation, if it encloses anything, and the box around its polygons."""
     if not raw:
         return None, []
@@ -142,13 +156,15 @@ def _outline(raw: msgspec.Raw) -> tuple[bytes | None, list[float]]:
         # pycocotools never returns from runs that do not fill the photo.
         if sum(runs) != math.prod(shape.size) or min(runs, default=0) < 0:
             raise ValueError("its runs do not add up to its size")
-        return msgspec.json.encode(shape), []
+        return msgspec.structs.asdict(shape), []
     bare = [value for value in shape or () if not isinstance(value, list)]
     polygons = [it for it in (*(shape or ()), bare) if isinstance(it, list) and len(it) >= 6]
     if not polygons:
         return None, []
+    if not all(math.isfinite(value) for polygon in polygons for value in polygon):
+        raise ValueError("a corner is not a number")
     xs, ys = ([value for polygon in polygons for value in polygon[axis::2]] for axis in (0, 1))
-    return msgspec.json.encode(polygons), [min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)]
+    return polygons, [min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)]
 
 
 def _unpacked(text: str) -> list[int]:

@@ -6,6 +6,9 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from npufleet.errors import FileError
 from npufleet.results.findings import Finding
@@ -15,29 +18,38 @@ PHOTO_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".t
 SPLITS = ("val", "valid", "validation", "test")
 
 
-@dataclass(frozen=True, slots=True)
-class Truth:
+class Truth(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
     """One object. `box` is x, y, width, height; `keypoints` runs x, y, visibility.
 
-    `outline` is COCO's `segmentation` as JSON, kept unparsed since it is most of a dataset's size.
+    `outline` is COCO's `segmentation`: polygons, or runs.
     """
 
     class_index: int
     box: tuple[float, float, float, float]
     area: float | None = None
     crowd: bool = False
-    outline: bytes | None = None
+    outline: list[list[float]] | dict[str, Any] | None = None
     keypoints: Sequence[float] = ()
+
+    def packed(self) -> bytes:
+        return msgspec.json.encode(self) + b"\n"
 
 
 @dataclass(frozen=True, slots=True)
 class Photo:
-    """`frame` is the width and height in which its objects were measured; None means the photo's own."""
+    """`frame` is the width and height in which its objects were measured; None means the photo's own.
+
+    The objects stay packed until they are needed, since Python's numbers take several times the room.
+    """
 
     path: str
-    objects: tuple[Truth, ...] = ()
+    packed: bytes = b""
     frame: tuple[float, float] | None = None
     class_index: int | None = None
+
+    @property
+    def objects(self) -> list[Truth]:
+        return [msgspec.json.decode(line, type=Truth) for line in self.packed.splitlines()]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 import re
-from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -133,16 +132,14 @@ def _dataset(
     found = []
     for photo in photos:
         file = label_file(photo)
-        found.append(Photo(photo, _objects(file, classes, keypoints) if file else (), (1.0, 1.0)))
-    if not any(photo.objects for photo in found):
+        found.append(Photo(photo, _objects(file, classes, keypoints) if file else b"", (1.0, 1.0)))
+    if not any(photo.packed for photo in found):
         hint = "The labels of images/NAME.jpg belong in labels/NAME.txt."
         raise FileError(path, f"none of its photos has labels, as {photos[0]}", hint)
     return Dataset(path=str(path), classes=classes, photos=tuple(found), findings=findings)
 
 
-def _objects(
-    file: str, classes: Sequence[str] | None, keypoints: tuple[int, int] | None
-) -> tuple[Truth, ...]:
+def _objects(file: str, classes: Sequence[str] | None, keypoints: tuple[int, int] | None) -> bytes:
     objects = []
     for number, line in enumerate(read_text(file).split("\n"), 1):
         if words := _words(line):
@@ -150,7 +147,7 @@ def _objects(
                 objects.append(_truth(_class_index(words[0], classes), _numbers(words[1:]), keypoints))
             except ValueError as fault:
                 raise FileError(file, str(fault), _LINE, line=number) from None
-    return tuple(objects)
+    return b"".join(truth.packed() for truth in objects)
 
 
 def _words(line: str) -> list[str]:
@@ -201,7 +198,7 @@ def _truth(class_index: int, values: list[float], shape: tuple[int, int] | None)
         raise ValueError(f"the class id is followed by {len(values)} numbers; expected {expected}")
     xs, ys = _fractions(values[::2]), _fractions(values[1::2])
     box = (min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys))
-    return Truth(class_index, box, outline=msgspec.json.encode([values]))
+    return Truth(class_index, box, outline=[values])
 
 
 def _fractions(values: list[float]) -> list[float]:
@@ -213,6 +210,6 @@ def _fractions(values: list[float]) -> list[float]:
 def _keypoints(values: list[float], width: int) -> Sequence[float]:
     """Without a visibility, a keypoint that was not marked lies at 0, 0 or below."""
     if width == 3:
-        return array("d", values)
+        return values
     pairs = zip(values[::2], values[1::2], strict=True)
-    return array("d", [it for x, y in pairs for it in (x, y, 2 * (min(x, y) >= 0 and max(x, y) > 0))])
+    return [it for x, y in pairs for it in (x, y, 2 * (min(x, y) >= 0 and max(x, y) > 0))]

@@ -6,10 +6,9 @@ IoU thresholds at which it matched: 6 bytes. Its `accumulate` would need every d
 
 from __future__ import annotations
 
-import json
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -59,23 +58,22 @@ class ObjectScores:
         self._scored = set(pairing.of_model.values())
         self.findings: list[Finding] = []
         self._matchers = {"bbox": _Matcher("bbox")}
-        truths = [it for photo in dataset.photos for it in photo.objects if it.class_index in self._scored]
+        truths = (it for photo in dataset.photos for it in photo.objects if it.class_index in self._scored)
         if layout["task"] == "segment":
             self._add_masks(truths)
         elif layout["task"] == "pose":
             self._add_keypoints(truths, layout["head"]["keypoints"][0])
 
-    def _add_masks(self, truths: Sequence[Truth]) -> None:
-        bare = sum(truth.outline is None for truth in truths)
-        if bare < len(truths):
+    def _add_masks(self, truths: Iterable[Truth]) -> None:
+        outlined = Counter(truth.outline is not None for truth in truths)
+        bare, total = outlined[False], outlined.total()
+        if bare < total:
             self._matchers["segm"] = _Matcher("segm")
         if bare:
-            outcome = "only boxes are scored" if bare == len(truths) else "mask mAP leaves them out"
-            self._note(
-                "masks-missing", f"{bare} of the dataset's {len(truths)} objects have no mask, so {outcome}"
-            )
+            outcome = "only boxes are scored" if bare == total else "mask mAP leaves them out"
+            self._note("masks-missing", f"{bare} of the dataset's {total} objects have no mask, so {outcome}")
 
-    def _add_keypoints(self, truths: Sequence[Truth], count: int) -> None:
+    def _add_keypoints(self, truths: Iterable[Truth], count: int) -> None:
         counts = {len(truth.keypoints) // 3 for truth in truths} - {0}
         if counts == {count}:
             self._matchers["keypoints"] = _Matcher("keypoints", count)
@@ -178,7 +176,7 @@ def _expected(
     area = truth.area * scale[0] * scale[1] if truth.area else width * height * _BODY_SHARE
     entry: Entry = {"bbox": box, "area": area, "iscrowd": int(truth.crowd), "ignore": truth.crowd}
     if kind == "segm":
-        outline = truth.outline and _mask(json.loads(truth.outline), size, scale)
+        outline = truth.outline and _mask(truth.outline, size, scale)
         entry["segmentation"] = outline or _mask(
             [[x, y, x + width, y, x + width, y + height, x, y + height]], size, (1, 1)
         )

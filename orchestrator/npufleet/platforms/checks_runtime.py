@@ -77,8 +77,9 @@ def _too_new_tflite(file: ModelFile, installed: str) -> Iterator[str]:
     limits, release = runtime_limits(), version(installed, 2)
     needs: dict[str, str] = {}
     for name, used in sorted({(op.name, op.version) for op in file.ops if not op.custom}):
+        entry = "BUILTIN" if name.startswith("BUILTIN_") else name
         for since, added in limits.tflite.items():
-            if version(since) > release and used >= added.get(name, used + 1):
+            if version(since) > release and used >= added.get(entry, used + 1):
                 needs[f"{name} v{used}"] = since
     if needs:
         ops = ", ".join(f"{op} (from {since})" for op, since in needs.items())
