@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: .venv/installed
 	$(BIN)/deploy demo
@@ -14,6 +14,16 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+BENCHMARKS ?= startup main_job transfer scale playbook timer decode memory
+
+bench: .venv/installed-dev .envs/peers/bin/ansible-playbook
+	$(BIN)/python tools/setup_tests.py
+	for name in $(BENCHMARKS); do PATH="$$PATH:$(CURDIR)/.envs/peers/bin" $(BIN)/python benchmarks/$$name.py || exit; done
+
+.envs/peers/bin/ansible-playbook:
+	$(PYTHON) -m venv .envs/peers
+	.envs/peers/bin/python -m pip install -q 'ansible-core<2.20'
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

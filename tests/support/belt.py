@@ -33,5 +33,8 @@ def padded(folder, megabytes, seed=0):
     length = bytes((size >> shift) & 0x7F | (0x80 if shift < 28 else 0) for shift in range(0, 35, 7))
     path = folder / f"large{seed}.onnx"
     # The key of field 1000, of bytes.
-    path.write_bytes(ONNX.read_bytes() + b"\xc2\x3e" + length + random.Random(seed).randbytes(size))
+    noise = random.Random(seed)
+    with path.open("wb") as file:
+        file.write(ONNX.read_bytes() + b"\xc2\x3e" + length)
+        file.writelines(noise.randbytes(1 << 20) for _ in range(megabytes))
     return path
