@@ -3,7 +3,7 @@
     python benchmarks/timer.py [MODEL.tflite] [--rounds N]
 
 Each round runs `Fleet.bench` on this computer and then a bare loop in a new process, both with one thread on
-one core. The figure is the median of the rounds' ratios, so a slow spell that hits one side does not decide it.
+one core. The figure is the median of the rounds' ratios, which a slow spell on one side cannot decide.
 """
 
 import argparse

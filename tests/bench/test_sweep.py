@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import shutil
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from npufleet import Fleet, samples
+from npufleet.operations.bench_plan import bench_plan
 from support.site import findings
 from support.waiting import until
 
@@ -143,6 +145,30 @@ def test_a_stopped_sweep_restores_the_governor_and_resumes(site, blow, monkeypat
     assert board.path(GOVERNOR).read_text() == before
 
 
+def test_a_silent_link_restores_the_governor(site):
+    board = site.add("a")
+    board.behave(hang="invoke")
+    before = board.path(GOVERNOR).read_text()
+    impatient = {**os.environ, "DEPLOY_LINK_TIMEOUT": "3"}
+    with site.spawn("bench", MODEL, "--governor", "performance", env=impatient) as process:
+        try:
+            wait_for_line(process, "loading on vx")
+            assert board.path(GOVERNOR).read_text() != before
+            process.send_signal(signal.SIGSTOP)
+            until(lambda: board.path(GOVERNOR).read_text() == before)
+        finally:
+            process.kill()
+
+
+def test_models_that_share_a_stem_get_rows_of_their_own(site):
+    paths = ["v1/net.tflite", "v2/net.tflite", "v2/net.onnx", "v2/other.tflite"]
+    for path in map(Path, paths):
+        path.parent.mkdir(exist_ok=True)
+        shutil.copy(MODEL.with_suffix(path.suffix), path)
+    names = [job.cell.model for job in bench_plan([*paths, paths[0]]).jobs]
+    assert names == ["v1/net.tflite", "v2/net.tflite", "net.onnx", "other"]
+
+
 def test_the_lock_pinning_and_a_killed_agent(site):
     """One hung cell holds the board for as long as the test needs, and then loses its agent."""
     board = site.add("a")
@@ -159,7 +185,8 @@ def test_the_lock_pinning_and_a_killed_agent(site):
             assert os.sched_getaffinity(workers[0]) == {core}
         finally:
             for pid in site.processes("a"):
-                os.kill(pid, signal.SIGKILL)
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
         lost, measured = json.loads(process.communicate()[0])["results"]
     assert f"(pid {process.pid}) has been measuring" in second.only["error"]["message"]
     assert "waiting up to 0.2 s" in second.err

@@ -47,16 +47,19 @@ class Sweep(FleetCore):
         governor: str | None = None,
         lock_timeout_s: float | None = None,
         allow_unreachable: int = 0,
+        forks: int | None = None,
         resume: PathLike | None = None,
         out: PathLike | None = None,
         **options: Unpack[ModelOptions],
     ) -> Run[BenchResult]:
         """Measure models x boards x backends x thread counts: all boards at once, one cell at a time on each.
 
-        `resume` names an earlier sweep's folder, and measures only the cells that it lacks.
+        `resume` names an earlier sweep's folder, and measures only the cells that it lacks. `forks` bounds
+        the boards at work, which the fleet's own bound does not.
         """
         check_positive("the lock's timeout", lock_timeout_s or None)
         check_positive("the count of unreachable boards", allow_unreachable or None)
+        check_positive("forks", forks)
         if resume and out:
             raise UsageError("a resumed sweep stays in its folder", "Leave out --out.")
         rest: dict[str, Any] = to_data(options)
@@ -82,7 +85,7 @@ class Sweep(FleetCore):
             plan = replace(recorder.plan, jobs=recorder.missing(target.name))
             return bench(target, plan, recorder.folder, lock_timeout_s)
 
-        self._fan_out(recorder, targets, work, width=max(1, len(targets)))
+        self._fan_out(recorder, targets, work, width=forks or len(targets))
         return recorder.conclude(allow_unreachable)
 
     def _start(self, order: Order, out: PathLike | None) -> tuple[_SweepRecorder, list[Target]]:

@@ -140,7 +140,7 @@ def details(run: Run[StoredResult]) -> list[Table]:
             lists[""].append({"Board": board_field(result), **own})
         for name, value in _flat(result.rest):
             if _is_records(value) and name not in _DRAWN:
-                rows = ({"Board": board_field(result), **_row(dict(_flat(item)))} for item in value)
+                rows = ({"Board": board_field(result), **_row(_narrow(item))} for item in value)
                 lists.setdefault(name, []).extend(rows)
     # A list inside another field is a detail of a detail, and comes last.
     return [_detail(name, lists[name]) for name in sorted(lists, key=lambda it: "." in it) if lists[name]]
@@ -157,7 +157,7 @@ def as_text(value: Any) -> str:
 
 
 def _measured(run: Run[StoredResult]) -> bool:
-    return any(it.cell or (it.model and (it.timing or it.npu)) for it in run.results)
+    return any(it.cell or (it.model and it.timing) for it in run.results)
 
 
 def _board(results: Sequence[StoredResult]) -> dict[str, Field]:
@@ -188,6 +188,11 @@ def _flat(data: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield from _flat(value, f"{name}.")
         else:
             yield prefix + name, value
+
+
+def _narrow(record: dict[str, Any]) -> dict[str, Any]:
+    flat = dict(_flat(record))
+    return flat if len(flat) <= _MOST_COLUMNS else record
 
 
 def _is_records(value: Any) -> bool:

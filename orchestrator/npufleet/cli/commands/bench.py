@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from npufleet.cli.commands.report import show, write_own_report
 from npufleet.cli.invocation import Invocation
@@ -27,22 +28,7 @@ from npufleet.results.findings import Finding
 from npufleet.results.stored import read_run
 
 # Columns that give way on a narrow terminal, in this order. The report has them all.
-_SPARE = (
-    "W",
-    "°C",
-    "Runs",
-    "Stdev",
-    "Mean",
-    "p90",
-    "Notes",
-    "Pre",
-    "Post",
-    "Load",
-    "MB",
-    "Inf/s",
-    "Speed-up",
-    "±",
-)
+_SPARE = ("W", "°C", "Runs", "Stdev", "Mean", "p90", "Notes", "Pre", "Post", "Load", "MB", "Inf/s", "First")
 _PROFILES_SHOWN = 4
 _PER_CELL_CODES = ("outliers", "board-busy", "drift", "throttled")
 
@@ -93,10 +79,12 @@ def bench(
     if resume and not call.board:
         call = replace(call, board=stored_order(read_run(resume)).boards)
     photos = tuple(filter(_is_input, models))
+    bounded = click.get_current_context().get_parameter_source("forks") is ParameterSource.COMMANDLINE
     sweep = {
         "backends": [name.strip() for name in ",".join(backends).split(",")] if backends else (),
         "thread_counts": _numbers("--threads", ",".join(threads)) if threads else (),
         "cores": None if cores is None else _numbers("--cores", cores),
+        "forks": call.forks if bounded else None,
         **method,
         **options,
     }
