@@ -210,6 +210,11 @@ for _ in range(int(sys.argv[2])):
             npu = site.json("verify", "--command", "sleep 0.3", code=1).only["npu"]
         assert (npu["verdict"], npu["signal"]) == ("unknown", "busy")
 
+    def test_a_printed_cycle_count_proves_nothing(self, site):
+        site.add("a", "imx93")
+        log = "EthosuDelegate: 1 nodes delegated out of 1 nodes with 1 partitions. Ethos-u cycle counter: 9"
+        assert site.json("verify", "--command", f"echo {log}").only["npu"]["verdict"] == "delegated"
+
     def test_a_failing_program_fails(self, site):
         site.add("a", "imx8mm")
         result = site.json("verify", "--command", "echo broke >&2; exit 3", code=1).only

@@ -66,7 +66,12 @@ class _Commands(click.Group):
             raise UsageError(f"'{cmd_name}' is not a command", hint)
         module = importlib.import_module(f"{__package__}.commands.{_MODULES[cmd_name]}")
         commands = (value for value in vars(module).values() if isinstance(value, click.Command))
-        return next(command for command in commands if command.name == cmd_name)
+        command = next(command for command in commands if command.name == cmd_name)
+        if ctx.resilient_parsing:
+            # In shell completion a text parameter would offer nothing, not even file names.
+            for parameter in command.params:
+                parameter.type = click.Path() if parameter.type is click.STRING else parameter.type
+        return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading, section in COMMANDS.items():

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from npufleet.cli.completion import complete_boards
 from npufleet.cli.invocation import Invocation
 from npufleet.durations import parse_duration
 from npufleet.errors import UsageError
@@ -45,7 +46,12 @@ _OUT = click.option("--out", metavar="DIR", help="The run's folder. An earlier r
 _FLEET = [
     click.option("-i", "--inventory", multiple=True, metavar="PATH", help="An inventory file or folder."),
     click.option(
-        "-b", "--board", multiple=True, metavar="PATTERN", help="Names, groups, patterns or user@host."
+        "-b",
+        "--board",
+        multiple=True,
+        metavar="PATTERN",
+        shell_complete=complete_boards,
+        help="Names, groups, patterns or user@host.",
     ),
     click.option("--become", is_flag=True, help="Run the agent under sudo."),
     click.option("-k", "--ask-pass", is_flag=True, help="Ask for the SSH password."),

@@ -76,7 +76,7 @@ def show_notes(run: Run[Result]) -> None:
 
     note(None, run.findings)
     for result in run.results:
-        note(result.board, result.findings)
+        note(result.board, (finding for finding in result.findings if _is_news(finding, result)))
     for result in run.results:
         if result.error and result.error != run.error:
             note(result.board, [Finding("", "error", result.error.message, result.error.hint)])
@@ -87,6 +87,14 @@ def show_notes(run: Run[Result]) -> None:
         say(label, f"{who}: {message}" if who else message, hint)
     if run.error:
         say("error", run.error.message, run.error.hint)
+
+
+def _is_news(finding: Finding, result: Result) -> bool:
+    """The screen leaves out what an error repeats, and a model's log noise. The document has both."""
+    if result.error and finding.message.removesuffix(".") in result.error.message:
+        return False
+    is_noise = finding.severity == "info" and finding.code.startswith("log-")
+    return not (is_noise and getattr(result, "model", None))
 
 
 def board_list(boards: Iterable[str]) -> str:

@@ -18,6 +18,7 @@ from npufleet.platforms.signals import (
     Signals,
     cpu_load,
     observe_jobs,
+    observe_logged_jobs,
     signals_of,
     weigh,
 )
@@ -66,7 +67,7 @@ def watch_command(
     watched = checked(_Watched, reply)
     log = watched.completed.stdout + "\n" + watched.completed.stderr
     npu = _from_log(log)
-    jobs = observe_jobs(signals.job_count, [log]) if signals.job_count else None
+    jobs = observe_logged_jobs(signals.job_count, log) if signals.job_count else None
     npu = weigh(npu, signals, watched.reading, jobs, may_prove=npu.verdict != "cpu")
     if npu.verdict == "cpu" and npu.signal == "confirmed":
         npu = replace(npu, verdict="unknown")

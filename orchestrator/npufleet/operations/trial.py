@@ -96,6 +96,7 @@ class Trial:
                 self.findings += fallback_findings(self.target, self.request, self.route.plan, refusals)
                 return
             refusals.append(refusal)
+        self.findings += [finding for finding in refusals if finding.severity == "error"]
         raise no_route(refusals)
 
     def reload(self, options: Mapping[str, str]) -> None:

@@ -33,7 +33,7 @@ def verify_command(
         completed, npu = watch_command(target, command, timeout_s)
     log = completed.stdout + completed.stderr
     findings = [*explain(log), *signal_findings(target, npu)]
-    if npu.signal is None:
+    if npu.signal is None and any(evidence.code == "counter" for evidence in npu.evidence):
         hint = "Have it infer in a loop for a second: pausing it once then shows whose work it is."
         findings.append(
             Finding("too-brief", "warning", "the program used the NPU too briefly to prove it", hint)
