@@ -26,6 +26,10 @@ from npufleet.yamlfile import Unsafe, Vaulted, as_written, parse_yaml
 
 _MAX_CHAIN = 40
 _TRUE = ("true", "yes", "on", "y", "t", "1")
+_LAZY_FILTERS = (
+    *("map", "select", "reject", "selectattr", "rejectattr"),
+    *("unique", "reverse", "batch", "slice", "items", "zip"),
+)
 _GUARDS = ("default", "d", "defined", "undefined")
 _SYNTAX_HINT = "Mend it, or put !unsafe before a value that is plain text."
 _FALSE = ("false", "no", "off", "n", "f", "0")
@@ -321,7 +325,20 @@ def _environment() -> Any:
     )
     for table, ours in ((environment.filters, _filters()), (environment.tests, _tests())):
         table.update(ours | {f"ansible.builtin.{name}": call for name, call in ours.items()})
+    for name in _LAZY_FILTERS:
+        environment.filters[name] = _listing(environment.filters[name])
     return environment
+
+
+def _listing(lazy: Callable[..., Any]) -> Callable[..., Any]:
+    """As in Ansible, `| select | length` needs no `| list` between them."""
+
+    @functools.wraps(lazy)
+    def eager(*arguments: Any, **options: Any) -> Any:
+        result = lazy(*arguments, **options)
+        return list(result) if isinstance(result, Iterator) else result
+
+    return eager
 
 
 def _default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:

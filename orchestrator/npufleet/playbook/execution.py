@@ -46,7 +46,12 @@ class Executor:
                 groups.setdefault(repr((step.arguments, step.check)), []).append(walker)
             done: dict[str, Outcome] = {}
             for group in groups.values():
-                done |= self._operate([steps[walker] for walker in group], width)
+                chosen = [steps[walker] for walker in group]
+                if any(it.get("failed") and "rollout" in it for it in done.values()):
+                    stopped = DeployError("not started, since the rollout failed on other boards")
+                    done |= {step.host.name: failed(stopped) for step in chosen}
+                else:
+                    done |= self._operate(chosen, width)
             outcomes = {walker: done[step.host.name] for walker, step in steps.items()}
 
     @staticmethod

@@ -21,7 +21,7 @@ from npufleet.playbook.runner import Runner
 from npufleet.playbook.stage import FACT_VARIABLES, Host, Stage
 from npufleet.playbook.structure import Options, Task
 from npufleet.playbook.values import string, texts
-from npufleet.playbook.vocabulary import OF_LOOPS, OF_TASKS
+from npufleet.playbook.vocabulary import CONDITIONS, OF_LOOPS, OF_TASKS
 from npufleet.playbook.written import Written
 from npufleet.templates import (
     LaterError,
@@ -37,6 +37,7 @@ from npufleet.templates import (
 _SELECTORS = ("all", "always", "never", "tagged", "untagged")
 _CHANGING = ("hostvars", "ansible_play_hosts", "ansible_play_batch", "play_hosts")
 _WRITERS = ("command", "shell", "copy", "template", "file")
+_KEYWORDS = {**OF_TASKS, **OF_LOOPS}
 _AFTER_FAILURE = ("ansible_failed_task", "ansible_failed_result")
 # How alike two names must be for one, in a task that may never run, to count as a slip for the other.
 _SLIP = 0.8
@@ -103,7 +104,11 @@ class _Checker:
         for part, needed in _templates(task) if hosts else ():
             self._check_names(part, names, sure and needed)
         writes_here = task.action.name == "fetch"
-        for step in (step for host in hosts for step in self._steps(stage, host, task)):
+        for step in (
+            step
+            for host in hosts
+            for step in self._steps(stage, host, task, not may_fail and not self._may_have_ended)
+        ):
             self._inspect(step, names, sure)
             writes_here |= step.login.settings.endpoint.local and task.action.name in _WRITERS
         self._files_may_appear |= writes_here
@@ -130,36 +135,33 @@ class _Checker:
                 cause = f"'{name}' is not defined anywhere" + (f", and '{seen[-1]}' uses it" if seen else "")
                 raise PlaybookError(part.path, cause, hint, line=part.line or line)
 
-    def _steps(self, stage: Stage, host: Host, task: Task) -> Iterator[Step]:
+    def _steps(self, stage: Stage, host: Host, task: Task, sure: bool) -> Iterator[Step]:
+        """The steps that the task may take on a board."""
         items = [loop_variables(task, later("item"), later("index"))] if task.loop else [{}]
-        with _leniently():
-            found = loop_items(task, self._scope(stage, host, task)) if task.loop else None
-            items = (
-                items
-                if found is None
-                else [as_data(loop_variables(task, it, n)) for n, it in enumerate(found)]
-            )
+        if task.loop:
+            with _leniently(sure and not task.when):
+                found = loop_items(task, self._scope(stage, host, task))
+                items = [as_data(loop_variables(task, item, index)) for index, item in enumerate(found)]
         for item in items:
             variables = Variables(self._scope(stage, host, task, item))
-            if _will_run(task, variables) is False:
+            verdict = _will_run(task, variables, sure)
+            if verdict is False:
                 continue
+            strict = sure and bool(verdict)
             for name, entry in task.keywords.items():
-                with _leniently():
-                    entry.get(
-                        {**OF_TASKS, **OF_LOOPS}.get(name, texts), variables
-                    ) if name != "name" else None
+                with _leniently(strict and name != "name"):
+                    entry.get(_KEYWORDS.get(name, texts), variables)
             _check_notify(stage, task, variables)
-            with _leniently():
+            with _leniently(strict):
                 rendered = render_arguments(task, variables)
                 arguments = {name: it for name, it in rendered.items() if it is not ...}
-                login = stage.login(host, task, variables)
                 yield Step(
                     stage=stage,
                     host=host,
                     task=task,
                     arguments=arguments,
                     variables=variables,
-                    login=login,
+                    login=stage.login(host, task, variables),
                     complete=len(arguments) == len(rendered),
                 )
 
@@ -177,12 +179,8 @@ class _Checker:
 
 
 def _usage(part: Written) -> Usage:
-    return usage(
-        part.value,
-        in_file=part.line is None
-        or part.key in ("when", "until", "that", "var")
-        or part.key.endswith("_when"),
-    )
+    """Expressions, and template files, which have no line, keep Jinja's own meaning of a backslash."""
+    return usage(part.value, in_file=part.line is None or part.key in (*CONDITIONS, "when", "that", "var"))
 
 
 def _templates(task: Task) -> Iterator[tuple[Written, bool]]:
@@ -198,15 +196,16 @@ def _templates(task: Task) -> Iterator[tuple[Written, bool]]:
         yield from ((it.template, it is conditions[0] and it.source.key != "var") for it in conditions)
 
 
-def _will_run(task: Task, scope: Mapping[str, Any]) -> bool | None:
+def _will_run(task: Task, scope: Mapping[str, Any], strict: bool = False) -> bool | None:
     """None if that is not known yet."""
     verdict: bool | None = True
     for condition in task.when:
-        try:
-            if not condition.holds(scope):
-                return False
-        except UsageError:
-            verdict = None
+        holds = None
+        with _leniently(strict and bool(verdict)):
+            holds = condition.holds(scope)
+        if holds is False:
+            return False
+        verdict = verdict and holds
     return verdict
 
 
@@ -224,12 +223,12 @@ def _check_notify(stage: Stage, task: Task, variables: Variables) -> None:
 
 
 @contextlib.contextmanager
-def _leniently() -> Iterator[None]:
-    """Pass over what is not known yet, or not defined for this board."""
+def _leniently(strict: bool = True) -> Iterator[None]:
+    """Pass over what is not known yet, or not defined for this board; unless `strict`, over any fault."""
     try:
         yield
     except LaterError:
         pass
     except PlaybookError as fault:
-        if not isinstance(fault.__context__, UndefinedError):
+        if strict and not isinstance(fault.__context__, UndefinedError):
             raise
