@@ -47,6 +47,9 @@ def main(digest: str, size: str, folder: str, home: str = "") -> None:
         path = save(path, data)
     # Without the working folder, where a script of the user's could stand in for a module.
     sys.path[:] = [path, *filter(None, sys.path)]
+    from npufleet_agent.bytecode import install
+
+    install(path)
     from npufleet_agent.server import serve
 
     serve(folder, path, home)

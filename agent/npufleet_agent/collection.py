@@ -63,7 +63,7 @@ def collect(session: Session, keep: AbstractSet[str] = frozenset(), room_bytes: 
     spare = uploads[:_KEPT_UPLOADS] + loose
     while spare and store.free_bytes(session.folder) < room_bytes:
         os.unlink(spare.pop())
-    _collect_graphs(session)
+    _collect_caches(session)
 
 
 def _collect_releases(session: Session) -> set[str]:
@@ -84,11 +84,12 @@ def _collect_releases(session: Session) -> set[str]:
     return held
 
 
-def _collect_graphs(session: Session) -> None:
-    """A graph cache's name starts with its model's hash, and it goes when the model does."""
-    for name in listing(session.path("cache", "graphs")):
-        if not os.path.exists(session.path("files", name[:64])):
-            shutil.rmtree(session.path("cache", "graphs", name), ignore_errors=True)
+def _collect_caches(session: Session) -> None:
+    """A cache's name starts with the hash of its model or agent, and it goes when that does."""
+    for cache, owners, suffix in (("graphs", "files", ""), ("bytecode", "agents", ".pyz")):
+        for name in listing(session.path("cache", cache)):
+            if not os.path.exists(session.path(owners, name[:64] + suffix)):
+                shutil.rmtree(session.path("cache", cache, name), ignore_errors=True)
 
 
 def _uses(session: Session) -> list[str]:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import sys
 
+from npufleet_agent.bytecode import install
+
 
 def main() -> int:
+    install(sys.argv[0])
     if sys.argv[1:2] == ["worker"]:
         from npufleet_agent.worker import work
 

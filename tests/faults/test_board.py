@@ -58,7 +58,9 @@ def test_a_clock_that_is_years_off(site):
     assert site.json("run", "detector", belt.PHOTO).only["timing"]["p50_ms"] > 0
 
 
-@pytest.mark.parametrize("pattern", ["agents/*", "files/*", "cache/*.json", "history/*"])
+@pytest.mark.parametrize(
+    "pattern", ["agents/*", "files/*", "cache/*.json", "cache/bytecode/*/*", "history/*"]
+)
 def test_a_corrupt_file_is_replaced(site, pattern):
     site.add("a", None)
     site.json("push", "-b", "a", belt.ONNX)

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import functools
-import importlib.util
 import math
 import mmap
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from npufleet.errors import ModelError
 from npufleet.models.graph import DamageError, ModelFile, Op, Shape, Tensor
 from npufleet.models.metadata import parse_value
+from npufleet.models.protobuf import without_weights
+from npufleet.models.schemas import schema_module
 
 _DTYPES = {
     1: "float32",
@@ -42,10 +41,9 @@ _FLOAT16 = 10
 def read_onnx(file: ModelFile, data: mmap.mmap) -> ModelFile:
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
-    model = _model_proto()()
+    model = schema_module("onnx", "onnx_ml_pb2").ModelProto()
     try:
-        with memoryview(data) as view:
-            model.ParseFromString(view)
+        model.ParseFromString(without_weights(data))
     except (DecodeError, UnicodeDecodeError) as error:
         raise DamageError("it does not parse as ONNX") from error
     graph = model.graph
@@ -66,19 +64,6 @@ def read_onnx(file: ModelFile, data: mmap.mmap) -> ModelFile:
         ir_version=model.ir_version,
         opsets=opsets,
     )
-
-
-@functools.cache
-def _model_proto() -> Any:
-    """ONNX's generated schema on its own: importing the package around it takes about a second."""
-    package = importlib.util.find_spec("onnx")
-    schema = Path((package and package.origin) or "").with_name("onnx_ml_pb2.py")
-    spec = importlib.util.spec_from_file_location("onnx.onnx_ml_pb2", schema)
-    if not (schema.is_file() and spec and spec.loader):
-        return importlib.import_module("onnx").ModelProto
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module.ModelProto
 
 
 def output_shapes(file: ModelFile, input_shapes: Sequence[Shape]) -> Mapping[str, Shape]:

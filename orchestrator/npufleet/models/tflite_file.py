@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import zipfile
 from dataclasses import replace
@@ -10,6 +11,7 @@ from typing import Any, Literal
 from npufleet.models.flatbuffer import Data, Table, check_bounds
 from npufleet.models.graph import DamageError, ModelFile, Op, Tensor
 from npufleet.models.metadata import parse_value
+from npufleet.models.schemas import schema_module
 
 SSD_POSTPROCESS = "TFLite_Detection_PostProcess"
 
@@ -89,12 +91,16 @@ def _tensor(index: int, table: Table, buffers: list[tuple[int, int]]) -> Tensor:
     )
 
 
-def _op_code(table: Table) -> tuple[str, bool, int]:
-    from tflite.utils import BUILTIN_OPCODE2NAME
+@functools.cache
+def _builtin_names() -> dict[int, str]:
+    codes = vars(schema_module("tflite", "BuiltinOperator").BuiltinOperator)
+    return {code: name for name, code in codes.items() if not name.startswith("_")}
 
+
+def _op_code(table: Table) -> tuple[str, bool, int]:
     # The code moved to a wider field, and converters fill either or both.
     code = max(table.number(0, "b"), table.number(3, "i"))
-    name = table.text(1) if code == _CUSTOM else BUILTIN_OPCODE2NAME.get(code, f"BUILTIN_{code}")
+    name = table.text(1) if code == _CUSTOM else _builtin_names().get(code, f"BUILTIN_{code}")
     return name, code == _CUSTOM, table.number(2, "i", 1)
 
 

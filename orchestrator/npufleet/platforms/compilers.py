@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import importlib.metadata
 import os
 import re
 import shutil
@@ -120,6 +119,8 @@ def compile_on_host(
 
 
 def _package_version(spec: CompilerSpec) -> str | None:
+    import importlib.metadata
+
     try:
         return importlib.metadata.version(spec.host_package) if spec.host_package else None
     except importlib.metadata.PackageNotFoundError:
