@@ -94,7 +94,7 @@ def bench(
     )
     # The notes come first, so that the command ends in its table.
     show_notes(_folded(run))
-    (show_json if call.as_json else _show)(run)
+    (show_json if call.as_json else show_bench)(run)
     write_own_report(run.folder)
     if any(it.conditions is None or it.status == "unreachable" for it in run.results):
         words = [
@@ -141,7 +141,7 @@ def _folded(run: Run[BenchResult]) -> Run[BenchResult]:
     return replace(run, results=tuple(replace(it, findings=tuple(kept(it.findings))) for it in run.results))
 
 
-def _show(run: Run[BenchResult]) -> None:
+def show_bench(run: Run[BenchResult]) -> None:
     for table in list(filter(None, map(sections.profile_table, run.results)))[:_PROFILES_SHOWN]:
         show(replace(table, caption=f"{table.title}. {table.caption}"))
     several = len({it.board for it in run.results}) > 1

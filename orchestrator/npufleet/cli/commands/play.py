@@ -197,8 +197,8 @@ def _show_table(run: Run[Any]) -> None:
         "push": releases.show_push,
         "rollback": releases.show_push,
         "run": show_run,
-        "verify": verify._show,
-        "bench": bench._show,
+        "verify": verify.show_verify,
+        "bench": bench.show_bench,
         "eval": evaluate.show_eval,
         "pipeline": pipeline.show_pipeline,
     }

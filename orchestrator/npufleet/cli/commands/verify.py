@@ -73,7 +73,7 @@ def verify(
             lambda fleet: fleet.verify(
                 model, inputs, lock_timeout_s=lock_timeout_s, out=call.out, **gates, **options
             ),
-            _show,
+            show_verify,
         )
     given = {**gates, **options, **(options.get("layout") or {})}
     idle = [name for name, value in given.items() if value and name not in ("require", "timeout_s", "layout")]
@@ -88,11 +88,11 @@ def verify(
             lock_timeout_s=lock_timeout_s,
             out=call.out,
         ),
-        _show,
+        show_verify,
     )
 
 
-def _show(run: Run[VerifyResult]) -> None:
+def show_verify(run: Run[VerifyResult]) -> None:
     for result in run.results:
         if (result.npu or result.agreement) and (
             len(run.results) <= _DETAILED_BOARDS or result.status != "ok"
