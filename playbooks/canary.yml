@@ -1,5 +1,6 @@
 # Roll a model out to one board, and then to a quarter of the fleet at a time. Each board verifies it before
-# the switch. If one fails, every board gets back what it had, and no service is restarted.
+# the switch. If one fails, every board gets back what it had, and no service is restarted. To restart and
+# check the application board by board instead, add `stop`, `start` and `health` to the task.
 #
 #   deploy play playbooks/canary.yml -e model=v2.tflite -e photo=belt.jpg -e service=my-app
 - name: Canary rollout

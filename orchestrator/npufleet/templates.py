@@ -141,7 +141,12 @@ class Variables(Mapping[str, Any]):
             raise TemplateError(f"invalid template: {cause.message}", _SYNTAX_HINT) from None
         # An expression can raise whatever its operators and filters do.
         except Exception as cause:
-            raise TemplateError(f"the template failed: {cause}", "Check its values and filters.") from None
+            hint = "Check its values and filters."
+            if isinstance(cause, TypeError) and re.search(r"\bstr\b|Unsafe", str(cause)):
+                hint = (
+                    "Quoted values, -e name=value and a command's output are text: add '| int' or '| float'."
+                )
+            raise TemplateError(f"the template failed: {cause}".replace("'Unsafe'", "'str'"), hint) from None
         if isinstance(result, str) and len(result) > MAX_BYTES:
             raise TemplateError(f"the template gives more than {MAX_BYTES // 2**20} MiB", "Shorten it.")
         return result

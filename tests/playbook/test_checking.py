@@ -48,6 +48,7 @@ TASKS = [
     ("debug: {var: '{{ work }} x'}", "cannot hold", ""),
     ("{debug: , when: frist.rc == 0}", "'frist' is not defined", "'first'"),
     ("{debug: 'msg={{ firts }}', when: first.rc == 0}", "'firts' is not defined", "'first'"),
+    ("{debug: , when: work > 1}", "'str' and 'int'", "'| int'"),
     ("{debug: , when: n ==}", "invalid template", ""),
     ("{debug: , when: 'n == {{ n }}'}", "cannot hold", ""),
     ("debug: msg={{ first if first.rc else first | uper }}", "no filter 'uper'", "'upper'"),

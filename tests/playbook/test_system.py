@@ -114,6 +114,13 @@ def test_reboot_waits_for_a_new_boot_id(play, site):
     assert boot_id.read_text() != before
 
 
+def test_a_message_goes_through_shutdown(play, site):
+    board = site.add("x", "imx8mm")
+    board.write("/sbin/shutdown", RESTART.replace("echo $$", 'echo "$@"'), executable=True)
+    play("- reboot: msg=Updating")
+    assert board.path("/proc/sys/kernel/random/boot_id").read_text().split() == ["-r", "now", "Updating"]
+
+
 @pytest.mark.parametrize(
     ("script", "cause"), [("true", "has not restarted"), ("echo denied >&2; false", "denied")]
 )

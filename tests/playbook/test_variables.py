@@ -138,12 +138,14 @@ def test_passwords_are_hidden_everywhere(site, boards, password):
             - {name: "With {{ it }}", debug: var=hostvars}
             - debug: msg="{{ it | to_json }} {{ it | quote }} {{ ansible_become_password }} {{ api_token }}"
             - {command: {argv: [echo, "{{ item }}"]}, loop: ["{{ it }}"]}
+            - set_fact: db_password=set-later
             - {command: echo private, no_log: true}
             - fail: msg={{ it }}
         """
     )
     outcome = site.json("play", "site.yml", "-v", "--out", "run", code=1)
     everything = outcome.out + outcome.err + (site.folder / "run/result.json").read_text()
-    for secret in (str(password), json.dumps(password).strip('"'), "sudo-word", "token-text", "private"):
+    others = ("sudo-word", "token-text", "private", "set-later")
+    for secret in (str(password), json.dumps(password).strip('"'), *others):
         assert secret not in everything.replace(str(site.folder), "")
     assert outcome.only["error"]["message"] == "fail: ********"

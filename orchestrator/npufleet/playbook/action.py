@@ -102,7 +102,11 @@ class Step:
             hint: str | None = f"It is in the working folder: write {os.path.abspath(name)}."
         else:
             hint = suggestion(name, [it for folder in folders for it in _neighbours(folder, name)])
-        where = "" if os.path.isabs(name) else f" beside the playbook, or in {subfolder}/ there"
+        where = (
+            ""
+            if os.path.isabs(name)
+            else f" beside the playbook or in its {subfolder}/{', or here' * here_too}"
+        )
         raise MissingFile(f"there is no '{name}'{where}", hint or "Check the path.")
 
 

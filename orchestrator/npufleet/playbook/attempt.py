@@ -182,7 +182,9 @@ class Attempt:
     def _judge(self, outcome: Outcome) -> None:
         outcome.setdefault("failed", False)
         if self._task.action.name == "set_fact":
-            self.saved |= as_data(outcome.get("ansible_facts", {}))
+            given = as_data(outcome.get("ansible_facts", {}))
+            self.saved |= given
+            self._stage.company.secrets.learn(given, Variables(given))
         elif self._task.action.name == "setup" and "ansible_facts" in outcome:
             found = as_data(outcome["ansible_facts"])
             self.facts = {"ansible_facts": found, **{f"ansible_{name}": it for name, it in found.items()}}

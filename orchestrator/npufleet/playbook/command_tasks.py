@@ -11,7 +11,7 @@ from npufleet.board.agent import AgentError
 from npufleet.errors import UsageError
 from npufleet.operations import reboot, service, survey
 from npufleet.operations.command import Completed
-from npufleet.operations.shell import complaint, run_guarded
+from npufleet.operations.shell import complaint, find_programs, run_guarded
 from npufleet.playbook.action import Action, Arguments, Outcome, Step
 from npufleet.playbook.values import flag, one_of, seconds, string, strings, text
 
@@ -121,10 +121,17 @@ def _service(step: Step) -> Outcome:
     return {**given, "changed": change.changed, "status": change.status}
 
 
+def _message_or_command(given: Arguments) -> None:
+    if "msg" in given and "reboot_command" in given:
+        raise UsageError("reboot_command takes no `msg`", "Put the message in the command.")
+
+
 def _reboot(step: Step) -> Outcome:
     given = step.arguments
     argv = given.get("reboot_command", ["reboot"])
     with step.target() as target:
+        if "msg" in given and find_programs(target, "shutdown")[0]:
+            argv = ["shutdown", "-r", "now", f" {given['msg']}"]
         reboot.reboot_program(target, argv)
         if step.check:
             return {"changed": True, "rebooted": True, "elapsed": 0}
@@ -186,9 +193,11 @@ ACTIONS = (
             **dict.fromkeys(
                 ("reboot_timeout", "pre_reboot_delay", "post_reboot_delay", "connect_timeout"), seconds
             ),
+            "msg": text,
             "reboot_command": words,
             "test_command": text,
         },
+        relate=_message_or_command,
         perform=_reboot,
     ),
     Action(

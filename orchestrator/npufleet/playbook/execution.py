@@ -5,29 +5,42 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from npufleet.errors import DeployError
 from npufleet.fleet.core import as_deploy_error
+from npufleet.fleet.recorder import Recorder
 from npufleet.playbook.action import Outcome, Step
 from npufleet.playbook.attempt import Attempt, failed
 from npufleet.playbook.audience import Audience
+from npufleet.playbook.model_tasks import SHELL_LINES, VERIFYING
 from npufleet.playbook.stage import Stage
 from npufleet.playbook.structure import Task
 from npufleet.results.document import Run
 from npufleet.results.encoding import to_data
 from npufleet.results.folder import RunFolder
+from npufleet.results.play import PlayResult
 
 _Steps = Generator[Step, Outcome, None]
 
 
-class Executor:
-    """Each use of a model task gets a numbered run folder within `folder`."""
+class PlayRecorder(Recorder[PlayResult]):
+    def claim_folder(self) -> None:
+        """With no --out, a play has a folder only from its first task that leaves files."""
+        if self.folder is None:
+            self.folder = RunFolder.create(None, "play")
+            self._run = replace(self._run, folder=self.folder.path)
+            self.folder.save(self._snapshot(complete=False, exit_code=None))
 
-    def __init__(self, audience: Audience, folder: RunFolder | None) -> None:
+
+class Executor:
+    """Each use of a model task gets a numbered run folder within the play's."""
+
+    def __init__(self, audience: Audience, recorder: PlayRecorder) -> None:
         self._audience = audience
-        self._folder = folder
+        self._recorder = recorder
         self._numbers: Iterator[int] = itertools.count(1)
 
     def run(self, stage: Stage, task: Task, attempts: Sequence[Attempt], width: int | None) -> None:
@@ -76,15 +89,19 @@ class Executor:
         try:
             with self._audience.busy():
                 fleet = first.stage.crew.among([step.login for step in steps], width)
-                run = action.together(fleet, first, self._out(action.name))
+                run = action.together(fleet, first, self._out(first))
         except Exception as fault:
             return {step.host.name: failed(as_deploy_error(fault)) for step in steps}
-        if "no_log" not in first.task.keywords:
+        lines = " ".join(first.arguments.get(name, "") for name in SHELL_LINES)
+        if "no_log" not in first.task.keywords and first.stage.company.secrets.hide_text(lines) == lines:
             self._audience.measured(run)
         return {step.host.name: _outcome(run, step) for step in steps}
 
-    def _out(self, name: str) -> Path | None:
-        return self._folder.path / f"{next(self._numbers):02}-{name}" if self._folder else None
+    def _out(self, step: Step) -> Path | None:
+        if step.task.action.measures or (step.arguments.keys() & VERIFYING and not step.check):
+            self._recorder.claim_folder()
+        folder = self._recorder.folder
+        return folder.path / f"{next(self._numbers):02}-{step.task.action.name}" if folder else None
 
 
 def _alone(attempt: Attempt) -> None:

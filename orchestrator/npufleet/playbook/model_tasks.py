@@ -202,6 +202,10 @@ _SCORING: Mapping[str, Converter] = {
     **dict.fromkeys(("min_map", "min_top1", "max_drop"), number),
 }
 
+VERIFYING = frozenset({"verify", *_GATES})
+# A result may quote these.
+SHELL_LINES = ("stop", "start", "health", "command", "launch")
+
 ACTIONS = (
     _action(
         "push",

@@ -8,9 +8,8 @@ from dataclasses import replace
 from npufleet.errors import UsageError
 from npufleet.fleet import Fleet
 from npufleet.fleet.crew import Crew
-from npufleet.fleet.recorder import Recorder
 from npufleet.playbook.audience import Audience
-from npufleet.playbook.execution import Executor
+from npufleet.playbook.execution import Executor, PlayRecorder
 from npufleet.playbook.preflight import check_playbook
 from npufleet.playbook.reader import Reader
 from npufleet.playbook.runner import Runner, halt
@@ -33,11 +32,11 @@ def perform(fleet: Fleet, path: str, options: Options, audience: Audience) -> Ru
         runners = _prepare(path, company)
         if options.syntax_check:
             return Run(command="play")
-        folder = RunFolder.create(options.out, "play") if options.out or _keeps_files(runners) else None
+        folder = RunFolder.create(options.out, "play") if options.out else None
         asked = {"playbook": path, "check": options.check}
-        recorder = Recorder("play", PlayResult, [], folder, asked)
+        recorder = PlayRecorder("play", PlayResult, [], folder, asked)
         try:
-            _run(runners, audience, Executor(audience, folder))
+            _run(runners, audience, Executor(audience, recorder))
         except KeyboardInterrupt:
             # Recorded first, or the cut links would show as unreachable boards.
             for result in _results(company.hosts.values()):
@@ -63,15 +62,6 @@ def _prepare(path: str, company: Company) -> list[Runner]:
         fault.message = company.secrets.hide_text(fault.message)
         fault.hint = fault.hint and company.secrets.hide_text(fault.hint)
         raise
-
-
-def _keeps_files(runners: list[Runner]) -> bool:
-    for stage in (runner.stage for runner in runners if runner.stage.hosts):
-        tasks = [task for task, _ in stage.play.tasks() if stage.options.selects(task.tags)]
-        for task in (*tasks, *stage.play.handlers):
-            if task.action.together and (not stage.options.check or "check_mode" in task.keywords):
-                return True
-    return False
 
 
 def _run(runners: list[Runner], audience: Audience, executor: Executor) -> None:

@@ -6,6 +6,7 @@ import contextlib
 import json
 import re
 import shlex
+import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -22,11 +23,13 @@ _SHORT = 4
 class Secrets:
     def __init__(self) -> None:
         self._texts: frozenset[str] = frozenset()
+        self._adding = threading.Lock()
 
     def add(self, *passwords: str | None) -> None:
         """Also hide each as JSON, Python and the shell would quote it."""
         for it in filter(None, passwords):
-            self._texts |= {it, json.dumps(it)[1:-1], repr(it)[1:-1], shlex.quote(it).strip("'") or it}
+            with self._adding:
+                self._texts |= {it, json.dumps(it)[1:-1], repr(it)[1:-1], shlex.quote(it).strip("'") or it}
 
     def learn(self, raw: Mapping[str, Any], scope: Variables) -> None:
         """Take in the variables that a listing would hide."""

@@ -107,9 +107,9 @@ class Stage:
         """A board's variables, unrendered. `overlays` rank with what `set_fact` has set."""
         board, host = self.board(name), self.company.hosts.get(name) or Host(name)
         layers = [
+            as_data({"ansible_host": name, "ansible_facts": {}}),
             *(
                 board.vars,
-                {"ansible_facts": {}},
                 host.facts,
                 values_of(self._own.get(name, self.play.variables)),
             ),

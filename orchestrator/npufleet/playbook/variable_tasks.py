@@ -8,6 +8,8 @@ from npufleet.playbook.facts import gather
 from npufleet.playbook.values import anything, count, flag, one_of
 from npufleet.templates import UndefinedError, evaluate
 
+_OUTCOME_KEYS = ("changed", "failed", "skipped", "unreachable", "attempts")
+
 
 def _message_or_variable(given: Arguments) -> None:
     if "msg" in given and "var" in given:
@@ -18,11 +20,13 @@ def _debug(step: Step) -> Outcome:
     if step.arguments.get("verbosity", 0) > step.stage.options.verbosity:
         return {"skipped": True, "skip_reason": "it needs more -v"}
     for shown in step.task.conditions.get("var", ()):
+        # A variable named `failed` must not fail the task.
+        key = f"({shown.expression})" if shown.expression in _OUTCOME_KEYS else shown.expression
         with shown.source.blamed():
             try:
-                return {shown.expression: evaluate(shown.expression, step.variables)}
+                return {key: evaluate(shown.expression, step.variables)}
             except UndefinedError as fault:
-                return {shown.expression: f"VARIABLE IS NOT DEFINED: {fault.message}"}
+                return {key: f"VARIABLE IS NOT DEFINED: {fault.message}"}
     return {"msg": step.arguments.get("msg", "Hello world!")}
 
 
