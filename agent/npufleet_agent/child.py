@@ -18,6 +18,8 @@ from npufleet_agent.protocol import Message
 from npufleet_agent.session import Session
 
 _LOG_END_BYTES = 128 << 10
+# numpy's BLAS threads spin after each use, and would take cores from the runtime that is being timed.
+_WORKER_ENV = {"PYTHONUNBUFFERED": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class Log:
@@ -59,7 +61,7 @@ class Child:
             stdin=subprocess.DEVNULL,
             stdout=their_log,
             stderr=their_log,
-            env={**os.environ, "PYTHONUNBUFFERED": "1", **env},
+            env={**_WORKER_ENV, **os.environ, **env},
             pass_fds=(their_input, their_output),
             start_new_session=True,
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import faulthandler
+import gc
 import os
 import signal
 import sys
@@ -20,6 +21,8 @@ _PR_SET_PDEATHSIG = 1
 def work(requests: int, replies: int, agent_pid: int) -> None:
     die_with(agent_pid)
     faulthandler.enable()
+    # Importing numpy and a runtime makes many objects and no garbage.
+    gc.set_threshold(100_000)
     for descriptor in (requests, replies):
         os.set_inheritable(descriptor, False)
     flush_native_output = _native_flush()

@@ -2,6 +2,6 @@
 
 import sys
 
-from npufleet.cli import main
+from npufleet.cli import program
 
-sys.exit(main())
+sys.exit(program())

@@ -7,6 +7,7 @@ DeployError
       ModelError
       PlaybookError
   BoardError            one board failed; the others go on (exit 1)
+    AgentError          a call to its agent failed
     UnreachableError    (exit 4)
       LoginError
       HostKeyError
@@ -63,6 +64,14 @@ class PlaybookError(FileError):
 
 class BoardError(DeployError):
     """Work on one board failed. The result that carries the message names the board."""
+
+
+class AgentError(BoardError):
+    """The agent answered a call with a failure, and is still there. `code` is its kind."""
+
+    def __init__(self, message: str, hint: str | None = None, code: str = "failed") -> None:
+        super().__init__(message, hint)
+        self.code = code
 
 
 class UnreachableError(BoardError):

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from npufleet.board.bundle import zipapp
 from npufleet.board.launch import SUDO_PROMPT, agent_command, start_failure
 from npufleet.board.link import Link
-from npufleet.errors import BoardError, DeployError, LinkLostError
+from npufleet.errors import AgentError, BoardError, DeployError, LinkLostError
 from npufleet.inventory import Settings
 from npufleet.results.encoding import from_data
 from npufleet.transport import Dialer, Process, Transport
@@ -24,14 +24,6 @@ Record = TypeVar("Record")
 LINK_TIMEOUT_S = 30.0
 # The agent enforces the deadlines of slow work itself; this is for an agent that is stuck.
 _CALL_TIMEOUT_S = 900.0
-
-
-class AgentError(BoardError):
-    """The agent answered a call with a failure, and is still there. `code` is its kind."""
-
-    def __init__(self, message: str, hint: str | None = None, code: str = "failed") -> None:
-        super().__init__(message, hint)
-        self.code = code
 
 
 class _ExplainedError(LinkLostError):

@@ -1,5 +1,5 @@
 """The `deploy` command: options in, tables and progress out."""
 
-from npufleet.cli.app import main
+from npufleet.cli.app import main, program
 
-__all__ = ["main"]
+__all__ = ["main", "program"]

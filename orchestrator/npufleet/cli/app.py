@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import itertools
 import os
@@ -88,6 +89,15 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="deploy")
 def deploy() -> None:
     """Run TFLite and ONNX models on a fleet of i.MX and Genio boards."""
+
+
+def program() -> int:
+    """`main`, for a process that does nothing else. Collecting garbage would only slow its start and end."""
+    gc.set_threshold(100_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

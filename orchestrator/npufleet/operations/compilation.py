@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from npufleet.board.agent import AgentError, checked
+from npufleet.board.agent import checked
 from npufleet.board.transfer import LocalFile, download
+from npufleet.errors import AgentError
 from npufleet.models import ModelFile
 from npufleet.operations.manifest import Digest
 from npufleet.operations.request import ModelRequest

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from npufleet.board.agent import AgentError, checked
-from npufleet.errors import BoardError, HostKeyError, LoginError, UnreachableError
+from npufleet.board.agent import checked
+from npufleet.errors import AgentError, BoardError, HostKeyError, LoginError, UnreachableError
 from npufleet.operations.command import run_command
 from npufleet.operations.doctor_model import try_model
 from npufleet.operations.doctor_shell import shell_facts

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from npufleet.board.agent import AgentError, checked
+from npufleet.board.agent import checked
 from npufleet.board.transfer import LocalFile, stored_path
-from npufleet.errors import BoardError, DeployError
+from npufleet.errors import AgentError, BoardError, DeployError
 from npufleet.operations.inputs import Input
 from npufleet.operations.trial import Trial
 from npufleet.results.findings import Finding

@@ -8,9 +8,9 @@ import zlib
 from dataclasses import dataclass, replace
 from typing import Any
 
-from npufleet.board.agent import AgentError, checked
+from npufleet.board.agent import checked
 from npufleet.board.transfer import stored_path
-from npufleet.errors import BoardError, LinkLostError
+from npufleet.errors import AgentError, BoardError, LinkLostError
 from npufleet.operations.command import Completed, run_command
 from npufleet.operations.evidence import signal_findings, watch_command
 from npufleet.operations.locking import measuring_lock

@@ -6,8 +6,9 @@ import contextlib
 import math
 from dataclasses import dataclass
 
-from npufleet.board.agent import AgentError, checked
+from npufleet.board.agent import checked
 from npufleet.board.transfer import stored_path
+from npufleet.errors import AgentError
 from npufleet.operations.command import run_command
 from npufleet.operations.routes import Route
 from npufleet.operations.target import Target

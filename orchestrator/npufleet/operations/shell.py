@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from npufleet.board.agent import AgentError, checked
+from npufleet.board.agent import checked
+from npufleet.errors import AgentError
 from npufleet.operations.command import Completed, run_command
 from npufleet.operations.target import Target
 from npufleet.results.control import ExecResult

@@ -3,12 +3,33 @@
 from __future__ import annotations
 
 import time
+from dataclasses import dataclass
 
+from npufleet.board.agent import checked
 from npufleet.operations.target import Target
 from npufleet.results.boards import FactsResult, PingResult
 from npufleet.results.findings import Finding
 
 _CLOCK_SLACK_S = 24 * 3600
+
+
+@dataclass(frozen=True)
+class Login:
+    """The user that the agent runs as, and that user's world."""
+
+    user: str
+    uid: int
+    gid: int
+    home: str
+    env: dict[str, str]
+    system: str
+    os_release: str
+    clock_s: float
+    utc_offset_s: int
+
+
+def read_login(target: Target) -> Login:
+    return checked(Login, target.agent.call("admin.login"))
 
 
 def ping(target: Target) -> PingResult:

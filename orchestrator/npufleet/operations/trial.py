@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from npufleet.board.agent import AgentError, RebootedError, checked
+from npufleet.board.agent import RebootedError, checked
 from npufleet.board.transfer import LocalFile, stored_path
-from npufleet.errors import BoardError, DeployError, LinkLostError
+from npufleet.errors import AgentError, BoardError, DeployError, LinkLostError
 from npufleet.operations.request import ModelRequest
 from npufleet.operations.routes import Route, fallback_findings, local_file, no_route, routes
 from npufleet.operations.target import Target

@@ -7,8 +7,7 @@ import time
 from datetime import datetime, timedelta
 from typing import Any
 
-from npufleet.board.agent import AgentError
-from npufleet.errors import UsageError
+from npufleet.errors import AgentError, UsageError
 from npufleet.operations import reboot, service, survey
 from npufleet.operations.command import Completed
 from npufleet.operations.shell import complaint, find_programs, run_guarded

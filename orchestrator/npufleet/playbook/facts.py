@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
-from npufleet.board.agent import checked
+from npufleet.operations.survey import Login, read_login
 from npufleet.operations.target import Target
 from npufleet.results.boards import Facts
 from npufleet.results.encoding import HIDDEN, to_data
@@ -33,21 +33,8 @@ _DATE_PARTS = {
 }
 
 
-@dataclass(frozen=True)
-class _Login:
-    user: str
-    uid: int
-    gid: int
-    home: str
-    env: dict[str, str]
-    system: str
-    os_release: str
-    clock_s: float
-    utc_offset_s: int
-
-
 def gather(target: Target) -> dict[str, Any]:
-    facts, login = target.facts(fresh=True), checked(_Login, target.agent.call("admin.login"))
+    facts, login = target.facts(fresh=True), read_login(target)
     release = {name: value.strip("\"' ") for name, value in re.findall(r"(?m)^(\w+)=(.*)$", login.os_release)}
     return {
         **to_data(facts),
@@ -70,7 +57,7 @@ def gather(target: Target) -> dict[str, Any]:
     }
 
 
-def _date_time(login: _Login) -> dict[str, str]:
+def _date_time(login: Login) -> dict[str, str]:
     now = datetime.fromtimestamp(login.clock_s, timezone(timedelta(seconds=login.utc_offset_s)))
     return {
         **{name: now.strftime(form) for name, form in _DATE_PARTS.items()},

@@ -10,8 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from npufleet.board.agent import AgentError
-from npufleet.errors import PlaybookError, UsageError
+from npufleet.errors import AgentError, PlaybookError, UsageError
 from npufleet.operations.copy import CopyRules, Source, board_source, copy, local_source, text_source
 from npufleet.operations.fetch import fetch, inside
 from npufleet.operations.files import Attributes, ensure_path
