@@ -53,9 +53,17 @@ def confirm(trial: Trial) -> None:
 
 
 def watch_command(
-    target: Target, command: str | Sequence[str], timeout_s: float, env: Mapping[str, str] | None = None
+    target: Target,
+    command: str | Sequence[str],
+    timeout_s: float,
+    env: Mapping[str, str] | None = None,
+    *,
+    ours: bool = False,
 ) -> tuple[Completed, Npu]:
-    """Run a program once, pausing it for a moment, and judge it by its log and the signals."""
+    """Run a program once, pausing it now and then, and judge it by its log and the signals.
+
+    `ours`: we wrote the command, so a count in its log is the delegate's own, from this run.
+    """
     signals = _signals(target)
     reply = target.agent.call(
         "counters.around_command",
@@ -67,7 +75,7 @@ def watch_command(
     watched = checked(_Watched, reply)
     log = watched.completed.stdout + "\n" + watched.completed.stderr
     npu = _from_log(log)
-    jobs = observe_logged_jobs(signals.job_count, log) if signals.job_count else None
+    jobs = observe_logged_jobs(signals.job_count, log, ours) if signals.job_count else None
     npu = weigh(npu, signals, watched.reading, jobs, may_prove=npu.verdict != "cpu")
     if npu.verdict == "cpu" and npu.signal == "confirmed":
         npu = replace(npu, verdict="unknown")

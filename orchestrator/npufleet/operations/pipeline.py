@@ -225,7 +225,8 @@ class _Job:
         frames = 3 + round(_WATCHED_FRAMES_S * (flow.fps or 0))
         watched = self.pipeline(count.options if count and counted else None, frames)
         timeout_s = 1.5 * (flow.first_s or 0) + max(_WATCHED_S, 3 / (flow.fps or 1))
-        completed, npu = watch_command(target, watched.argv, timeout_s, {**watched.env, **_ENGLISH})
+        env = {**watched.env, **_ENGLISH}
+        completed, npu = watch_command(target, watched.argv, timeout_s, env, ours=bool(counted))
         self._save("evidence.log", _output(completed).encode(errors="replace"))
         if completed.rc and not completed.timed_out:
             raise _ending(

@@ -129,15 +129,17 @@ def observe_jobs(count: JobCount, printed: Sequence[str]) -> Observation:
     return Observation(signal, Evidence("job-count", f"The NPU's own counter gave {words}.", values))
 
 
-def observe_logged_jobs(count: JobCount, log: str) -> Observation:
-    """Counts in another program's log never confirm: it could as well be printing an old log."""
+def observe_logged_jobs(count: JobCount, log: str, ours: bool) -> Observation:
+    """Only counts from a command of ours confirm: another could as well be printing an old log."""
     found = [int(number) for number in re.findall(count.pattern, log)]
     if not found:
         wanted = ", ".join(f"{key}={value}" for key, value in count.options.items())
         words = f"The log has no count of {count.unit}; the delegate prints them with {wanted}."
         return Observation("absent", Evidence("job-count", words))
-    words = f"The log has {len(found)} job(s) of at least {min(found)} {count.unit}, which is no proof."
-    return Observation(None if min(found) else "flat", Evidence("job-count", words, {"jobs": len(found)}))
+    jobs = f"{len(found)} job(s) of at least {min(found)} {count.unit}"
+    words = f"The NPU's own counter gave {jobs}." if ours else f"The log has {jobs}, which is no proof."
+    signal: Signal | None = "flat" if not min(found) else "confirmed" if ours else None
+    return Observation(signal, Evidence("job-count", words, {"jobs": len(found)}))
 
 
 def weigh(npu: Npu, signals: Signals, reading: Reading, jobs: Observation | None, may_prove: bool) -> Npu:
