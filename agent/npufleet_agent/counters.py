@@ -24,6 +24,11 @@ _INTERRUPTS = "/proc/interrupts"
 _SETTLE_S = 0.05
 _SHORTEST_PAUSE_S = 0.2
 _LONGEST_PAUSE_S = 3.0
+# Around a program: the time left to a job that the NPU already has, and the pauses, which grow.
+_DRAIN_S = 0.4
+_FIRST_STOP_S = 0.3
+_LONGEST_STOP_S = 7.0
+_GROWTH = 1.5
 
 
 def interrupt_count(table: str, name: str) -> int | None:
@@ -47,8 +52,12 @@ class Watch:
         self._since = time.monotonic()
         self.windows: list[Message] = []
 
-    def risen(self, name: str) -> bool:
-        return self._read()[name] != self._last[name]
+    def risen(self, names: list[str]) -> list[str]:
+        counts = self._read()
+        return [name for name in names if counts[name] != self._last[name]]
+
+    def moved_while_idle(self, name: str) -> bool:
+        return any(window["rises"][name] for window in self.windows if window["invokes"] == 0)
 
     def close_window(self, invokes: int | None) -> None:
         """`invokes` is 0 for a pause, and None for work that we did not count."""
@@ -93,9 +102,13 @@ def _is_withheld(name: str) -> bool:
     return True
 
 
-def _cpu_seconds() -> float:
+def _children_seconds() -> float:
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
+    return children.ru_utime + children.ru_stime
+
+
+def _cpu_seconds() -> float:
+    return time.process_time() + _children_seconds()
 
 
 @call
@@ -127,32 +140,66 @@ def around_invokes(runner: Runner, names: list[str]) -> Message:
 
 @call
 def around_command(
-    session: Session, names: list[str], argv: list[str], timeout_s: float, env: dict[str, str]
+    session: Session,
+    names: list[str],
+    argv: list[str],
+    timeout_s: float,
+    env: dict[str, str],
+    prompt_share: float,
+    restarts: int,
 ) -> Message:
-    """Make two bursts of one run of a program, by pausing it once it has moved a counter."""
+    """Make bursts of one run of a program, by pausing it whenever it has moved a counter.
+
+    A counter *restarts* when it moves again within `prompt_share` of the pause's length. The pauses end
+    once the first name has done so `restarts` times.
+    """
     watch = Watch(names)
-    pause_s = 2 * _SHORTEST_PAUSE_S if names else 0
-    watch.pause(pause_s)
-    cpu_s = _cpu_seconds()
-    deadline = time.monotonic() + timeout_s
+    idle_s = _SHORTEST_PAUSE_S if names else 0
+    watch.pause(idle_s)
+    cpu_s = _children_seconds()
+    seen = dict.fromkeys(names, 0)
+    stop_s = paused_s = 0.0
     with Command(session, argv, env) as command:
-        paused_s = 0.0
-        while names and not paused_s and time.monotonic() < deadline and not command.wait(0.002):
-            if any(map(watch.risen, names)):
-                command.signal(signal.SIGSTOP)
-                # Long enough for a job that the NPU had already been given.
-                time.sleep(pause_s)
-                watch.close_window(None)
-                watch.pause(pause_s)
-                command.signal(signal.SIGCONT)
-                paused_s = 2 * pause_s
+        deadline = time.monotonic() + timeout_s
+        while open_names := [it for it in names if seen[it] < restarts and not watch.moved_while_idle(it)]:
+            risen, waited_s = _await_rise(command, watch, open_names, deadline + paused_s)
+            for name in risen:
+                seen[name] += waited_s <= prompt_share * stop_s
+            # Each pause outlasts the one before, so that no steady beat can fall just after two of them.
+            patience_s = min(_GROWTH * waited_s / prompt_share, _LONGEST_PAUSE_S)
+            stop_s = max(_GROWTH * stop_s, patience_s) if stop_s else _FIRST_STOP_S
+            if not risen or seen[names[0]] >= restarts or stop_s > _LONGEST_STOP_S:
+                break
+            paused_s += _hold(session, command, watch, stop_s)
         completed = command.finish(timeout_s + paused_s, grace_s=2)
     time.sleep(_SETTLE_S)
     watch.close_window(None)
-    cpu_s = _cpu_seconds() - cpu_s
-    watch.pause(pause_s)
-    cpu_cores = cpu_s / max(completed["elapsed_s"] - paused_s, 1e-3)
-    return {"completed": completed, "reading": {**watch.report(), "cpu_cores": cpu_cores}}
+    cpu_cores = (_children_seconds() - cpu_s) / max(completed["elapsed_s"] - paused_s, 1e-3)
+    watch.pause(idle_s)
+    return {"completed": completed, "reading": {**watch.report(), "cpu_cores": cpu_cores, "restarts": seen}}
+
+
+def _await_rise(command: Command, watch: Watch, names: list[str], deadline: float) -> tuple[list[str], float]:
+    """The counters that moved first, and after how long. None has, if the program or its time ended."""
+    started = time.monotonic()
+    risen: list[str] = []
+    while not risen and time.monotonic() < deadline and not command.wait(0.002):
+        risen = watch.risen(names)
+    return risen, time.monotonic() - started
+
+
+def _hold(session: Session, command: Command, watch: Watch, seconds: float) -> float:
+    """End a burst by pausing the program. It goes on whatever happens, a lost link too."""
+    started = time.monotonic()
+    session.defer("pause", lambda: command.signal(signal.SIGCONT))
+    try:
+        command.signal(signal.SIGSTOP)
+        time.sleep(_DRAIN_S)
+        watch.close_window(None)
+        watch.pause(seconds)
+    finally:
+        session.settle("pause")
+    return time.monotonic() - started
 
 
 @call

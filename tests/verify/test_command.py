@@ -210,6 +210,16 @@ for _ in range(int(sys.argv[2])):
             npu = site.json("verify", "--command", "sleep 0.3", code=1).only["npu"]
         assert (npu["verdict"], npu["signal"]) == ("unknown", "busy")
 
+    def test_nor_does_one_that_infers_once_a_second(self, site):
+        with site.add("a").interrupts.busy("galcore:3d-1", every_s=1):
+            npu = site.json("verify", "--command", "sleep 2.5", code=1).only["npu"]
+        assert npu["verdict"] == "unknown"
+        assert npu["evidence"][-1]["values"]["cores"] < 0.02
+
+    def test_a_busy_display_does_not_hide_its_work(self, site):
+        with site.add("a").interrupts.busy("galcore:0", every_s=0.016):
+            assert site.json("verify", "--command", self.command(20)).only["npu"]["verdict"] == "proven"
+
     def test_a_printed_cycle_count_proves_nothing(self, site):
         site.add("a", "imx93")
         log = "EthosuDelegate: 1 nodes delegated out of 1 nodes with 1 partitions. Ethos-u cycle counter: 9"

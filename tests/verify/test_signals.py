@@ -1,5 +1,7 @@
 """The rule for a hardware signal, on made readings."""
 
+from dataclasses import replace
+
 import pytest
 
 from npufleet.platforms.signals import Reading, Window, observe_counter, observe_jobs, signals_of, weigh
@@ -45,11 +47,18 @@ def test_a_counter_that_cannot_be_read():
 
 
 @pytest.mark.parametrize(
-    ("rises", "signal"),
-    [((0, 1, 0, 1, 0), "confirmed"), ((0, 5, 0, 0, 0), None), ((0, 5, 0), None), ((0, 5, 2, 5, 0), "busy")],
+    ("rises", "restarts", "signal"),
+    [
+        ((0, 1, 0, 1, 0, 1, 0), 2, "confirmed"),
+        ((0, 1, 0, 1, 0, 1, 0), 1, None),
+        ((0, 5, 0, 0, 0), 0, None),
+        ((0, 5, 0), 0, None),
+        ((0, 5, 0, 5, 2, 5, 0), 2, "busy"),
+    ],
 )
-def test_a_program_must_move_it_before_and_after_its_pause(rises, signal):
-    assert observe_counter(NPU, reading(rises, invokes=(0, None, 0, None, 0))).signal == signal
+def test_a_counter_must_stop_and_restart_with_a_program(rises, restarts, signal):
+    taken = reading(rises, gpu=(0,) * 7, invokes=(0, None) * 4)
+    assert observe_counter(NPU, replace(taken, restarts={NPU: restarts})).signal == signal
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,8 @@ from npufleet.operations.trial import Trial
 from npufleet.platforms import catalogue
 from npufleet.platforms.logs import delegated_partitions
 from npufleet.platforms.signals import (
+    PROMPT_SHARE,
+    RESTARTS,
     JobCount,
     Observation,
     Reading,
@@ -71,6 +73,8 @@ def watch_command(
         argv=as_argv(command),
         timeout_s=timeout_s,
         env=dict(env or {}),
+        prompt_share=PROMPT_SHARE,
+        restarts=RESTARTS,
     )
     watched = checked(_Watched, reply)
     log = watched.completed.stdout + "\n" + watched.completed.stderr

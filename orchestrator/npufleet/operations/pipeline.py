@@ -36,6 +36,8 @@ _LISTING_TIMEOUT_S = 120.0
 _PLAIN_TIMEOUT_S = 30.0
 # The second pass: the frames of a pipeline that we build, and the time allowed after the start.
 _WATCHED_FRAMES_S, _WATCHED_S = 0.5, 1.5
+# Each pause of that pass costs a frame or two.
+_FEWEST_WATCHED_FRAMES = 12
 _SHORTEST_STALL_S = 2.0
 # The log is searched for GStreamer's English words.
 _ENGLISH = {"LANGUAGE": "C"}
@@ -222,9 +224,9 @@ class _Job:
         target.report("reading the hardware signal")
         count = signals.job_count
         counted = count and self.route and count.backend == self.route.plan.backend
-        frames = 3 + round(_WATCHED_FRAMES_S * (flow.fps or 0))
+        frames = _FEWEST_WATCHED_FRAMES + round(_WATCHED_FRAMES_S * (flow.fps or 0))
         watched = self.pipeline(count.options if count and counted else None, frames)
-        timeout_s = 1.5 * (flow.first_s or 0) + max(_WATCHED_S, 3 / (flow.fps or 1))
+        timeout_s = 1.5 * (flow.first_s or 0) + max(_WATCHED_S, 6 / (flow.fps or 1))
         env = {**watched.env, **_ENGLISH}
         completed, npu = watch_command(target, watched.argv, timeout_s, env, ours=bool(counted))
         self._save("evidence.log", _output(completed).encode(errors="replace"))

@@ -34,10 +34,8 @@ def verify_command(
     log = completed.stdout + completed.stderr
     findings = [*explain(log), *signal_findings(target, npu)]
     if npu.signal is None and any(evidence.code == "counter" for evidence in npu.evidence):
-        hint = "Have it infer in a loop for a second: pausing it once then shows whose work it is."
-        findings.append(
-            Finding("too-brief", "warning", "the program used the NPU too briefly to prove it", hint)
-        )
+        hint = "Have it infer in a loop for a few seconds: pausing it then shows whose work it is."
+        findings.append(Finding("too-brief", "warning", "the NPU worked too seldom to say for whom", hint))
     if completed.timed_out:
         findings.append(Finding("command-stopped", "info", f"the program was stopped after {timeout_s:g} s"))
     result = VerifyResult(

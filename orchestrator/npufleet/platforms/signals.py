@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from npufleet.platforms.catalogue import read_table
 from npufleet.results.encoding import from_data
@@ -13,6 +13,10 @@ from npufleet.results.records import Evidence, Npu, Signal
 
 # Where several signals were read, the most telling one stands for all.
 _PRECEDENCE: tuple[Signal, ...] = ("confirmed", "busy", "flat", "unreadable", "absent")
+# A program's counter must move again this often, each time within this share of the pause just ended.
+# Merely moving between pauses is what another process does too, if it infers once a second.
+RESTARTS = 2
+PROMPT_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ class Reading:
     windows: tuple[Window, ...]
     unreadable: tuple[str, ...]
     cpu_cores: float
+    # Around a program: how often each counter moved again promptly after a pause.
+    restarts: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,8 @@ def signals_of(soc: str | None, own_counter: str | None) -> Signals:
 def observe_counter(name: str, reading: Reading) -> Observation:
     """A system-wide counter confirms only if it is flat in every pause and rises with each of two bursts.
 
-    Where we counted the invokes, the longer burst must also raise it further.
+    Where we counted the invokes, the longer burst must also raise it further. Where we paused a program,
+    it must restart with the program.
     """
 
     def observed(signal: Signal | None, words: str, **values: object) -> Observation:
@@ -98,20 +105,22 @@ def observe_counter(name: str, reading: Reading) -> Observation:
     if not any(rises):
         return observed("flat", "did not move during the work.", **values)
     counted = work[0].invokes is not None
-    if not counted and min(rises) >= 0 and sum(map(bool, rises)) == 1:
-        words = (
-            f"rose by {sum(rises)} only while the program ran, but in a single burst, which may be chance."
-        )
-        return observed(None, words, **values)
-    if len(rises) < 2 or len(pauses) <= len(rises) or min(rises) <= 0 or (counted and rises[1] <= rises[0]):
+    in_step = min(rises) > 0 and rises[-1] > rises[0] if counted else min(rises) >= 0
+    if not in_step or len(pauses) <= len(rises):
         return observed("busy", "moved, but not in step with the work.", **values)
-    steps = [
-        f"{rise} in {window.invokes} inference(s)" if counted else str(rise)
-        for rise, window in zip(rises, work, strict=True)
-    ]
-    return observed(
-        "confirmed", f"rose by {', then by '.join(steps)}, and was flat before, between and after.", **values
-    )
+    if counted:
+        steps = ", then by ".join(
+            f"{n} in {it.invokes} inference(s)" for n, it in zip(rises, work, strict=True)
+        )
+        return observed("confirmed", f"rose by {steps}, and was flat before, between and after.", **values)
+    restarts = reading.restarts.get(name, 0)
+    words = f"rose by {sum(rises)} while the program ran"
+    if restarts < RESTARTS:
+        return observed(
+            None, f"{words}, but did not stop and start with it, so that may be chance.", **values
+        )
+    words += f". It was flat whenever we paused the program, and {restarts} times moved again at once."
+    return observed("confirmed", words, **values)
 
 
 def observe_jobs(count: JobCount, printed: Sequence[str]) -> Observation:
