@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from npufleet.board.agent import checked
@@ -17,7 +17,8 @@ from npufleet.operations.target import Target
 from npufleet.platforms import health
 from npufleet.platforms.identity import Probed
 from npufleet.results.boards import Facts
-from npufleet.results.diagnosis import Check, DoctorResult
+from npufleet.results.diagnosis import UNTESTED, Check, DoctorResult
+from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
 from npufleet.results.records import Npu, Problem, failure
 from npufleet.transport import Transport
@@ -25,6 +26,7 @@ from npufleet.transport import Transport
 TIMEOUT_S = 120.0
 _LOCK_TIMEOUT_S = 20.0
 _DMESG_TIMEOUT_S = 10.0
+_WITHOUT_COMPILER = "Install it, or test the NPU with `deploy verify` and a model that is already compiled."
 
 
 @dataclass
@@ -42,7 +44,13 @@ class Examination:
         return all(check.status in ("ok", "warning") for check in self.checks if check.name in names)
 
     def result(self) -> DoctorResult:
-        result = DoctorResult(board=self.board, checks=tuple(self.checks), facts=self.facts, npu=self.npu)
+        result = DoctorResult(
+            board=self.board,
+            checks=tuple(self.checks),
+            facts=self.facts,
+            npu=self.npu,
+            findings=tuple(self._untested()),
+        )
         failed = [check for check in self.checks if check.status == "failed"]
         if self.loss:
             return replace(result, **failure(self.loss))
@@ -50,6 +58,12 @@ class Examination:
             return result
         more = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
         return replace(result, status="failed", error=Problem(failed[0].message + more, failed[0].hint))
+
+    def _untested(self) -> Iterator[Finding]:
+        """A board can pass every check that was made without its NPU having run anything."""
+        for check in self.checks:
+            if (check.name, check.status) == ("npu-model", "skipped") and self.facts and self.facts.npu:
+                yield Finding(UNTESTED, "warning", f"the NPU was not tested: {check.message}", check.hint)
 
 
 def examine(
@@ -151,9 +165,9 @@ def _try_models(exam: Examination, target: Target, folder: RunFolder | None, tim
             for name, backend in wanted.items():
                 needs = ([] if usable else ["runtime"]) if backend == "cpu" else blockers
                 if needs or not exam.passed("numpy"):
-                    exam.checks.append(
-                        Check(name, "skipped", f"it needs a working {(needs or ['numpy'])[0]}")
-                    )
+                    need = (needs or ["numpy"])[0]
+                    hint = _WITHOUT_COMPILER if need == "compiler" else None
+                    exam.checks.append(Check(name, "skipped", f"it needs a working {need}", hint))
                     continue
                 outcome = try_model(
                     target, backend, folder, timeout_s, onnx=backend == "cpu" and usable == ["onnx"]

@@ -13,8 +13,9 @@ from npufleet.cli.options import Duration, fleet_options
 from npufleet.cli.tables import board_cell, show_line, show_table, status_cell
 from npufleet.cli.terminal import text
 from npufleet.errors import UsageError
-from npufleet.results.diagnosis import DoctorResult
+from npufleet.results.diagnosis import UNTESTED, DoctorResult
 from npufleet.results.document import Run
+from npufleet.results.findings import Finding
 
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "error": "bold red"}
 # What a bare --bundle stands for. No path holds this character.
@@ -54,9 +55,13 @@ def doctor(call: Invocation, log: str | None, bundle: str | None, timeout_s: flo
         run, show = Fleet.explain_log(sys.stdin.buffer if log == "-" else log, out=call.out), _show_log
     if call.as_json:
         return call.present(run, show)
-    # The tables say what the notes would repeat.
-    rest = tuple(replace(it, error=None, findings=()) if it.checks else it for it in run.results)
+    # The tables say what the notes would repeat, but an untested NPU is too easily missed in them.
+    rest = tuple(replace(it, error=None, findings=_untested(it)) if it.checks else it for it in run.results)
     return call.present(replace(run, results=rest), lambda _: show(run))
+
+
+def _untested(result: DoctorResult) -> tuple[Finding, ...]:
+    return tuple(it for it in result.findings if it.code == UNTESTED and result.status == "ok")
 
 
 def _show_boards(run: Run[DoctorResult]) -> None:
@@ -65,7 +70,8 @@ def _show_boards(run: Run[DoctorResult]) -> None:
     for result in run.results:
         checks = [it for it in result.checks if not brief or it.status != "ok"]
         passed = f" ({len(result.checks) - len(checks)} checks passed)" if brief else ""
-        show_line(Text.assemble(board_cell(result), ": ", status_cell(result), passed))
+        untested = ", but the NPU was not tested" if result.status == "ok" and _untested(result) else ""
+        show_line(Text.assemble(board_cell(result), ": ", status_cell(result), (untested, "yellow"), passed))
         if checks:
             show_table(
                 ["Check", "Status", "Found"],
