@@ -57,6 +57,10 @@ def test_the_table_shows_each_element_and_that_a_live_source_sets_the_pace(site,
     assert "sets the pace" in outcome.err
 
 
+def test_a_source_that_feeds_a_sink_directly_is_timed(site, board):
+    assert launch(site, "videotestsrc num-buffers=20 ! fakesink").only["frames"] == 20
+
+
 def test_a_flood_of_records_ends_the_run_early(site, board, monkeypatch):
     monkeypatch.setattr(pipeline, "TRACE_LIMIT_BYTES", 100_000)
     result = launch(site, f"{SOURCE} ! identity ! fakesink", "--duration", "1h").only

@@ -238,7 +238,7 @@ class _Job:
         return replace(npu, evidence=tuple(it for it in npu.evidence if it.code != "cpu-load"))
 
     def _trace(self) -> tuple[_Traced, tracers.Trace, tracers.Flow]:
-        running = self.pipeline().with_env(self._tracer_env)
+        running = self.pipeline().traceable().with_env(self._tracer_env)
         models = running.names_of(FILTER) if FILTER in running.factories() else None
         wait_s = self.request.timeout_s or (ModelRequest.timeout_s if models else _PLAIN_TIMEOUT_S)
         self.fields["command"] = running.line

@@ -97,6 +97,14 @@ class Pipeline:
     def with_env(self, env: Mapping[str, str]) -> Pipeline:
         return replace(self, env={**self.env, **env})
 
+    def traceable(self) -> Pipeline:
+        """A tracer says nothing of a source that feeds a sink directly, so an idle element goes between."""
+        if self._tokens().count("!") != 1:
+            return self
+        parts = (part for word in self.words for part in _split_links(word))
+        links = (["!", "identity", "!"] if part == "!" else [part] for part in parts)
+        return replace(self, words=tuple(word for link in links for word in link))
+
     def factories(self) -> list[str]:
         """The kinds of element that it surely uses: those at its start, and after a link."""
         tokens = self._tokens()
@@ -115,9 +123,12 @@ class Pipeline:
         return "|".join(names)
 
     def _tokens(self) -> Words:
-        """A link needs no spaces around it. Within a property's value, "!" is taken for text."""
-        parts = ([word] if "=" in word else re.split("(!)", word) for word in self.words if word[:1] != "-")
-        return [token for part in parts for token in part if token]
+        return [token for word in self.words if word[:1] != "-" for token in _split_links(word)]
+
+
+def _split_links(word: str) -> Words:
+    """A link needs no spaces around it. Within a property's value, "!" is taken for text."""
+    return [word] if "=" in word else list(filter(None, re.split("(!)", word)))
 
 
 def parse_launch(text: str) -> Pipeline:
