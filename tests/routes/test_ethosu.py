@@ -94,6 +94,7 @@ def test_on_the_wrong_npu_only_the_cpu_runs_the_source(site, compiled):
     assert finds_the_parts(result)
     assert result["model"]["compiled_sha256"] is None
     assert "compiled for the Ethos-U" in findings(result)["npu-not-used"]["message"]
+    assert findings(result)["wrong-npu"]["severity"] == "warning"
 
 
 def test_a_float_model_is_refused_before_vela_and_by_vela_when_forced(site):

@@ -195,7 +195,10 @@ def fallback_findings(
     if request.wanted(target.settings) == AUTO and facts.npu and plan.accelerator in ("cpu", "gpu"):
         why = no_route(refusals) if refusals else BoardError("the release was pushed for that backend")
         message = f"using the {plan.accelerator.upper()}, not the NPU ({facts.npu}): {why.message}"
-        return [Finding("npu-not-used", "warning", message, why.hint)]
+        # A failed check keeps its own code and fix. It is no error of the route that was taken.
+        checks = [replace(it, severity="warning") for it in dict.fromkeys(refusals) if it.severity == "error"]
+        hint = None if any(it.hint == why.hint for it in checks) else why.hint
+        return [Finding("npu-not-used", "warning", message, hint), *checks]
     # That a machine with no known SoC lacks an accelerator is no news, unless the user named one.
     expected = facts.soc or target.settings.delegate or target.settings.provider
     severity = "info" if plan.accelerator == "npu" else "warning"
