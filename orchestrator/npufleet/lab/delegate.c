@@ -76,6 +76,7 @@ struct Context {
     void *impl, *ResizeTensor, *ReportError, *AddTensors;
     GetNode GetNodeAndRegistration;
     int (*ReplaceNodeSubsetsWithDelegateKernels)(Context *, Registration, const Ints *, Delegate *);
+    int recommended_num_threads;
 };
 
 typedef struct { Delegate *delegate; Ints *nodes, *inputs, *outputs; } DelegateParams;
@@ -532,6 +533,8 @@ static int delegate_prepare(Context *context, Delegate *delegate) {
         .custom_name = get(lab, "name"),
         .version = 1,
     };
+    /* The plain kernels' threads spin, which on a busy computer makes them 20 times slower than one. */
+    if (taken->size) context->recommended_num_threads = 1;
     int status = context->ReplaceNodeSubsetsWithDelegateKernels(context, kernel, taken, delegate);
     if (status == OK && lab->partitions) lab->newest->last = true;
     print(lab, STDERR_FILENO, "partition_line", (long long[3]){taken->size, total, lab->partitions});

@@ -150,6 +150,8 @@ def _speed(result: VerifyResult, speed: Speed) -> tuple[Text, list[str]]:
         )
     if speed.speedup is None:
         return text("Nothing to compare.", "yellow"), lines
+    if result.simulated:
+        lines.append("A simulated accelerator is only this computer's CPU, so expect no speed-up.")
     if speed.speedup > 1:
         return text(f"Yes: {speed.speedup:.1f} times the CPU's speed.", "green"), lines
     return text(f"No: {speed.speedup:.2f} times the CPU's speed.", "yellow"), lines
