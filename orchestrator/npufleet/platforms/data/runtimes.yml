@@ -32,7 +32,8 @@ tflite:
 # that was seen to fail. Which release mended each is not known.
 tflite_dynamic_range: {TRANSPOSE_CONV: "2.14"}
 
-# For a release of ONNX Runtime, the newest opset and IR version that it loads.
+# For a release of ONNX Runtime, the newest opset and IR version that it loads. Each was found by giving
+# that release's own wheel a model of every version.
 onnxruntime:
   "1.8": {opset: 14, ir: 7}
   "1.10": {opset: 15, ir: 8}
