@@ -21,7 +21,9 @@ BENCHMARKS ?= startup main_job transfer scale playbook timer decode memory
 
 bench: .venv/installed-dev .envs/peers/bin/ansible-playbook
 	$(BIN)/python tools/setup_tests.py
-	for name in $(BENCHMARKS); do PATH="$$PATH:$(CURDIR)/.envs/peers/bin" $(BIN)/python benchmarks/$$name.py || exit; done
+	status=0; for name in $(BENCHMARKS); do \
+		PATH="$$PATH:$(CURDIR)/.envs/peers/bin" $(BIN)/python benchmarks/$$name.py || status=1; \
+	done; exit $$status
 
 .envs/peers/bin/ansible-playbook:
 	$(PYTHON) -m venv .envs/peers

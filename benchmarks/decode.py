@@ -1,6 +1,6 @@
 """How much faster a YOLO segmentation output is decoded here than in the plain order of work.
 
-    python benchmarks/decode.py MODEL PHOTO...
+    python benchmarks/decode.py [MODEL PHOTO...]
 
 The plain order dequantizes every output, resizes each object's mask to the whole photo, then crops it. Both
 sides get the same raw outputs and share one NMS. Only ours also pays for encoding the masks as RLE.
@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from PIL import Image
+from rig import needs
 
 from npufleet.models import load_model
 from npufleet_agent.vision import Processor
@@ -68,9 +69,12 @@ def medians_ms(*works):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument(
-        "model", help="a YOLOv8 or YOLO11 segmentation model, as Ultralytics exports to TFLite"
+        "model",
+        nargs="?",
+        default=str(needs.KIT / "models/yolo11n-seg_full_integer_quant.tflite"),
+        help="a YOLOv8 or YOLO11 segmentation model, as Ultralytics exports to TFLite",
     )
-    parser.add_argument("photos", nargs="+", type=Path)
+    parser.add_argument("photos", nargs="*", type=Path, default=sorted(needs.KIT.glob("coco/images/*")))
     options = parser.parse_args()
     model = load_model(options.model)
     if (model.layout["task"], model.layout["family"], len(model.layout["outputs"])) != ("segment", "yolo", 2):
