@@ -16,7 +16,7 @@ def stop(
 ) -> Message | None:
     """From here on `start` runs however the session ends, a lost link included."""
     if start:
-        session.defer("application", lambda: shell.run(session, start, timeout_s))
+        session.defer("application", lambda: _start_at_the_end(session, start, timeout_s))
     return shell.run(session, stop, timeout_s) if stop else None
 
 
@@ -27,6 +27,12 @@ def start(session: Session, start: list[str], timeout_s: float) -> Message:
         completed = command.finish(timeout_s)
     session.defer("application", lambda: None)
     return completed
+
+
+def _start_at_the_end(session: Session, start: list[str], timeout_s: float) -> None:
+    """It must not be the session's command, which the main thread kills as it leaves the one before."""
+    with shell.Command(session, start, outlives_link=True) as command:
+        command.finish(timeout_s)
 
 
 def _await(command: shell.Command, timeout_s: float) -> None:

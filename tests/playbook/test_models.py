@@ -51,14 +51,29 @@ def test_push_and_rollback_honour_check_and_each_boards_own_arguments(play, site
     play("- rollback: name=absent", "--check", code=1)
 
 
-def test_a_failed_rollout_spares_the_boards_with_other_arguments(play, boards, site):
-    boards("a", "b")
-    outcome = play(
-        f"- push: model={DETECTOR_TFLITE} name=m start=true health='exit {{{{ 2 - n }}}}' health_timeout=1ms",
-        code=1,
-    )
-    assert "not started" in outcome["b"]["error"]["message"]
-    assert not (site.store("b") / "current").exists()
+def test_a_rollout_is_undone_whole_though_its_arguments_differ_by_board(play, boards, site):
+    boards("a", "b", "c")
+    push = f"- push: model={DETECTOR_TFLITE} name=m start='exit {{{{ n - 1 }}}}' serial="
+    outcome = play(push + "1", code=1)
+    ends = [it["tasks"][0]["result"]["rollout"] for it in outcome.results]
+    assert ends == ["undone", "undone", "not-started"]
+    assert outcome["c"]["error"]["message"] == "push: the rollout was stopped, since b failed"
+    assert not any((site.store(name) / "current/m").exists() for name in "abc")
+    assert "site.yml:4: a rollout has one `serial`" in play(push + "{{ n }}", code=2).err
+
+
+def test_a_password_in_a_shell_line_stays_out_of_the_run_folder(play, boards):
+    boards("a", api_token="open-sesame")
+    tasks = f"""
+        - push: model={DETECTOR_TFLITE} name=m start='echo {{{{ api_token }}}}; false'
+          ignore_errors: true
+        - verify: command='echo {{{{ api_token }}}}'
+          ignore_errors: true
+    """
+    outcome = play(tasks, "--out", "run")
+    stored = {it.as_posix(): it.read_text() for it in Path("run").rglob("*") if it.is_file()}
+    assert [name for name, text in {**stored, "": outcome.err}.items() if "open-sesame" in text] == []
+    assert "********" in json.loads(stored["run/01-push/result.json"])["results"][0]["error"]["message"]
 
 
 def test_a_missed_gate_can_be_rescued_and_its_files_are_in_the_plays_folder(play, site):

@@ -196,3 +196,68 @@ def test_the_application_is_restarted_whatever_happens(site, fault):
 def test_bad_usage(site, more, said):
     fleet(site, "a")
     assert said in site.json("push", "-b", "a", belt.MODEL, *more, code=2).err
+
+
+def test_a_gate_in_the_inventory_holds_without_the_verify_option(site):
+    site.add("a", "imx8mm", deploy_require="proven")
+    outcome = site.json("push", *words(site, "--serial", "1"), code=1)
+    assert (outcomes(outcome), versions(site)) == (["rejected"], [None])
+    assert "'proven' is needed" in outcome.only["error"]["message"]
+
+
+def with_new_model(site, name, line):
+    """A health check that runs `line` on this board while it holds version 2."""
+    model = site.store(name) / "current/detector/model.tflite"
+    return f"if [ $NAME = {name} ] && [ $(tail -c 1 {model}) = 2 ]; then {line}; fi"
+
+
+def test_a_model_that_reboots_the_application_s_board_goes_no_further(site):
+    fleet(site, "abc", had="b")
+    reboot = 'echo $$ > "$NPUFLEET_ROOT/proc/sys/kernel/random/boot_id"; kill -9 $PPID'
+    # With no model, as on `a` after its undo, the application is not well.
+    health = f"[ $NAME != a ] || [ -e {site.store('a')}/current/detector ] || exit 1\n"
+    health += with_new_model(site, "b", reboot)
+    outcome = site.json("push", *words(site, "--serial", "1", "--health", health), code=1)
+    assert (outcomes(outcome), versions(site)) == (["undone", "undone", "not-started"], [None, 1, None])
+    assert [it["status"] for it in outcome.results] == ["skipped", "failed", "skipped"]
+    assert "rebooted" in outcome["b"]["error"]["message"]
+    assert "a: the new release is removed again" in outcome.err
+
+
+def test_two_boards_that_go_down_under_the_new_model_pause_it(site):
+    for name in "abc":
+        launcher = site.folder / f"{name}.sh"
+        launcher.write_text(f'[ -e {site.folder}/{name}.down ] && exit 1\nexec "$@"')
+        site.add(name, deploy_env={"NAME": name}, deploy_launcher=f"sh {launcher}")
+    hang = f"touch {site.folder}/$NAME.down; kill -9 $PPID"
+    outcome = site.json("push", *words(site, "--serial", "1", "--health", hang), code=4)
+    assert (outcomes(outcome), versions(site)) == (["switched", "switched", "not-started"], [2, 2, None])
+    assert [it["code"] for it in outcome.document["findings"]] == ["rollout-paused"]
+
+
+def test_a_link_that_is_cut_in_the_undo_is_dialled_again(site):
+    fleet(site, "ab", had="a")
+    once = with_new_model(site, "a", f"mkdir {site.folder}/cut && kill -9 $PPID")
+    command = words(site, "--serial", "1", "--stop", f"[ $NAME = a ] || exit 1; {once}", "--start", "true")
+    assert outcomes(site.json("push", *command, code=1)) == ["undone", "rejected"]
+    assert ((site.folder / "cut").exists(), versions(site)) == (True, [1, None])
+
+
+@pytest.mark.parametrize(
+    ("held", "expected"), [("health", ["switched", "not-started"]), ("stop", ["not-undone", "rejected"])]
+)
+def test_after_ctrl_c_the_document_says_what_each_board_holds(site, held, expected):
+    fleet(site, "ab", had="a")
+    wait = "[ $NAME = a ] || exit 1; " + with_new_model(site, "a", f"touch {site.folder}/here; sleep 60")
+    # A slow start shows that it outlives the killing of the command before it.
+    start = f"sleep 0.3; echo start >> {site.folder}/$NAME.log"
+    with site.spawn(
+        "push", "--json", *words(site, "--serial", "1", "--start", start, f"--{held}", wait)
+    ) as it:
+        until((site.folder / "here").exists)
+        it.send_signal(signal.SIGINT)
+        outcome = site.finish(it)
+    until(lambda: not site.processes("a"))
+    assert (outcome.code, outcomes(outcome), versions(site)) == (130, expected, [2, None])
+    assert (outcome["a"]["status"], outcome["a"]["changed"]) == ("skipped", True)
+    assert noted(site, "a") == ["start"] * (2 if held == "stop" else 1)

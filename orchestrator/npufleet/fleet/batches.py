@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from npufleet.errors import UsageError
 
 Serial = int | str | Sequence[int | str]
+Item = TypeVar("Item")
 
 
 def batch_sizes(serial: Serial | None, total: int) -> list[int]:
@@ -23,3 +25,9 @@ def batch_sizes(serial: Serial | None, total: int) -> list[int]:
         size = int(found[1]) if found[1] else max(int(float(found[2]) * total / 100), 1)
         sizes.append(size if size > 0 else total)
     return sizes
+
+
+def in_batches(items: Sequence[Item], sizes: Sequence[int]) -> Iterator[Sequence[Item]]:
+    while items:
+        yield items[: sizes[0]]
+        items, sizes = items[sizes[0] :], sizes[1:] or sizes

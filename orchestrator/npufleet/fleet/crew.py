@@ -5,15 +5,18 @@ from __future__ import annotations
 import contextlib
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from npufleet.fleet.fleet import Fleet
 from npufleet.fleet.pool import for_each
+from npufleet.fleet.rollout import Push
 from npufleet.inventory import Board, Settings
 from npufleet.operations.target import Target
+from npufleet.results.document import Run
+from npufleet.results.releases import PushResult
 
 Item = TypeVar("Item")
 
@@ -103,6 +106,11 @@ class Crew:
             self._target(login)
         forks = min(width or self._fleet._forks, self._fleet._forks)
         return _view(Fleet, self._fleet, _boards=[login.board for login in logins], _forks=forks)
+
+    @staticmethod
+    def roll_out(fleet: Fleet, pushes: Mapping[str, Push], check: bool, out: Path | None) -> Run[PushResult]:
+        """One rollout, in which each board of a fleet from `among` has arguments of its own."""
+        return fleet._roll_out(pushes, check, out)
 
     def rehearse(self, login: Login, operation: Callable[[Fleet, Path], object]) -> None:
         """Have an operation check its arguments and files, and stop before it touches anything."""

@@ -50,13 +50,17 @@ class Recorder(Generic[R]):
 
     def add(self, result: R) -> None:
         with self._lock:
-            if self._ended:
-                return
-            self._results.setdefault(result.board, []).append(result)
-            if self.folder:
-                # `finish` reports a full disk; meanwhile the boards go on.
-                with contextlib.suppress(DeployError):
-                    self.folder.save(self._snapshot(complete=False, exit_code=None))
+            if not self._ended:
+                self._results.setdefault(result.board, []).append(result)
+                self._save()
+
+    def revise(self, result: R, save: bool) -> None:
+        """Put it in the place of the board's earlier results."""
+        with self._lock:
+            if not self._ended:
+                self._results[result.board] = [result]
+                if save:
+                    self._save()
 
     def finish(self, exit_code: int | None = None, results: Sequence[R] | None = None) -> Run[R]:
         """End the run. `results` replaces those that were added, for what only the whole can tell."""
@@ -74,6 +78,12 @@ class Recorder(Generic[R]):
                 if not results:
                     results.append(self.kind(board=name, status="skipped", error=problem))
         return Interrupted(self._end(self._snapshot(complete=False, error=problem, exit_code=INTERRUPTED)))
+
+    def _save(self) -> None:
+        if self.folder:
+            # `finish` reports a full disk; meanwhile the boards go on.
+            with contextlib.suppress(DeployError):
+                self.folder.save(self._snapshot(complete=False, exit_code=None))
 
     def _snapshot(self, **changes: Any) -> Run[R]:
         return replace(self._run, **{"results": self.results, "findings": tuple(self.findings), **changes})

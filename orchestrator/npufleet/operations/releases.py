@@ -38,8 +38,14 @@ class _RolledBack:
 def push(target: Target, request: ModelRequest) -> PushResult:
     route = choose_route(target, request)
     release, staged = stage(target, request, route)
-    switched = checked(_Switched, target.agent.call("releases.activate", name=request.name, release=release))
-    return replace(staged, changed=staged.changed or switched.previous != release)
+    previous = activate(target, request.name, release)
+    return replace(staged, changed=staged.changed or previous != release)
+
+
+def activate(target: Target, name: str, release: str, token: str | None = None) -> str | None:
+    """Make a staged release current, and return the one that was. With a token it can be undone."""
+    reply = target.agent.call("releases.activate", name=name, release=release, token=token)
+    return checked(_Switched, reply).previous
 
 
 def choose_route(target: Target, request: ModelRequest) -> Route:

@@ -15,13 +15,14 @@ from npufleet.fleet.recorder import Recorder
 from npufleet.playbook.action import Outcome, Step
 from npufleet.playbook.attempt import Attempt, failed
 from npufleet.playbook.audience import Audience
-from npufleet.playbook.model_tasks import SHELL_LINES, VERIFYING
+from npufleet.playbook.model_tasks import SHELL_LINES, is_rollout, leaves_files, operate
 from npufleet.playbook.stage import Stage
 from npufleet.playbook.structure import Task
 from npufleet.results.document import Run
 from npufleet.results.encoding import to_data
 from npufleet.results.folder import RunFolder
 from npufleet.results.play import PlayResult
+from npufleet.results.records import Problem
 
 _Steps = Generator[Step, Outcome, None]
 
@@ -54,17 +55,14 @@ class Executor:
         outcomes: dict[_Steps, Outcome | None] = dict.fromkeys(walkers)
         while outcomes:
             steps = self._advance(stage, outcomes)
-            groups: dict[str, list[_Steps]] = {}
-            for walker, step in steps.items():
-                groups.setdefault(repr((step.arguments, step.check)), []).append(walker)
+            # A rollout must be able to undo all that it did, so it is never split by its arguments.
+            whole = any(map(is_rollout, steps.values()))
+            groups: dict[str, list[Step]] = {}
+            for step in steps.values():
+                groups.setdefault(repr((whole or step.arguments, step.check)), []).append(step)
             done: dict[str, Outcome] = {}
             for group in groups.values():
-                chosen = [steps[walker] for walker in group]
-                if any(it.get("failed") and "rollout" in it for it in done.values()):
-                    stopped = DeployError("not started, since the rollout failed on other boards")
-                    done |= {step.host.name: failed(stopped) for step in chosen}
-                else:
-                    done |= self._operate(chosen, width)
+                done |= self._operate(group, width)
             outcomes = {walker: done[step.host.name] for walker, step in steps.items()}
 
     @staticmethod
@@ -82,26 +80,37 @@ class Executor:
 
     def _operate(self, steps: list[Step], width: int | None) -> dict[str, Outcome]:
         first = steps[0]
-        action = first.task.action
-        assert action.together is not None
-        if first.check and action.measures:
+        if first.check and first.task.action.measures:
             return {step.host.name: {"skipped": True, "msg": "no model runs under --check"} for step in steps}
+        secrets, out = first.stage.company.secrets, None
+        lines = " ".join(_shell_lines(steps))
+        is_secret = secrets.hide_text(lines) != lines
         try:
+            out = self._out(steps)
             with self._audience.busy():
-                fleet = first.stage.crew.among([step.login for step in steps], width)
-                run = action.together(fleet, first, self._out(first))
+                run = operate(first.stage.crew.among([step.login for step in steps], width), steps, out)
         except Exception as fault:
             return {step.host.name: failed(as_deploy_error(fault)) for step in steps}
-        lines = " ".join(first.arguments.get(name, "") for name in SHELL_LINES)
-        if "no_log" not in first.task.keywords and first.stage.company.secrets.hide_text(lines) == lines:
+        finally:
+            if is_secret and out:
+                secrets.hide_in_run(out)
+        if "no_log" not in first.task.keywords and not is_secret:
             self._audience.measured(run)
         return {step.host.name: _outcome(run, step) for step in steps}
 
-    def _out(self, step: Step) -> Path | None:
-        if step.task.action.measures or (step.arguments.keys() & VERIFYING and not step.check):
+    def _out(self, steps: Sequence[Step]) -> Path | None:
+        if any(map(leaves_files, steps)):
             self._recorder.claim_folder()
         folder = self._recorder.folder
-        return folder.path / f"{next(self._numbers):02}-{step.task.action.name}" if folder else None
+        return folder.path / f"{next(self._numbers):02}-{steps[0].task.action.name}" if folder else None
+
+
+def _shell_lines(steps: Sequence[Step]) -> Iterator[str]:
+    for step in steps:
+        yield from (step.arguments.get(name, "") for name in SHELL_LINES)
+        if is_rollout(step):
+            settings = step.login.settings
+            yield from filter(None, (settings.stop, settings.start, settings.health))
 
 
 def _alone(attempt: Attempt) -> None:
@@ -129,7 +138,8 @@ def _outcome(run: Run[Any], step: Step) -> Outcome:
     outcome |= {"changed": bool(outcome.get("changed")), "folder": run.folder and str(run.folder.absolute())}
     worst = min(results, key=lambda result: ("unreachable", "failed", "ok", "skipped").index(result.status))
     # A board that a stopped rollout never reached does not have the model, so its play must not go on.
-    problem = worst.error or run.error
+    stopped = (Problem(it.message, it.hint) for it in run.findings if it.severity == "error")
+    problem = worst.error or run.error or (next(stopped, None) if worst.status == "skipped" else None)
     if (worst.status != "ok" and (worst.status != "skipped" or not run.ok)) or run.error:
         outcome["unreachable" if worst.status == "unreachable" else "failed"] = True
     elif worst.status == "skipped":

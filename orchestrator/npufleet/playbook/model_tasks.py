@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 from npufleet.durations import parse_duration
 from npufleet.errors import UsageError
 from npufleet.fleet import Fleet
+from npufleet.fleet.rollout import Push
 from npufleet.models.settings import OVERRIDES
 from npufleet.operations.request import check_release_name, is_model_file
 from npufleet.platforms.plan import check_backend_name
@@ -91,6 +92,25 @@ def _push(fleet: Fleet, step: Step, out: Path | None) -> Run[Any]:
     return fleet.push(**_options(step), check=step.check, out=out)
 
 
+def is_rollout(step: Step) -> bool:
+    return step.task.action.name == "push" and bool(step.arguments.keys() & _ROLLING)
+
+
+def operate(fleet: Fleet, steps: Sequence[Step], out: Path | None) -> Run[Any]:
+    """The steps have equal arguments, unless they form a rollout."""
+    first = steps[0]
+    if any(map(is_rollout, steps)):
+        pushes = {step.login.board.name: Push.of(**_options(step)) for step in steps}
+        return first.stage.crew.roll_out(fleet, pushes, first.check, out)
+    assert first.task.action.together is not None
+    return first.task.action.together(fleet, first, out)
+
+
+def leaves_files(step: Step) -> bool:
+    verifies = step.arguments.keys() & {"verify", *_GATES} or (is_rollout(step) and step.login.settings.gates)
+    return step.task.action.measures or (bool(verifies) and not step.check)
+
+
 def _rollback(fleet: Fleet, step: Step, out: Path | None) -> Run[Any]:
     if not step.check:
         return fleet.rollback(**step.arguments, out=out)
@@ -142,6 +162,11 @@ def _eval(fleet: Fleet, step: Step, out: Path | None) -> Run[Any]:
 def _action(name: str, operation: Operation, parameters: Mapping[str, Converter], **rest: Any) -> Action:
     def inspect(step: Step) -> None:
         found = _options(step)
+        if (
+            "serial" in found
+            and step.stage.once(step.task, "serial", lambda: found["serial"]) != found["serial"]
+        ):
+            raise UsageError("a rollout has one `serial`, and the boards differ in it", "Give all the same.")
         # The operation would miss an argument that is not known yet, such as the name of a rollout.
         if step.complete:
             key = repr(
@@ -202,7 +227,7 @@ _SCORING: Mapping[str, Converter] = {
     **dict.fromkeys(("min_map", "min_top1", "max_drop"), number),
 }
 
-VERIFYING = frozenset({"verify", *_GATES})
+_ROLLING = {*_ROLLOUT, *_GATES} - {"health_timeout"}
 # A result may quote these.
 SHELL_LINES = ("stop", "start", "health", "command", "launch")
 

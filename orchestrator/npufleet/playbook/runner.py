@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from npufleet.errors import UsageError
+from npufleet.fleet.batches import in_batches
 from npufleet.playbook import values
 from npufleet.playbook.attempt import Attempt, failed
 from npufleet.playbook.audience import Audience, Line
@@ -55,9 +56,7 @@ class Runner:
         if not self.stage.hosts:
             audience.heading("PLAY", self._name)
             audience.note("skipping: no boards matched")
-        waiting, sizes = self.stage.hosts, self._sizes
-        while waiting:
-            batch, waiting, sizes = waiting[: sizes[0]], waiting[sizes[0] :], sizes[1:] or sizes
+        for batch in in_batches(self.stage.hosts, self._sizes):
             self._batch = [host for host in batch if host.status == "ok" and host not in self._ended]
             if self._stop:
                 halt(self._batch, self._stop)

@@ -8,11 +8,14 @@ import re
 import shlex
 import threading
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from npufleet.inventory.definitions import BECOME_PASSWORD, PASSWORD
 from npufleet.inventory.redaction import HIDDEN, shown
+from npufleet.places import write_file
 from npufleet.results.encoding import to_data
+from npufleet.results.folder import DOCUMENT
 from npufleet.templates import TemplateError, Variables
 from npufleet.yamlfile import as_written
 
@@ -46,6 +49,22 @@ class Secrets:
                 pattern = re.escape(secret)
                 text = re.sub(pattern if len(secret) >= _SHORT else rf"(?<!\w){pattern}(?!\w)", HIDDEN, text)
         return text
+
+    def hide_in_run(self, folder: Path) -> None:
+        """Rewrite the document and the logs that an operation has stored."""
+        with contextlib.suppress(OSError, ValueError):
+            document = json.loads((folder / DOCUMENT).read_bytes())
+            write_file(folder / DOCUMENT, json.dumps(self._hide_texts(document)).encode() + b"\n")
+        for log in folder.glob("*/*.log"):
+            write_file(log, self.hide_text(log.read_bytes().decode(errors="replace")).encode())
+
+    def _hide_texts(self, data: Any) -> Any:
+        """Keys and numbers stay, so that the document can still be read."""
+        if isinstance(data, dict):
+            return {key: self._hide_texts(item) for key, item in data.items()}
+        if isinstance(data, list):
+            return [self._hide_texts(item) for item in data]
+        return self.hide_text(data) if isinstance(data, str) else data
 
     def hide(self, value: Any) -> Any:
         """Return plain JSON data."""
