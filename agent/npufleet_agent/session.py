@@ -19,6 +19,8 @@ class Session:
         self.worker: Child | None = None
         self.watch: Watch | None = None
         self.link_timeout_s = 30.0
+        # Locks on the files that the host last offered, which keep them from being collected.
+        self.in_use = contextlib.ExitStack()
         self._undo: dict[str, Callable[[], object]] = {}
         self._ending = threading.Lock()
 

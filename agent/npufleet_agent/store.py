@@ -132,26 +132,26 @@ def offer(session: Session, sizes: dict[str, int]) -> dict[str, list[str]]:
     from npufleet_agent import collection
 
     check_format(session.folder)
+    session.in_use.close()
+    with contextlib.suppress(OSError), locked(session):
+        collection.note_use(session, list(sizes))
+        for digest in sizes:
+            collection.hold(session, session.path("files", digest))
     lacking = [digest for digest in sizes if digest_of(session.path("files", digest)) != digest]
     if not lacking:
-        with contextlib.suppress(OSError), locked(session):
-            collection.note_use(session, list(sizes))
         return {}
-    needed = sum(sizes[digest] - _allocated(session.path("incoming", digest)) for digest in lacking)
+    parts = {digest: session.path("incoming", digest) for digest in lacking}
     with locked(session):
-        collection.note_use(session, list(sizes))
-        collection.collect(session, keep=set(sizes), room_bytes=needed + _SPARE_BYTES)
-    free = free_bytes(session.folder)
-    if free < needed + _SPARE_BYTES:
-        raise Failure(
-            f"the disk of {session.folder} is too full: "
-            f"{(needed + _SPARE_BYTES) / 1e6:.1f} MB are needed and {free / 1e6:.1f} MB are free",
-            OTHER_FOLDER,
-            "storage",
-        )
-    for name in ("incoming", "files"):
-        os.makedirs(session.path(name), exist_ok=True)
-    return {digest: _arrived(session.path("incoming", digest), sizes[digest]) for digest in lacking}
+        needed = sum(sizes[digest] - _allocated(parts[digest]) for digest in lacking) + _SPARE_BYTES
+        collection.collect(session, keep=set(sizes), room_bytes=needed)
+        _require_room(session.folder, needed)
+        for name in ("incoming", "files"):
+            os.makedirs(session.path(name), exist_ok=True)
+        for part in parts.values():
+            open(part, "ab").close()
+            # The lock follows the file through its rename.
+            collection.hold(session, part)
+    return {digest: _arrived(parts[digest], sizes[digest]) for digest in lacking}
 
 
 @call
@@ -181,8 +181,9 @@ def commit(session: Session, digest: str, size: int) -> None:
                     "Did the file change while it was being sent? Repeat the command.",
                 )
             sync(part)
-            os.chmod(part, 0o444)
             move_durably(part, final)
+            # Not before: another host may still be opening the upload to write.
+            os.chmod(final, 0o444)
         with contextlib.suppress(FileNotFoundError):
             os.unlink(part)
 
@@ -207,6 +208,17 @@ def cache_folder(session: Session, key: str, discard: bool = False) -> Message:
     return {"path": path, "warm": bool(os.listdir(path))}
 
 
+def _require_room(folder: str, needed: int) -> None:
+    free = free_bytes(folder)
+    if free < needed:
+        raise Failure(
+            f"the disk of {folder} is too full: "
+            f"{needed / 1e6:.1f} MB are needed and {free / 1e6:.1f} MB are free",
+            OTHER_FOLDER,
+            "storage",
+        )
+
+
 def _blocks(path: str, block_bytes: int = BLOCK_BYTES) -> Iterator[bytes]:
     with open(path, "rb") as file:
         yield from iter(lambda: file.read(block_bytes), b"")
@@ -214,8 +226,11 @@ def _blocks(path: str, block_bytes: int = BLOCK_BYTES) -> Iterator[bytes]:
 
 def _arrived(path: str, size: int) -> list[str]:
     """Stripes leave holes, so the size of a partial file says nothing."""
-    with open(path, "ab"):
+    try:
         return [hashlib.sha256(block).hexdigest()[:16] for block in _blocks(path, resume_block_bytes(size))]
+    except FileNotFoundError:
+        # Another host has just finished it.
+        return []
 
 
 def _allocated(path: str) -> int:

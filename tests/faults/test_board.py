@@ -1,6 +1,7 @@
 """The board's disk, clock, memory and files misbehave."""
 
 import glob
+import hashlib
 import os
 import signal
 import subprocess
@@ -11,6 +12,9 @@ from pathlib import Path
 import pytest
 
 import npufleet
+from npufleet_agent import store
+from npufleet_agent.calls import Failure
+from npufleet_agent.session import Session
 from support import belt, needs, servers
 from support.disks import mounting
 from support.site import Outcome, findings
@@ -41,6 +45,35 @@ def test_room_is_made_from_loose_files_and_never_from_the_release(site):
         assert [fleet.run(model, belt.PHOTO).ok for model in models[1:]] == [True, True]
         assert "too full" in fleet.push(belt.padded(site.folder, 8), name="detector")["a"].error.message
         assert fleet.status()["a"].models[0].intact
+
+
+def test_no_room_is_made_from_what_another_laptop_uses(tmp_path, monkeypatch):
+    mine, theirs = (Session(str(tmp_path), "agent.pyz") for _ in range(2))
+    stored, arriving = (hashlib.sha256(data).hexdigest() for data in (b"one", b"two"))
+    store.offer(mine, {stored: 3, arriving: 3})
+    store.write(mine, stored, 0, b"one")
+    store.commit(mine, stored, 3)
+    store.write(mine, arriving, 0, b"tw")
+    monkeypatch.setattr(store, "free_bytes", lambda folder: 0)
+
+    def left_after_their_offer():
+        with pytest.raises(Failure, match="too full"):
+            store.offer(theirs, {"0" * 64: 3})
+        return [path.read_bytes() for path in sorted(tmp_path.glob("*/" + "?" * 64))]
+
+    assert left_after_their_offer() == [b"one", b"tw"]
+    store.offer(mine, {})
+    assert left_after_their_offer() == []
+
+
+def test_the_owners_files_in_deploy_dir_are_never_collected(site):
+    site.add("a", None)
+    owned = [site.store("a") / name for name in ("releases/v1/app", "files/data/table.csv")]
+    for path in owned:
+        path.parent.mkdir(parents=True)
+        path.write_text("mine")
+    site.json("push", "-b", "a", belt.MODEL)
+    assert [path.read_text() for path in owned] == ["mine", "mine"]
 
 
 def test_a_clock_that_is_years_off(site):
