@@ -164,6 +164,7 @@ def test_a_bad_model_is_refused_before_any_board_is_touched(site, name, content,
         (["run", belt.MODEL, belt.PHOTO, "--conf", "25"], "between 0 and 1"),
         (["run", belt.MODEL, belt.PHOTO, "--timeout", "soon"], "not a time"),
         (["run", belt.MODEL], "INPUT"),
+        (["-b", "all", "ping"], "Options follow the command"),
         (["rnu"], "Did you mean 'run'"),
     ],
 )
@@ -172,6 +173,25 @@ def test_bad_usage_still_gives_one_document(site, words, said):
     outcome = site.json(*words, code=2)
     assert said in outcome.err
     assert (outcome.document["complete"], outcome.results) == (False, [])
+
+
+def test_a_photo_in_the_models_place(site):
+    site.add("a")
+    shutil.copy(belt.PHOTO, "photo.jpg")
+    assert "Name the model first" in site.json("run", "photo.jpg", belt.MODEL, code=2).err
+
+
+def test_out_overwrites_none_of_the_users_files(site):
+    site.add("a", None)
+    photo = site.folder / "photos/a/belt.jpg"
+    photo.parent.mkdir(parents=True)
+    shutil.copy(belt.PHOTO, photo)
+    before = photo.read_bytes()
+    outcome = site.json("run", belt.MODEL, photo, "--out", "photos")
+    assert outcome.only["inputs"][0]["picture"] == "a-2/belt.jpg"
+    assert photo.read_bytes() == before
+    (photo.parent / "report.html").write_text("mine")
+    site.json("ping", "--out", photo.parent, code=2)
 
 
 def test_names_stay_text(site):

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shlex
 import subprocess
 import sys
 
@@ -81,6 +82,33 @@ def test_an_address_needs_no_inventory_and_a_password_can_be_asked_for(site, mon
     with servers.openssh(login="password", python=sys.executable) as server:
         monkeypatch.setattr(sys, "stdin", io.StringIO(server.password + "\n"))
         assert site.json("ping", "-k", "-b", f"{server.user}@127.0.0.1:{server.port}").only["status"] == "ok"
+
+
+@pytest.mark.parametrize(
+    "variables", [{"ansible_password": "{{ lookup('env', 'NOT_SET_ANYWHERE') }}"}, {"ask_password": True}]
+)
+def test_a_typed_password_serves_where_the_inventory_cannot_give_one(site, monkeypatch, variables):
+    with servers.openssh(login="password") as server:
+        site.add("a", None, server, **{"ansible_password": None, **variables})
+        monkeypatch.setattr(sys, "stdin", io.StringIO(server.password + "\n"))
+        assert site.json("ping", "-k").only["status"] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("printed", "said"),
+    [
+        ("Unmatched '''.", "csh"),
+        (
+            "WARNING: Your password has expired.\nPassword change required but no TTY available.",
+            "new password",
+        ),
+    ],
+)
+def test_a_login_that_cannot_start_the_agent(site, printed, said):
+    with servers.dropbear() as server:
+        (server.folder / "login").write_text(f"echo {shlex.quote(printed)} >&2; exit 1\n")
+        site.add("a", None, server)
+        assert said in site.json("ping", code=1).only["error"]["message"]
 
 
 def test_a_jump_host(site):

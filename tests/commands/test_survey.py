@@ -50,3 +50,32 @@ def test_facts_name_the_soc_and_the_bsp(site, fixture, soc, bsp):
 def test_a_mistyped_soc_is_refused_with_the_near_one(site):
     site.add("a", soc="imx8mpp")
     assert "Did you mean 'imx8mp'" in site.json("facts", code=2).err
+
+
+@pytest.mark.parametrize(
+    ("other", "words", "written", "advice"),
+    [
+        (None, [], "inventory.yml", "deploy ping\n"),
+        ("inventory/hosts", [], "inventory.yml", "deploy ping -i inventory.yml\n"),
+        (None, ["-i", "inventory/"], "inventory/boards.yml", "deploy ping\n"),
+    ],
+)
+def test_init_advises_a_command_that_reads_what_it_wrote(site, other, words, written, advice):
+    if other:
+        (site.folder / other).parent.mkdir()
+        (site.folder / other).write_text("production\n")
+    assert site.deploy("init", *words).out.endswith(advice)
+    assert (site.folder / written).is_file()
+
+
+def test_forget_key_needs_no_password(site):
+    site.hosts["a"] = {"host": "127.0.0.1", "password": "{{ lookup('env', 'NOT_SET_ANYWHERE') }}"}
+    site.hosts["b"] = {"host": "127.0.0.1", "ask_password": True}
+    site.save()
+    results = site.json("forget-key", "-b", "all").results
+    assert [(result["board"], result["changed"]) for result in results] == [("a", False), ("b", False)]
+
+
+def test_a_prompt_with_stdin_closed(site, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", None)
+    assert "nobody answered" in site.json("ping", "-k", "-b", "localhost", code=2).err

@@ -51,6 +51,15 @@ def start_failure(settings: Settings, errors: str) -> BoardError:
         return BoardError(f"the board's Python is {last.rpartition(' ')[2]}, which is too old", name_python)
     if errors.count(SUDO_PROMPT) > 1:
         return BoardError("sudo refused the password", "Check ansible_become_password, or use -K.")
+    if "Your password has expired" in errors:
+        return BoardError(
+            "the board wants a new password for this login", "Log in once with `ssh`, and set one."
+        )
+    if last.startswith("Unmatched "):
+        return BoardError(
+            "the login's shell is csh or tcsh, which cannot start the agent",
+            "Log in as a user whose shell is sh or bash, or change it with `chsh`.",
+        )
     if settings.become and "sudo" in errors:
         return BoardError(
             f"sudo did not start the agent: {last}",

@@ -53,11 +53,19 @@ COMMANDS = {
     },
 }
 _MODULES = {name: module for section in COMMANDS.values() for name, (module, _) in section.items()}
+_HELP = ("-h", "--help")
+_ORDER = "Options follow the command: deploy run --board imx8mp-01 model.tflite photo.jpg"
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as fault:
+            raise UsageError(f"'{fault.option_name}' cannot come before the command", _ORDER) from None
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
@@ -83,8 +91,8 @@ class _Commands(click.Group):
 @click.group(
     "deploy",
     cls=_Commands,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    epilog="Options follow the command: deploy run --board imx8mp-01 model.tflite photo.jpg",
+    context_settings={"help_option_names": _HELP, "max_content_width": 110},
+    epilog=_ORDER,
 )
 @click.version_option(__version__, prog_name="deploy")
 def deploy() -> None:
@@ -103,7 +111,11 @@ def program() -> int:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Every exit passes here, so that `--json` always gets one document and nobody gets a traceback."""
     words = list(sys.argv[1:] if arguments is None else arguments)
+    command = next((word for word in words[:1] if word in _MODULES), None)
+    options = set(itertools.takewhile(lambda word: word != "--", words))
     try:
+        if command and "--json" in options and not options.isdisjoint(_HELP):
+            return _help_beside_a_document(command)
         code = deploy.main(words or ["--help"], "deploy", standalone_mode=False)
         return code if isinstance(code, int) else 0
     except click.ClickException as fault:
@@ -129,7 +141,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
     from npufleet.cli.terminal import show_failure
 
-    options = list(itertools.takewhile(lambda word: word != "--", words))
     with contextlib.suppress(OSError):
-        show_failure(words[0] if words[0] in _MODULES else None, error, as_json="--json" in options)
+        show_failure(command, error, as_json="--json" in options)
     return error.exit_code
+
+
+def _help_beside_a_document(command: str) -> int:
+    from npufleet.cli.terminal import show_json
+    from npufleet.results.document import Run
+
+    with contextlib.redirect_stdout(sys.stderr):
+        deploy.main([command, "--help"], "deploy", standalone_mode=False)
+    show_json(Run(command=command))
+    return 0

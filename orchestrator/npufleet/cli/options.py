@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -17,8 +17,14 @@ from npufleet.errors import UsageError
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
+# In older clicks the class takes no type argument.
+if TYPE_CHECKING:
+    _FloatType = click.ParamType[float]
+else:
+    _FloatType = click.ParamType
 
-class Duration(click.ParamType[float]):
+
+class Duration(_FloatType):
     """`30ms`, `2s` or `5m`; a bare number is in `unit`, and so is the value."""
 
     name = "duration"

@@ -34,7 +34,7 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], captio
         )
     show_line(table)
     if caption:
-        show_line(text(caption, "dim"))
+        console().print(text(caption, "dim"))
     show_line("")
 
 

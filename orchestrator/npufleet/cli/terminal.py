@@ -18,8 +18,11 @@ if TYPE_CHECKING:
 
 # Control characters but the tab and the line feed; those that reorder text; lone surrogates.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_STYLES = {"info": "dim", "warning": "yellow", "error": "bold red"}
+_STYLES = {"next": "bold", "info": "dim", "warning": "yellow", "error": "bold red"}
 _NAMED_BOARDS = 6
+_WORD = re.compile(r"(?:`[^`]*`|\S)+")
+# Text that has its own layout, or holds a command outside backticks.
+_VERBATIM = re.compile(r"\n|\||==|\S  |sudo |: deploy ")
 
 
 def inert(value: object) -> str:
@@ -45,12 +48,29 @@ def console(stderr: bool = False) -> Console:
 
 
 def say(label: str, message: str, hint: str | None = None) -> None:
-    """One `info`, `warning` or `error` on stderr."""
+    """One `next`, `info`, `warning` or `error` on stderr."""
     if not sys.stderr.isatty():
         sys.stderr.write(f"{label}: {inert(message)}\n" + (f"  {inert(hint)}\n" if hint else ""))
         return
-    line = text(f"{label}: ", _STYLES[label]) + text(message)
-    console(stderr=True).print(line + text(f"\n  {hint}", "cyan") if hint else line, soft_wrap=True)
+    screen = console(stderr=True)
+    line = text(wrapped(f"{label}: {inert(message)}", screen.width))
+    line.stylize(_STYLES[label], 0, len(label) + 1)
+    if hint:
+        line += text("\n" + wrapped(f"  {inert(hint)}", screen.width), "cyan")
+    screen.print(line, soft_wrap=True)
+
+
+def wrapped(prose: str, width: int) -> str:
+    """Break between words, but never inside a path or a command, which people copy."""
+    if _VERBATIM.search(prose):
+        return prose
+    lines = [prose[: len(prose) - len(prose.lstrip())]]
+    for index, word in enumerate(_WORD.findall(prose)):
+        if index and len(lines[-1]) + 1 + len(word) > width:
+            lines.append(f"  {word}")
+        else:
+            lines[-1] += f" {word}" if index else word
+    return "\n".join(lines)
 
 
 def show_json(run: Run[Result]) -> None:

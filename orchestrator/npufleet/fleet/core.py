@@ -84,7 +84,7 @@ class FleetCore:
 
     def _settings(self, board: Board) -> Settings:
         """A board's settings, checked, with the fleet's own options applied."""
-        settings = board.settings(self._ask)
+        settings = board.settings(self._ask, self._password, self._become_password)
         try:
             if settings.soc:
                 find_soc(settings.soc)
@@ -93,12 +93,7 @@ class FleetCore:
         except UsageError as fault:
             raise UsageError(f"{board.name}: in the inventory, {fault.message}", fault.hint) from None
         self._dialer.check(settings.endpoint)
-        return replace(
-            settings,
-            endpoint=replace(settings.endpoint, password=settings.endpoint.password or self._password),
-            become=settings.become or self._become,
-            become_password=settings.become_password or self._become_password,
-        )
+        return replace(settings, become=settings.become or self._become)
 
     def _target(self, board: Board, settings: Settings | None = None) -> Target:
         """The board's one Target, not yet connected. Work as another user gets an agent of its own."""

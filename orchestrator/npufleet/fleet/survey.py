@@ -34,12 +34,15 @@ class Survey(FleetCore):
 
     def forget_key(self, *, out: PathLike | None = None) -> Run[ChangeResult]:
         """Accept the host key that each board shows next, as after a reflash."""
-        recorder, targets = self._begin("forget-key", ChangeResult, out)
-        for target in targets:
+        # Nothing logs in, so no password is looked up or asked for.
+        endpoints = [board.settings(password="", become_password="").endpoint for board in self._boards]
+        for endpoint in endpoints:
+            self._dialer.check(endpoint)
+        folder = RunFolder.create(out, "forget-key") if out else None
+        recorder = Recorder("forget-key", ChangeResult, [], folder)
+        for endpoint in endpoints:
             try:
-                recorder.add(
-                    ChangeResult(board=target.name, changed=self._dialer.forget_key(target.settings.endpoint))
-                )
+                recorder.add(ChangeResult(board=endpoint.name, changed=self._dialer.forget_key(endpoint)))
             except BoardError as fault:
-                recorder.add(ChangeResult(board=target.name, **failure(fault)))
+                recorder.add(ChangeResult(board=endpoint.name, **failure(fault)))
         return recorder.finish()

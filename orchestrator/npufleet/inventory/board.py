@@ -75,6 +75,15 @@ class Board:
         """Return the board as a playbook has it, with variables below and above the inventory's."""
         return replace(self, _layer=merge([weaker, self._layer, stronger]))
 
-    def settings(self, ask: Callable[[str], str] | None = None) -> Settings:
-        """Render and check what is needed to work with the board. `ask` answers a password prompt."""
-        return read_settings(Reader(self.name, self._place, self._layer, self.magic_vars()), ask)
+    def settings(
+        self,
+        ask: Callable[[str], str] | None = None,
+        password: str | None = None,
+        become_password: str | None = None,
+    ) -> Settings:
+        """Render and check what is needed to work with the board. `ask` answers a password prompt.
+
+        The passwords serve where the inventory has none, would ask for one, or cannot get at its own.
+        """
+        reader = Reader(self.name, self._place, self._layer, self.magic_vars())
+        return read_settings(reader, ask, password, become_password)

@@ -71,7 +71,10 @@ class Inventory:
         With none, read $DEPLOY_INVENTORY, else `inventory/` or `inventory.yml` here, else nothing.
         """
         graph = Graph()
-        folders = [add_source(graph, source) for source in sources or default_sources(graph)]
+        found = [] if sources else default_sources()
+        for name in found[1:]:
+            graph.warn(Place(name), f"not read, because '{found[0]}' is here too; name it with -i")
+        folders = [add_source(graph, source) for source in sources or found[:1]]
         graph.finish()
         return cls(graph, [folder for folder in folders if folder is not None])
 

@@ -50,14 +50,16 @@ class Settings:
     health: str | None = None
 
 
-def read_settings(reader: Reader, ask: Ask | None) -> Settings:
+def read_settings(
+    reader: Reader, ask: Ask | None, password: str | None, become_password: str | None
+) -> Settings:
     become = _become(reader)
     python = reader.text(reader.strongest("ansible_python_interpreter", "python"))
     return Settings(
-        endpoint=_endpoint(reader, ask),
+        endpoint=_endpoint(reader, ask, password),
         become=become,
         become_user=_user(reader, reader.alias("ansible_become_user", "ansible_sudo_user")),
-        become_password=_become_password(reader, ask, become),
+        become_password=_become_password(reader, ask, become_password, become),
         launcher=reader.words("deploy_launcher"),
         python=None if python in _DISCOVERED_PYTHON else python,
         deploy_dir=reader.text("deploy_dir") or Settings.deploy_dir,
@@ -80,7 +82,7 @@ def read_settings(reader: Reader, ask: Ask | None) -> Settings:
     )
 
 
-def _endpoint(reader: Reader, ask: Ask | None) -> Endpoint:
+def _endpoint(reader: Reader, ask: Ask | None, password: str | None) -> Endpoint:
     connection = _plugin(reader, "ansible_connection") or "ssh"
     if connection == "local":
         return Endpoint(reader.board, "localhost", local=True)
@@ -99,7 +101,7 @@ def _endpoint(reader: Reader, ask: Ask | None) -> Endpoint:
         ssh_args=tuple(word for name in arguments for word in reader.words(name)),
         check_host_key=reader.flag(checking, default=True),
         connect_timeout_s=reader.seconds("ansible_ssh_timeout", Endpoint.connect_timeout_s),
-        password=_password(reader, ask, PASSWORD, "ask_password", "SSH password"),
+        password=_password(reader, ask, password, PASSWORD, "ask_password", "SSH password"),
     )
 
 
@@ -133,9 +135,9 @@ def _become(reader: Reader) -> bool:
     return become
 
 
-def _become_password(reader: Reader, ask: Ask | None, become: bool) -> str | None:
+def _become_password(reader: Reader, ask: Ask | None, given: str | None, become: bool) -> str | None:
     try:
-        return _password(reader, ask, BECOME_PASSWORD, "ask_become_password", "sudo password")
+        return _password(reader, ask, given, BECOME_PASSWORD, "ask_become_password", "sudo password")
     except InventoryError:
         # A secret that cannot be had must not stop work that does not need it.
         if become:
@@ -143,9 +145,19 @@ def _become_password(reader: Reader, ask: Ask | None, become: bool) -> str | Non
         return None
 
 
-def _password(reader: Reader, ask: Ask | None, names: tuple[str, ...], flag: str, what: str) -> str | None:
+def _password(
+    reader: Reader, ask: Ask | None, given: str | None, names: tuple[str, ...], flag: str, what: str
+) -> str | None:
     if not (reader.flag(flag) and reader.strongest(flag, *names) == flag):
-        return reader.secret(reader.alias(*names))
+        try:
+            secret = reader.secret(reader.alias(*names))
+        except InventoryError:
+            if given is None:
+                raise
+            return given
+        return secret or given or secret
+    if given is not None:
+        return given
     if ask is None:
         hint = "Run in a terminal, or take it from the environment: \"{{ lookup('env', 'NAME') }}\"."
         raise reader.error(flag, f"asks for the {what}, but there is nobody to ask", hint)

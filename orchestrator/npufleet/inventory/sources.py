@@ -36,16 +36,14 @@ _SKIPPED_ENDS = (
 _EXPORT_HINT = "Save it with `ansible-inventory --list --yaml`, and use that file."
 
 
-def default_sources(graph: Graph) -> list[str]:
+def default_sources() -> list[str]:
+    """What stands in for -i. Only the first is read."""
     if named := os.environ.get("DEPLOY_INVENTORY"):
         return [named]
     # A folder that holds only examples must not hide the file beside it.
-    found = [
+    return [
         name for name in ("inventory", "inventory.yml", "inventory.yaml") if any(_files(Path(name), set()))
     ]
-    for name in found[1:]:
-        graph.warn(Place(name), f"not read, because '{found[0]}' is here too; name it with -i")
-    return found[:1]
 
 
 def add_source(graph: Graph, source: str | os.PathLike[str]) -> Path | None:

@@ -82,7 +82,7 @@ def model_request(model: PathLike, options: ModelOptions, name: str | None = Non
     """Read the model, unless it names a release. Raises UsageError."""
     _check(options)
     variants = {}
-    if is_model_file(model):
+    if is_model_file(model) or _is_photo(model):
         labels, overrides = _path(options.get("labels")), options.get("layout") or {}
         loaded = load_model(
             Path(model), source=_path(options.get("source")), labels=labels, overrides=overrides
@@ -120,6 +120,11 @@ def check_release_name(name: str) -> str:
 def check_positive(name: str, value: float | None) -> None:
     if value is not None and not 0 < value < float("inf"):
         raise UsageError(f"{name} is {value}", "It must be above 0.")
+
+
+def _is_photo(model: PathLike) -> bool:
+    """Arguments in the wrong order get the reader's explanation, not a search for a release."""
+    return Path(model).suffix.lower() in (".jpg", ".jpeg", ".png", ".bmp") and os.path.isfile(model)
 
 
 def _check(options: ModelOptions) -> None:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 import re
 import threading
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from npufleet.results.document import Run
 from npufleet.results.records import Result
 
 DOCUMENT = "result.json"
+_OWN_FILES = (DOCUMENT, "report.html")
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f/\\:*?"<>|\ud800-\udfff]|^\.|[. ]$')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
@@ -42,29 +45,31 @@ class Names:
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, taken: Iterable[str] = ()) -> None:
+        """No board's folder gets a name that is `taken`."""
         self.path = path
-        self._names = Names(DOCUMENT, "report.html")
+        self._names = Names(*_OWN_FILES, *taken)
         self._boards: dict[str, str] = {}
         self._lock = threading.Lock()
 
     @classmethod
     def create(cls, out: str | os.PathLike[str] | None, command: str) -> RunFolder:
-        """Claim `out`, or a new folder under results/. An earlier run is never overwritten."""
+        """Claim `out`, or a new folder under results/. What a folder holds already is never overwritten."""
         stem = f"{datetime.now():%Y%m%d-%H%M%S}-{command}"
         for number in itertools.count(1):
             path = Path(out) if out else Path("results", stem if number == 1 else f"{stem}-{number}")
             try:
                 path.mkdir(parents=True, exist_ok=True)
-                (path / DOCUMENT).touch(exist_ok=False)
-                break
+                taken = os.listdir(path)
+                if not set(taken).intersection(_OWN_FILES) and _claim(path / DOCUMENT, command):
+                    break
             except OSError as fault:
-                if not (path / DOCUMENT).exists() or not isinstance(fault, FileExistsError):
-                    cause = "it is a file" if path.is_file() else fault.strerror
-                    raise FileError(path, f"cannot hold a run: {cause}", "Choose another --out.") from fault
-                if out:
-                    raise FileError(path, "holds a run already", "Choose a new folder for --out.") from None
-        return cls(path)
+                cause = "it is a file" if os.path.isfile(path) else fault.strerror
+                hint = "Name a folder that you can write with --out."
+                raise FileError(path, f"cannot hold a run: {cause}", hint) from fault
+            if out:
+                raise FileError(path, "holds a run already", "Choose a new folder for --out.")
+        return cls(path, taken)
 
     def board_folder(self, board: str) -> str:
         with self._lock:
@@ -80,3 +85,20 @@ class RunFolder:
 
     def save(self, run: Run[Result]) -> None:
         write_file(self.path / DOCUMENT, run.to_json().encode() + b"\n")
+
+
+def _claim(path: Path, command: str) -> bool:
+    """Write the document of a run that has only begun, unless another command was first."""
+    begun: Run[Result] = Run(command=command, complete=False, exit_code=None, folder=path.parent)
+    data = begun.to_json().encode() + b"\n"
+    try:
+        with path.open("xb") as file:
+            file.write(data)
+    except FileExistsError:
+        return False
+    except OSError:
+        # On a full disk an empty document would stand in the way of the next try.
+        with contextlib.suppress(OSError):
+            path.unlink()
+        raise
+    return True

@@ -139,7 +139,7 @@ class Login:
             hint = self._key_faults[0].hint
         elif route.credentials.password is None and {"password", "keyboard-interactive"} & {*self._allowed}:
             hint = (
-                "Check the user, and give a password (ansible_password) or a key (ansible_private_key_file)."
+                "Check the user. Give a password (-k, ansible_password) or a key (ansible_private_key_file)."
             )
         else:
             hint = "Check the user, and name a key that it knows (ansible_private_key_file)."

@@ -14,6 +14,7 @@ from npufleet.cli.commands.report import write_own_report
 from npufleet.cli.commands.run import show_run
 from npufleet.cli.invocation import Invocation
 from npufleet.cli.options import model_options, output_options
+from npufleet.cli.terminal import say
 from npufleet.errors import UsageError
 from npufleet.fleet import Fleet
 from npufleet.lab import Lab
@@ -47,15 +48,39 @@ def demo(call: Invocation, model: Path | None, photos: tuple[str, ...], options:
             for board in lab.boards.values():
                 board.add_source(source)
         run = replace(call, inventory=(str(lab.inventory_path),)).outcome(job)
-        notes = [Finding("lab-limit", "warning", note) for note in lab.notes]
-    run = replace(run, command="demo", findings=(*run.findings, *notes))
+    run = _explained(replace(run, command="demo"), lab.notes)
     if run.folder and not call.out:
         run = replace(run, folder=_renamed(run.folder))
     if run.folder:
         RunFolder(run.folder).save(run)
     code = call.present(run, show_run)
-    write_own_report(run.folder)
+    if run.complete:
+        write_own_report(run.folder)
+    if run.ok:
+        _say_what_next(run, own_model=model is not None)
     return code
+
+
+def _explained(run: Run[ModelResult], limits: list[str]) -> Run[ModelResult]:
+    """Where the lab could not build the NPUs, advice about a board's image would mislead."""
+    if not limits:
+        return run
+    hint = "With gcc or clang installed, the demo simulates their NPUs too."
+    notes = [Finding("lab-limit", "warning", limit, hint) for limit in limits]
+    results = [
+        replace(result, findings=tuple(it for it in result.findings if it.code != "npu-not-used"))
+        for result in run.results
+    ]
+    return replace(run, findings=(*run.findings, *notes), results=tuple(results))
+
+
+def _say_what_next(run: Run[ModelResult], own_model: bool) -> None:
+    picture = next((item.picture for result in run.results for item in result.inputs if item.picture), None)
+    if run.folder and picture:
+        say("next", f"open {run.folder / picture}")
+    if not own_model:
+        say("next", "try your own model: `deploy demo MODEL PHOTO`")
+    say("next", "try a real board: `deploy run --board root@ADDRESS MODEL PHOTO`")
 
 
 def _renamed(folder: Path) -> Path:

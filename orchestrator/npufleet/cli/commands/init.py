@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from npufleet.cli.options import json_option
 from npufleet.cli.tables import show_line
 from npufleet.errors import FileError
 from npufleet.inventory import starter_text
+from npufleet.inventory.sources import default_sources
 from npufleet.places import write_file
 from npufleet.results.boards import ChangeResult
 from npufleet.results.document import Run
@@ -25,11 +27,13 @@ from npufleet.results.document import Run
 @json_option
 def init(address: str | None, inventory: str, as_json: bool) -> int:
     """Write a first inventory: of the board at ADDRESS (root@192.168.1.7), or else of this computer."""
-    path = Path(inventory, "boards.yml") if Path(inventory).is_dir() else Path(inventory)
+    is_folder = os.path.isdir(inventory) or inventory.endswith(("/", os.sep))
+    path = Path(inventory, "boards.yml") if is_folder else Path(inventory)
     if path.exists():
         raise FileError(path, "exists already", "Edit it, or name another file with -i.")
     write_file(path, starter_text(address).encode())
-    ping = "deploy ping" if inventory == "inventory.yml" else f"deploy ping -i {shlex.quote(inventory)}"
+    is_default = default_sources()[:1] == [os.path.normpath(inventory)]
+    ping = "deploy ping" if is_default else f"deploy ping -i {shlex.quote(inventory)}"
     run = Run(
         command="init", options={"inventory": str(path)}, results=(ChangeResult(board=None, changed=True),)
     )

@@ -56,7 +56,7 @@ def show_run(run: Run[ModelResult]) -> None:
         )
     caption = "Times in ms. Steady is the median inference after the first."
     if any(result.simulated for result in run.results):
-        caption += " A simulated board's are this computer's."
+        caption += "\nA simulated board's times are this computer's."
     show_table(
         ["Board", "Status", "Backend", "NPU", ">Load", ">First", ">Steady", ">Pre", ">Post"], rows, caption
     )
