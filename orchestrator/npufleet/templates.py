@@ -6,33 +6,31 @@ is anything that went through `as_data`.
 
 from __future__ import annotations
 
-import base64
 import functools
-import json
-import operator
 import os
-import posixpath
 import re
-import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import yaml
-
+from npufleet import filters
 from npufleet.errors import UsageError, suggestion
 from npufleet.textfile import MAX_BYTES
-from npufleet.yamlfile import Unsafe, Vaulted, as_written, parse_yaml
+from npufleet.yamlfile import Unsafe, Vaulted
 
 _MAX_CHAIN = 40
-_TRUE = ("true", "yes", "on", "y", "t", "1")
 _LAZY_FILTERS = (
     *("map", "select", "reject", "selectattr", "rejectattr"),
     *("unique", "reverse", "batch", "slice", "items", "zip"),
 )
 _GUARDS = ("default", "d", "defined", "undefined")
 _SYNTAX_HINT = "Mend it, or put !unsafe before a value that is plain text."
-_FALSE = ("false", "no", "off", "n", "f", "0")
+# The filters that are given another's name: its kind, and its place among the arguments.
+_NAMING = {
+    "map": ("filter", 0),
+    **dict.fromkeys(("select", "reject"), ("test", 0)),
+    **dict.fromkeys(("selectattr", "rejectattr"), ("test", 1)),
+}
 
 
 class TemplateError(UsageError):
@@ -225,12 +223,6 @@ def unset_environment(variables: Variables) -> tuple[str, ...]:
     return tuple(dict.fromkeys(variables._unset))
 
 
-def as_boolean(value: object) -> bool | None:
-    """Read any of Ansible's spellings of true and false; anything else gives None."""
-    word = as_written(value).strip().lower()
-    return True if word in _TRUE else False if word in _FALSE else None
-
-
 def _with_backslashes(value: str) -> str:
     """Ansible keeps backslashes within {{ }}, so that a regex needs no second escaping."""
     return re.sub(r"(?s)\{\{.*?\}\}", lambda found: found[0].replace("\\", "\\\\"), value)
@@ -241,15 +233,23 @@ def _check_lookup(plugin: str, line: int) -> None:
         raise SyntaxFault(f"lookup('{plugin}') is not supported", "Only lookup('env', 'NAME') is.", line)
 
 
+def _check_name(kind: str, name: str, line: int) -> None:
+    known = getattr(_environment(), f"{kind}s")
+    if name not in known:
+        hint = suggestion(name, known) or f"docs/inventory.md lists the {kind}s."
+        raise SyntaxFault(f"there is no {kind} '{name}'", hint, line)
+
+
 def _check_node(node: Any) -> None:
     from jinja2 import nodes
 
     if isinstance(node, nodes.Filter | nodes.Test):
-        kind = type(node).__name__.lower()
-        known = getattr(_environment(), f"{kind}s")
-        if node.name not in known:
-            hint = suggestion(node.name, known) or f"docs/inventory.md lists the {kind}s."
-            raise SyntaxFault(f"there is no {kind} '{node.name}'", hint, node.lineno)
+        _check_name(type(node).__name__.lower(), node.name, node.lineno)
+        if isinstance(node, nodes.Filter) and node.name in _NAMING:
+            kind, place = _NAMING[node.name]
+            for named in node.args[place : place + 1]:
+                if isinstance(named, nodes.Const):
+                    _check_name(kind, str(named.value), node.lineno)
     elif isinstance(node, nodes.Include | nodes.Import | nodes.FromImport | nodes.Extends):
         raise SyntaxFault("a template cannot load another", "Join them into one file.", node.lineno)
     elif isinstance(node, nodes.Call) and getattr(node.node, "name", None) == "lookup":
@@ -350,124 +350,21 @@ def _default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
     return default_value if _is_undefined(value) or (boolean and not value) else value
 
 
-def _regex(pattern: str, ignorecase: bool = False, multiline: bool = False) -> re.Pattern[str]:
-    return re.compile(pattern, (re.IGNORECASE if ignorecase else 0) | (re.MULTILINE if multiline else 0))
+def _mandatory(value: Any, msg: str | None = None) -> Any:
+    if msg and _is_undefined(value):
+        raise TemplateError(msg)
+    return _settled(value)
 
 
-def _regex_search(value: Any, pattern: str, *groups: str, **flags: bool) -> Any:
-    found = _regex(pattern, **flags).search(str(value))
-    if found is None:
-        return None
-    return [found.expand(group) for group in groups] if groups else found[0]
-
-
-def _regex_replace(value: Any, pattern: str, replacement: str = "", count: int = 0, **flags: bool) -> str:
-    return _regex(pattern, **flags).sub(replacement, str(value), count)
-
-
-def _combine(*mappings: Any, recursive: bool = False) -> dict[Any, Any]:
-    merged: dict[Any, Any] = {}
-    for mapping in _flatten(mappings, 1):
-        for key, value in mapping.items():
-            nested = recursive and isinstance(value, dict) and isinstance(merged.get(key), dict)
-            merged[key] = _combine(merged[key], value, recursive=True) if nested else value
-    return merged
-
-
-def _flatten(items: Iterable[Any], levels: int = -1) -> list[Any]:
-    flat = []
-    for item in items:
-        if isinstance(item, list | tuple) and levels:
-            flat += _flatten(item, levels - 1)
-        elif item is not None:
-            flat.append(item)
-    return flat
-
-
-def _distinct(items: Iterable[Any]) -> list[Any]:
-    listed = list(items)
-    return [item for index, item in enumerate(listed) if listed.index(item) == index]
-
-
-def _to_json(value: Any, **options: Any) -> str:
-    return json.dumps(_settled(value), default=dict, **options)
-
-
-def _to_yaml(value: Any, **options: Any) -> str:
-    return str(yaml.safe_dump(json.loads(_to_json(value)), allow_unicode=True, **options))
+def _settling(write: Callable[..., str]) -> Callable[..., str]:
+    """A value that could not be worked out must raise, and not be written as an empty mapping."""
+    return lambda value, **options: write(_settled(value), **options)
 
 
 def _filters() -> dict[str, Callable[..., Any]]:
-    return {
-        "default": _default,
-        "d": _default,
-        "mandatory": _settled,
-        "bool": lambda value: as_boolean(value) is True,
-        "ternary": lambda value, yes, no: yes if value else no,
-        "quote": lambda value: shlex.quote("" if value is None else str(value)),
-        "split": lambda value, *args: value.split(*args),
-        "basename": lambda path: posixpath.basename(str(path)),
-        "dirname": lambda path: posixpath.dirname(str(path)),
-        "splitext": lambda path: posixpath.splitext(str(path)),
-        "path_join": lambda parts: posixpath.join(*map(str, parts)),
-        "expanduser": lambda path: os.path.expanduser(str(path)),
-        "b64encode": lambda value: base64.b64encode(str(value).encode()).decode(),
-        "b64decode": lambda value: base64.b64decode(str(value)).decode(),
-        "to_json": _to_json,
-        "to_nice_json": functools.partial(_to_json, indent=4, sort_keys=True),
-        "from_json": lambda text: json.loads(str(text)),
-        "to_yaml": functools.partial(_to_yaml, default_flow_style=None),
-        "to_nice_yaml": functools.partial(_to_yaml, indent=4),
-        "from_yaml": lambda text: parse_yaml(str(text), "from_yaml"),
-        "regex_search": _regex_search,
-        "regex_replace": _regex_replace,
-        "regex_findall": lambda value, pattern, **flags: _regex(pattern, **flags).findall(str(value)),
-        "regex_escape": lambda value: re.escape(str(value)),
-        "combine": _combine,
-        "dict2items": lambda mapping: [{"key": key, "value": value} for key, value in mapping.items()],
-        "items2dict": lambda items: {item["key"]: item["value"] for item in items},
-        "flatten": _flatten,
-        "zip": zip,
-        "union": lambda left, right: _distinct([*left, *right]),
-        "intersect": lambda left, right: [item for item in _distinct(left) if item in right],
-        "difference": lambda left, right: [item for item in _distinct(left) if item not in right],
-    }
-
-
-def _version(value: Any, other: Any, comparison: str = "eq") -> bool:
-    symbols = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "=": "eq", "!=": "ne", "<>": "ne"}
-    name = symbols.get(comparison, comparison)
-    if name not in symbols.values():
-        raise TemplateError(f"'{comparison}' does not compare versions", "Use <, <=, >, >=, == or !=.")
-
-    def parts(version: Any) -> list[tuple[int, str]]:
-        words = re.findall(r"[0-9]+|[A-Za-z]+", as_written(version))
-        return [(int(word), "") if word.isdigit() else (-1, word) for word in words]
-
-    return bool(getattr(operator, name)(parts(value), parts(other)))
+    plain = {name: _settling(it) if name.startswith("to_") else it for name, it in filters.filters().items()}
+    return {**plain, "default": _default, "d": _default, "mandatory": _mandatory}
 
 
 def _tests() -> dict[str, Callable[..., Any]]:
-    def searches(value: Any, pattern: str, **flags: bool) -> bool:
-        return bool(_regex(pattern, **flags).search(str(value)))
-
-    return {
-        "defined": lambda value: not _is_undefined(value),
-        "undefined": _is_undefined,
-        "match": lambda value, pattern, **flags: bool(_regex(pattern, **flags).match(str(value))),
-        "search": searches,
-        "regex": searches,
-        "version": _version,
-        "contains": operator.contains,
-        "subset": lambda left, right: all(item in right for item in left),
-        "superset": lambda left, right: all(item in left for item in right),
-        "truthy": bool,
-        "falsy": operator.not_,
-        "any": any,
-        "all": all,
-        "failed": lambda result: bool(result.get("failed")),
-        "succeeded": lambda result: not result.get("failed"),
-        "success": lambda result: not result.get("failed"),
-        "changed": lambda result: bool(result.get("changed")),
-        "skipped": lambda result: bool(result.get("skipped")),
-    }
+    return {**filters.tests(), "defined": lambda value: not _is_undefined(value), "undefined": _is_undefined}

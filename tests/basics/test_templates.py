@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from npufleet.templates import TemplateError, UndefinedError, Variables, as_data, evaluate, render
+from npufleet.templates import TemplateError, UndefinedError, Variables, as_data, evaluate, render, usage
 from npufleet.yamlfile import parse_yaml
 
 VARIABLES = parse_yaml(
@@ -41,6 +41,12 @@ VARIABLES = parse_yaml(
         (r"{{ 'imx93' | regex_replace('imx(\d+)', '\1') }}", "93"),
         (r"{{ 'p50=7' | regex_search('=(\d)', '\1') }}", ["7"]),
         ("{{ ['yes', 'off', 1] | map('bool') }}", [True, False, True]),
+        ("{{ 'y' | bool }}", False),
+        ("{{ none | ternary(1, 2, 3) }}", 3),
+        ("{{ {'a': 1} | dict2items(key_name='k') | items2dict(key_name='k') }}", {"a": 1}),
+        ("{{ ['a'] | map('extract', {'a': {'n': 4}}, 'n') }}", [4]),
+        ("{{ '1.2' is version('1.10', operator='lt') }}", True),
+        ("{{ 'no' is truthy(convert_bool=true) }}", False),
         ("{{ 'a b' | ansible.builtin.quote }}", "'a b'"),
         ("{{ {'a': {'x': 1}} | combine({'a': {'y': 2}}, recursive=true) }}", {"a": {"x": 1, "y": 2}}),
         ("{{ {'a': bsp} | dict2items | items2dict | to_json | from_json }}", {"a": 6.1}),
@@ -112,3 +118,13 @@ def test_a_later_layer_reaches_earlier_templates():
 def test_plain_values_do_not_import_jinja():
     code = "import sys, npufleet.templates as t; t.render({'a': ['b']}, {}); print('jinja2' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize(
+    ("template", "meant"),
+    [("{{ a | map('basenam') }}", "basename"), ("{{ a | rejectattr('b', 'serch') }}", "search")],
+)
+def test_a_name_that_is_given_to_a_filter_is_checked_beforehand(template, meant):
+    with pytest.raises(TemplateError, match="there is no") as caught:
+        usage(template)
+    assert meant in caught.value.hint

@@ -10,13 +10,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from npufleet.errors import InventoryError
+from npufleet.filters import as_boolean
 from npufleet.inventory.definitions import Layer, Place
 from npufleet.templates import (
     TemplateError,
     UndefinedError,
     Variables,
     VaultError,
-    as_boolean,
     unset_environment,
 )
 from npufleet.yamlfile import as_written

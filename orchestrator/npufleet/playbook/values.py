@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from npufleet.errors import suggestion
+from npufleet.filters import as_boolean
 from npufleet.fleet.batches import batch_sizes
 from npufleet.operations.files import check_mode
-from npufleet.templates import as_boolean
 from npufleet.yamlfile import as_written
 
 Converter = Callable[[Any], Any]
