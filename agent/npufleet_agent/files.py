@@ -1,7 +1,8 @@
 """The user's own files, to and from the board.
 
 A file arrives under a private name beside its place, and takes that place by one rename. It does not pass
-through the store, which everyone may read and which may be on another disk.
+through the store, which everyone may read and which may be on another disk. Only what has arrived of a
+large file when the link is cut waits there, readable by its owner alone, until it is resumed or collected.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from typing import Any
 from npufleet_agent import store
 from npufleet_agent.calls import Failure, Reply, call
 from npufleet_agent.paths import explained, make_folders, resolved, set_attributes, umask
-from npufleet_agent.protocol import BLOCK_BYTES, Message
+from npufleet_agent.protocol import BLOCK_BYTES, Message, resume_block_bytes
 from npufleet_agent.session import Session
 
 
@@ -71,6 +72,26 @@ def begin(session: Session, path: str, token: str, source: str | None = None) ->
             with open(source, "rb") as original:
                 shutil.copyfileobj(original, file)
     return part
+
+
+@call
+def resume(session: Session, path: str, token: str, entry: Message, earlier: str | None) -> Message:
+    """Like `begin`, but go on from a cut copy, whose agent may still hold it under the `earlier` token."""
+    key = hashlib.sha256(os.fsencode(path) + entry["sha256"].encode()).hexdigest()
+    parked = session.path("incoming", key)
+    session.settle("parking")
+    part = begin(session, path, token)
+    for left in [*([_part(path, earlier)] if earlier else []), parked]:
+        with contextlib.suppress(OSError):
+            status = os.lstat(left)
+            if stat.S_ISREG(status.st_mode) and status.st_uid == os.geteuid():
+                os.replace(left, part)
+                break
+    session.defer("parking", lambda: _park(part, parked))
+    step = resume_block_bytes(entry["size"])
+    with explained(path), open(part, "rb") as file:
+        arrived = [hashlib.sha256(block).hexdigest()[:16] for block in iter(lambda: file.read(step), b"")]
+    return {"part": part, "arrived": arrived}
 
 
 @call
@@ -181,6 +202,14 @@ def _attributes(entry: Message, rules: Message) -> Message:
 
 def _part(path: str, token: str) -> str:
     return os.path.join(os.path.dirname(path), f".{token}.part")
+
+
+def _park(part: str, parked: str) -> None:
+    """Where the store is on another disk this fails, and the part is discarded."""
+    with contextlib.suppress(OSError):
+        os.chmod(part, 0o600)
+        os.makedirs(os.path.dirname(parked), exist_ok=True)
+        os.replace(part, parked)
 
 
 def _discard(part: str) -> None:

@@ -98,7 +98,7 @@ def test_a_name_from_a_board_cannot_leave_the_folder(name):
         inside(Path("got"), name)
 
 
-def test_a_big_file_over_dropbear_and_a_cut_link(site):
+def test_a_big_file_over_dropbear_and_a_cut_link(site, monkeypatch):
     data = random.Random(1).randbytes(6 << 20)
     Path("big").write_bytes(data)
     with dropbear(sftp=False) as server, Relay(server.port) as relay:
@@ -107,10 +107,18 @@ def test_a_big_file_over_dropbear_and_a_cut_link(site):
         folder.mkdir()
         (folder / "big").write_text("old")
         relay.cut(after_bytes=3 << 20)
-        site.json("copy", "-b", "a", "big", "data", code=4)
+        with monkeypatch.context() as patch:
+            patch.setattr("npufleet.operations.copy._RECONNECTIONS", 0)
+            site.json("copy", "-b", "a", "big", "data", code=4)
         until(lambda: os.listdir(folder) == ["big"])
         assert contents(folder) == {"big": b"old"}
+        (waiting,) = (site.store("a") / "incoming").iterdir()
+        assert stat.S_IMODE(waiting.stat().st_mode) == 0o600
+        relay.reset_counts()
+        relay.cut(after_bytes=2 << 20)
         site.json("copy", "-b", "a", "big", "data")
+        assert (relay.connections, relay.bytes_up < 5 << 20) == (2, True)
+        assert (os.listdir(folder), waiting.exists()) == (["big"], False)
         site.json("fetch", "data/", "got")
     assert contents("got/a") == {"big": data}
 

@@ -58,7 +58,9 @@ def upload(agent: Agent, files: Iterable[LocalFile], progress: Progress) -> int:
             sizes = {digest: file.size for digest, file in by_hash.items()}
             arrived = checked(dict[str, list[str]], agent.call("store.offer", sizes=sizes))
             work = {
-                file: _missing(file, arrived[digest]) for digest, file in by_hash.items() if digest in arrived
+                file: missing_ranges(file, arrived[digest])
+                for digest, file in by_hash.items()
+                if digest in arrived
             }
             left = sum(length for ranges in work.values() for _, length in ranges)
             fruitless = 0 if left_before is None or left < left_before else fruitless
@@ -97,7 +99,7 @@ def _blocks(path: Path, block_bytes: int = BLOCK_BYTES) -> Iterator[bytes]:
         yield from iter(lambda: file.read(block_bytes), b"")
 
 
-def _missing(file: LocalFile, arrived: Sequence[str]) -> list[Range]:
+def missing_ranges(file: LocalFile, arrived: Sequence[str]) -> list[Range]:
     """The ranges whose blocks are not on the board yet."""
     step = resume_block_bytes(file.size)
     there = {
@@ -132,7 +134,7 @@ def _send(agent: Agent, work: dict[LocalFile, list[Range]], on_sent: Callable[[i
                 file.path, f"{agent.hello.folder}/incoming/{file.sha256}", ranges, on_sent
             )
         else:
-            for offset, data in _chunks(file.path, ranges):
+            for offset, data in range_chunks(file.path, ranges):
                 post("store.write", data, digest=file.sha256, offset=offset)
                 on_sent(len(data))
         post("store.commit", b"", digest=file.sha256, size=file.size)
@@ -140,7 +142,7 @@ def _send(agent: Agent, work: dict[LocalFile, list[Range]], on_sent: Callable[[i
         agent.receive()
 
 
-def _chunks(path: Path, ranges: Iterable[Range]) -> Iterator[tuple[int, bytes]]:
+def range_chunks(path: Path, ranges: Iterable[Range]) -> Iterator[tuple[int, bytes]]:
     with path.open("rb") as file:
         for start, length in ranges:
             file.seek(start)

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import posixpath
 import secrets
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from npufleet.board.agent import checked
-from npufleet.board.transfer import LocalFile
-from npufleet.errors import BoardError, FileError
+from npufleet.board.agent import Agent, checked
+from npufleet.board.transfer import LocalFile, Range, missing_ranges, range_chunks
+from npufleet.errors import BoardError, FileError, LinkLostError
 from npufleet.operations.files import Attributes, Call, Entry, list_path, pipelined
 from npufleet.operations.target import Target
 from npufleet.results.control import MovedFile, TransferResult
 from npufleet_agent.protocol import CHUNK_BYTES
 
 _ENTRIES_A_CALL = 2000
+# A smaller file is sent again sooner than it is resumed.
+_RESUMED_BYTES = 2 << 20
+_RECONNECTIONS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +63,12 @@ class _Verdict:
     path: str
     needed: bool
     changed: bool
+
+
+@dataclass(frozen=True)
+class _Resumed:
+    part: str
+    arrived: list[str]
 
 
 def local_source(given: str | os.PathLike[str]) -> Source:
@@ -154,8 +164,6 @@ def _send(
 ) -> dict[str, str | None]:
     """Return each path's backup."""
     agent, total, done = target.agent, sum(entry.size for _, entry, _ in needed), 0
-    # Stripes are written by the login's own shell, which may not see the agent's files.
-    can_stripe = not agent.settings.become and not agent.settings.launcher
     backups: dict[str, str | None] = {}
 
     def on_sent(count: int) -> None:
@@ -167,16 +175,14 @@ def _send(
         for path, entry, origin in files:
             names = {"path": path, "token": secrets.token_hex(8)}
             yield "files.begin", b"", {**names, "source": origin if isinstance(origin, str) else None}
-            for offset, data in _chunks(origin, on_sent):
-                yield "files.write", data, {**names, "offset": offset}
+            if not isinstance(origin, str):
+                yield from _writes(origin, [(0, entry.size)], names, on_sent)
             yield "files.commit", b"", {**names, "entry": asdict(entry), "rules": asdict(rules)}
 
     plain = []
     for path, entry, origin in needed:
-        if can_stripe and isinstance(origin, Path) and agent.transport.stripes_for(entry.size) > 1:
-            names = {"path": path, "token": secrets.token_hex(8)}
-            part = checked(str, agent.call("files.begin", **names))
-            agent.transport.send_ranges(origin, part, [(0, entry.size)], on_sent)
+        if isinstance(origin, Path) and (entry.size >= _RESUMED_BYTES or _is_striped(agent, entry.size)):
+            names = {"path": path, "token": _send_large(agent, origin, entry, path, on_sent)}
             backup = agent.call("files.commit", **names, entry=asdict(entry), rules=asdict(rules))
             backups[path] = checked(str, backup) if backup else None
         else:
@@ -187,14 +193,51 @@ def _send(
     return backups
 
 
-def _chunks(origin: Path | bytes | str, on_sent: Callable[[int], None]) -> Iterator[tuple[int, bytes]]:
-    if isinstance(origin, bytes):
-        yield from ((at, origin[at : at + CHUNK_BYTES]) for at in range(0, len(origin), CHUNK_BYTES))
-    elif isinstance(origin, Path):
+def _is_striped(agent: Agent, size: int) -> bool:
+    # Stripes are written by the login's own shell, which may not see the agent's files.
+    return not agent.settings.become and not agent.settings.launcher and agent.transport.stripes_for(size) > 1
+
+
+def _send_large(agent: Agent, origin: Path, entry: Entry, path: str, on_sent: Callable[[int], None]) -> str:
+    """Send what has not arrived yet, also across a cut link. Return the token under which it waits."""
+    earlier, cuts = None, 0
+    while True:
+        names = {"path": path, "token": secrets.token_hex(8)}
         try:
-            with origin.open("rb") as file:
-                while data := file.read(CHUNK_BYTES):
-                    yield file.tell() - len(data), data
-                    on_sent(len(data))
-        except OSError as fault:
-            raise BoardError(f"{origin} could not be read on this computer: {fault.strerror}") from None
+            begun = checked(
+                _Resumed, agent.call("files.resume", **names, entry=asdict(entry), earlier=earlier)
+            )
+            with _reading(origin):
+                ranges = missing_ranges(LocalFile(origin, entry.sha256 or "", entry.size), begun.arrived)
+            if _is_striped(agent, sum(length for _, length in ranges)):
+                agent.transport.send_ranges(origin, begun.part, ranges, on_sent)
+            else:
+                for _ in pipelined(agent, _writes(origin, ranges, names, on_sent)):
+                    pass
+            return names["token"]
+        except LinkLostError:
+            earlier, cuts = names["token"], cuts + 1
+            if cuts > _RECONNECTIONS:
+                raise
+            agent.connect()
+
+
+def _writes(
+    origin: Path | bytes, ranges: Sequence[Range], names: Mapping[str, str], on_sent: Callable[[int], None]
+) -> Iterator[Call]:
+    if isinstance(origin, bytes):
+        for offset in range(0, len(origin), CHUNK_BYTES):
+            yield "files.write", origin[offset : offset + CHUNK_BYTES], {**names, "offset": offset}
+        return
+    with _reading(origin):
+        for offset, data in range_chunks(origin, ranges):
+            yield "files.write", data, {**names, "offset": offset}
+            on_sent(len(data))
+
+
+@contextlib.contextmanager
+def _reading(origin: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as fault:
+        raise BoardError(f"{origin} could not be read on this computer: {fault.strerror}") from None
