@@ -185,6 +185,22 @@ class TestBecome:
         assert {path.lstat().st_uid for path in (server.folder / "user").rglob("*")} == {4242}
         assert site.json("push", "-b", "a", belt.MODEL).only["changed"] is False
 
+    def test_a_playbook_becomes_root_task_by_task(self, site, server):
+        site.add("a", None, server, python="auto", deploy_dir="~/.deploy", ansible_become_password="sesame")
+        made = server.folder / "user/made"
+        tasks = [
+            {"command": "id -u", "become": True},
+            {"command": "id -u"},
+            {"copy": {"content": "x", "dest": str(made), "mode": "0600"}, "become": True},
+            {"command": "id -u", "become": True, "become_user": "user"},
+            {"shell": "echo ~; cat", "become": True},
+        ]
+        (site.folder / "site.yml").write_text(
+            json.dumps([{"hosts": "a", "gather_facts": False, "tasks": tasks}])
+        )
+        said = [task["result"].get("stdout") for task in site.json("play", "site.yml").only["tasks"]]
+        assert (said, made.stat().st_uid) == (["0", "4242", None, "4242", str(server.home)], 0)
+
     def test_a_wrong_or_missing_password(self, site, server):
         site.add("wrong", None, server, python="auto", ansible_become_password="open")
         site.add("none", None, server, python="auto")
