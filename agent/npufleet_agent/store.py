@@ -33,6 +33,8 @@ def check_format(folder: str) -> None:
             found = file.read().strip()
     except FileNotFoundError:
         return
+    except NotADirectoryError:
+        raise Failure(f"{folder} is not a folder", "Set deploy_dir in the inventory to a folder.") from None
     if found.isdigit() and int(found) > FORMAT:
         raise Failure(
             f"the store in {folder} has format {found}, and this deploy knows only {FORMAT}",

@@ -1,6 +1,7 @@
 """`run`: backends, results, pictures and bad input."""
 
 import json
+import os
 import shutil
 
 import numpy as np
@@ -86,6 +87,23 @@ def test_the_inventory_overrides_what_is_detected(site):
     assert chosen == [("vx", "delegated"), ("external", "unknown"), ("cpu", "cpu"), ("cpu", "cpu")]
     assert outcome["cpu"]["backend"]["threads"] == 1
     assert "npu-not-used" not in findings(outcome["cpu"]) | findings(outcome["mini"])
+
+
+def test_passing_over_the_inventorys_delegate_is_a_warning(site):
+    site.add("a", delegate="/opt/libmistyped.so")
+    result = site.json("run", belt.MODEL, belt.PHOTO).only
+    assert (result["backend"]["name"], findings(result)["backend-unavailable"]["severity"]) == (
+        "vx",
+        "warning",
+    )
+
+
+def test_a_pipe_among_the_photos_costs_only_itself(site):
+    site.add("a", None)
+    os.mkfifo("camera.jpg")
+    pipe, photo = site.json("run", belt.MODEL, "camera.jpg", belt.PHOTO, code=1).only["inputs"]
+    assert pipe["error"]["message"] == "camera.jpg: is not a regular file"
+    belt.assert_found_parts(photo)
 
 
 def test_a_crash_costs_one_board(site):

@@ -1,5 +1,6 @@
 """`init`, `boards`, `ping` and `facts`."""
 
+import os
 import sys
 
 import pytest
@@ -76,6 +77,7 @@ def test_forget_key_needs_no_password(site):
     assert [(result["board"], result["changed"]) for result in results] == [("a", False), ("b", False)]
 
 
-def test_a_prompt_with_stdin_closed(site, monkeypatch):
-    monkeypatch.setattr(sys, "stdin", None)
-    assert "nobody answered" in site.json("ping", "-k", "-b", "localhost", code=2).err
+@pytest.mark.parametrize(("flags", "closed", "code"), [(["-k"], 0, 2), ([], 1, 0), ([], 2, 0)])
+def test_a_closed_stream_is_no_crash(site, flags, closed, code):
+    with site.spawn("boards", "-b", "localhost", *flags, preexec_fn=lambda: os.close(closed)) as process:
+        assert site.finish(process).code == code

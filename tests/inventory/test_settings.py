@@ -184,3 +184,20 @@ def test_the_rest_is_shown_as_json(board):
         "a": [None, 8, "2026-01-02"],
         "b": "********",
     }
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"), [("$HOME/models", "~/models"), ("${HOME}", "~"), ("$HOMES/a", "$HOMES/a")]
+)
+def test_home_may_be_spelled_as_in_a_shell(board, written, meant):
+    settings = board(f"deploy_dir: '{written}'", f"python: '{written}'").settings()
+    assert (settings.deploy_dir, settings.python) == (meant, meant)
+
+
+@pytest.mark.parametrize(
+    ("value", "read", "warnings"), [("/data # eMMC", "/data # eMMC", 1), ("'/data' # eMMC", "/data", 0)]
+)
+def test_a_comment_that_joins_an_ini_value_gets_a_warning(load, value, read, warnings):
+    inventory = load(f"b1\n[all:vars]\ndeploy_dir={value}\n")
+    assert inventory.boards[0].settings().deploy_dir == read
+    assert sum(it.startswith("hosts:3: as in Ansible") for it in inventory.warnings) == warnings

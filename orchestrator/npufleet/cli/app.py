@@ -102,6 +102,10 @@ def deploy() -> None:
 def program() -> int:
     """`main`, for a process that does nothing else. Collecting garbage would only slow its start and end."""
     gc.set_threshold(100_000)
+    # A service manager may start us with a stream closed.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode, errors="replace"))  # noqa: SIM115
     try:
         return main()
     finally:

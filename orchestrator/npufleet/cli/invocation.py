@@ -76,8 +76,6 @@ class Invocation:
 def ask_secret(question: str) -> str:
     prompt = question.rstrip(": ") + ": "
     try:
-        if sys.stdin is None:
-            raise EOFError
         if sys.stdin.isatty():
             return getpass.getpass(prompt, sys.stderr)
         sys.stderr.write(prompt + "\n")

@@ -46,7 +46,7 @@ def add_ini(graph: Graph, text: str, path: str) -> None:
         elif kind == "hosts":
             _add_hosts(graph, group, line, place)
         elif kind == "vars":
-            graph.add_group_vars(group, _assignment(line, place))
+            graph.add_group_vars(group, _group_assignment(graph, line, place))
         else:
             child = _child(line, place)
             used.setdefault(child, place)
@@ -81,6 +81,14 @@ def _add_hosts(graph: Graph, group: str, line: str, place: Place) -> None:
     for word in words:
         layer |= _assignment(word, place)
     graph.add_hosts(name, [group], layer, place)
+
+
+def _group_assignment(graph: Graph, line: str, place: Place) -> Layer:
+    layer = _assignment(line, place)
+    value = line.partition("=")[2].strip()
+    if re.search(r"\s[#;]\s", value) and _literal(value) == value:
+        graph.warn(place, "as in Ansible, the comment is part of the value; give it a line of its own")
+    return layer
 
 
 def _assignment(text: str, place: Place) -> Layer:

@@ -54,7 +54,7 @@ def read_settings(
     reader: Reader, ask: Ask | None, password: str | None, become_password: str | None
 ) -> Settings:
     become = _become(reader)
-    python = reader.text(reader.strongest("ansible_python_interpreter", "python"))
+    python = _board_path(reader, reader.strongest("ansible_python_interpreter", "python"))
     return Settings(
         endpoint=_endpoint(reader, ask, password),
         become=become,
@@ -62,7 +62,7 @@ def read_settings(
         become_password=_become_password(reader, ask, become_password, become),
         launcher=reader.words("deploy_launcher"),
         python=None if python in _DISCOVERED_PYTHON else python,
-        deploy_dir=reader.text("deploy_dir") or Settings.deploy_dir,
+        deploy_dir=_board_path(reader, "deploy_dir") or Settings.deploy_dir,
         env=_environment(reader),
         soc=reader.text("soc"),
         bsp=reader.text("bsp"),
@@ -103,6 +103,12 @@ def _endpoint(reader: Reader, ask: Ask | None, password: str | None) -> Endpoint
         connect_timeout_s=reader.seconds("ansible_ssh_timeout", Endpoint.connect_timeout_s),
         password=_password(reader, ask, password, PASSWORD, "ask_password", "SSH password"),
     )
+
+
+def _board_path(reader: Reader, name: str) -> str | None:
+    """No shell expands it, and a folder that is really named `$HOME` is a trap for whoever removes it."""
+    path = reader.text(name)
+    return path and re.sub(r"^\$(HOME|\{HOME\})(?=/|$)", "~", path)
 
 
 def _plugin(reader: Reader, name: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import os
+import stat
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -187,13 +188,13 @@ class Inference:
 
 def read_input(item: Input) -> bytes | Problem:
     try:
-        with open(item.path, "rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            if size > MAX_BLOB_BYTES:
-                return Problem(
-                    f"is larger than {MAX_BLOB_BYTES >> 20} MB", "Save it as JPEG, or scale it down."
-                )
-            return file.read()
+        status = os.stat(item.path)
+        # Opening a pipe would wait for ever, and each board reads the input anew.
+        if not stat.S_ISREG(status.st_mode):
+            return Problem("is not a regular file", "Save the photo to a file first.")
+        if status.st_size > MAX_BLOB_BYTES:
+            return Problem(f"is larger than {MAX_BLOB_BYTES >> 20} MB", "Save it as JPEG, or scale it down.")
+        return Path(item.path).read_bytes()
     except OSError as fault:
         return Problem(f"cannot be read: {fault.strerror}", "Check the file's permissions.")
 

@@ -200,8 +200,9 @@ def fallback_findings(
         hint = None if any(it.hint == why.hint for it in checks) else why.hint
         return [Finding("npu-not-used", "warning", message, hint), *checks]
     # That a machine with no known SoC lacks an accelerator is no news, unless the user named one.
-    expected = facts.soc or target.settings.delegate or target.settings.provider
-    severity = "info" if plan.accelerator == "npu" else "warning"
+    named = target.settings.delegate or target.settings.provider
+    expected = facts.soc or named
+    severity = "info" if plan.accelerator == "npu" and not named else "warning"
     return [
         replace(finding, severity=severity)  # type: ignore[arg-type]
         for finding in dict.fromkeys(refusals)
