@@ -118,6 +118,14 @@ def test_split_head_in_any_order(decode, order):
     assert only(decode([arrays[index] for index in order]), 4)["mask_area"] == 32 * 32
 
 
+@pytest.mark.parametrize("classes", [4, 32])
+@pytest.mark.parametrize("step", [1, -1])
+def test_scores_as_wide_as_another_output_are_told_by_their_values(decode, classes, step):
+    arrays = [head(CENTRED / FRACTIONS), head(scores(classes)), head(np.eye(32)[0]), prototypes(False)]
+    arrays[2][0, :, :50] = -1
+    assert only(decode(arrays[::step]), classes - 1)["mask_area"] == 32 * 32
+
+
 def test_four_classes_are_told_from_boxes_by_their_sigmoid(decode):
     ops = [Node("LOGISTIC", ["in"], ["o0"]), Node("MUL", ["in"], ["o1"])]
     only(decode([head(scores(4)), head(CENTRED)], ops=ops), 3)
@@ -147,6 +155,7 @@ def test_the_last_concatenation_tells_pose_from_detection(decode, widths, class_
 @pytest.mark.parametrize("box", [BOX, BOX / FRACTIONS])
 def test_rows_of_chosen_boxes(decode, box):
     only(decode([head(box, 0.8, 7, cells=300).transpose(0, 2, 1)]), 7)
+    only(decode([head(box, 0.8, 7, cells=300)]), 7)
     rows = head(box, 0.8, 0, np.tile([box[0], box[1], 1], 17), cells=300).transpose(0, 2, 1)
     assert only(decode([rows]), 0)["keypoints"][16] == [32, 24, 1]
 
@@ -168,6 +177,20 @@ LOGIT = np.log(0.8 / 0.2)
 def test_head_cut_at_its_convolutions(decode, sides, last):
     arrays = per_stride([-9, -9, LOGIT], -9)[::-1] + per_stride(sides, 0)
     only(decode([one.transpose(0, 2, 3, 1) if last else one for one in arrays]), 2, CUT_BOX)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_cut_head_with_as_many_classes_as_box_sides(decode, step):
+    arrays = per_stride([-9, -9, -9, LOGIT], -9) + per_stride([1, 2, 3, 1], 0)
+    only(decode(arrays[::step]), 3, CUT_BOX)
+
+
+def test_a_yolo_that_scales_its_own_input_gets_whole_pixels(tmp_path):
+    ops = [Node("DIV", ["in", "by"], ["scaled"]), Node("Opaque", ["scaled"], ["out"])]
+    inner = [T("by", (1,), data=[255]), T("scaled", IMAGE.shape)]
+    model = load_model(make.tflite(tmp_path / "m.tflite", [IMAGE], [T("out", (1, 6, CELLS))], ops, inner))
+    assert (model.layout["family"], model.layout["image"]["std"]) == ("yolo", [1])
+    assert "guessed-preprocessing" in [finding.code for finding in model.findings]
 
 
 def test_cut_head_with_masks(decode):
@@ -217,6 +240,11 @@ def test_ssd_in_both_orders(decode, order, told_by):
     specs = [T(name[role], () if told_by == "op" else SSD[role].shape) for role in order]
     ops = [Node("TFLite_Detection_PostProcess", ["in"], list(name.values()))] if told_by == "op" else None
     only(decode([SSD[role] for role in order], specs=specs, ops=ops), 5)
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(SSD)))
+def test_ssd_with_nameless_outputs_in_any_order(decode, order):
+    only(decode([SSD[role] for role in order]), 5)
 
 
 def test_movenet(decode):

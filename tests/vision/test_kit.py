@@ -21,6 +21,12 @@ def test_every_model_matches_its_reference(name):
     references.assert_matches(name, modelmaker.entries(kit_model(name), references.inputs(name, PHOTOS)))
 
 
+def test_an_ssd_that_resizes_its_own_input_finds_every_box():
+    name = "ssd_mobilenet_v1_standin.onnx"
+    found = references.compare(name, modelmaker.entries(kit_model(name), references.inputs(name, 2)))
+    assert found.missed == [] and max(found.score_gaps) < 0.02
+
+
 def test_the_comparison_fails_on_wrong_answers():
     name = "ssd_mobilenet_v1_standin.onnx"
     paths = references.inputs(name, 2)

@@ -15,6 +15,27 @@ _LARGEST_FRACTION = 4.0
 _VISIBLE = 0.2
 
 
+def settled(head: Json, level: Json, parts: dict[str, Part]) -> dict[str, Part]:
+    """Where the file cannot tell the scores from a `rival` part of their shape, the values do."""
+    rival = level.get("rival")
+    if rival is None:
+        return parts
+    step = 1 if rival == "classes" else max(1, parts[rival].raw.shape[1] // 256)
+    scores, other = (parts[name].rows(slice(None, None, step)) for name in ("scores", rival))
+    if rival == "classes":
+        swapped = scores.max(initial=0) > 1.01 or (_whole(scores) and not _whole(other))
+    elif head["logits"]:
+        swapped = other.mean() < scores.mean()
+    else:
+        # Nearly every candidate is background.
+        swapped = np.abs(other).mean() < np.abs(scores).mean()
+    return {**parts, "scores": parts[rival], rival: parts["scores"]} if swapped else parts
+
+
+def _whole(values: Array) -> bool:
+    return bool((values == np.rint(values)).all())
+
+
 def from_candidates(
     head: Json, levels: list[dict[str, Part]], size: Array, conf: float, iou: float
 ) -> Objects:

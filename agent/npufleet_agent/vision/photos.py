@@ -20,6 +20,7 @@ PICTURE_SIDE = 1920
 
 # Pillow's numbers, since their names moved between its versions.
 BILINEAR = 2
+_FILTERS: dict[str, Any] = {"bilinear": BILINEAR, "bicubic": 3}
 _TURN_BY_ORIENTATION = {2: 0, 3: 3, 4: 1, 5: 5, 6: 4, 7: 6, 8: 2}
 _ORIENTATION_TAG = 0x0112
 _LETTERBOX_GREY = 114
@@ -128,14 +129,14 @@ def to_tensor(photo: Photo, placement: Placement, image: Json, table: Array, bat
     return np.ascontiguousarray(tensor[None] if batch == 1 else np.repeat(tensor[None], batch, axis=0))
 
 
-def _fitted(image: Image, at: Placement, antialias: bool) -> Array:
+def _fitted(image: Image, at: Placement, antialias: str | None) -> Array:
     """The model's input as [row, column, channel]."""
     width, height = min(at.width, at.input_width), min(at.height, at.input_height)
     across, down = image.width / at.width, image.height / at.height
     left, top = max(0, -at.left), max(0, -at.top)
     if antialias:
         right, bottom = min(image.width, (left + width) * across), min(image.height, (top + height) * down)
-        image = image.resize((width, height), BILINEAR, (left * across, top * down, right, bottom))
+        image = image.resize((width, height), _FILTERS[antialias], (left * across, top * down, right, bottom))
     pixels = np.asarray(image).reshape(image.height, image.width, -1)
     if not antialias and (across, down, left, top, *image.size) != (1, 1, 0, 0, width, height):
         columns, rows = np.arange(left, left + width), np.arange(top, top + height)

@@ -160,6 +160,7 @@ class Processor:
 
     def _objects(self, levels: list[dict[str, Part]]) -> Objects:
         size = np.array(self._size)
+        levels = [detectors.settled(self._head, *pair) for pair in zip(self._head["levels"], levels)]
         if self._head["kind"] == "candidates":
             return detectors.from_candidates(self._head, levels, size, self._conf, self._iou)
         if self._head["kind"] == "rows":

@@ -34,22 +34,22 @@ def _ssd(clues: Clues) -> Head | None:
     outputs = clues.outputs
     if clues.size is None or len(outputs) < 3:
         return None
-    guesses, classes = [], None
+    guesses, classes, level = [], None, {}
     postprocessed = [output for output in outputs if output.made_by(SSD_POSTPROCESS.lower())]
     roles = {_SSD_ROLES[output.slot]: output for output in postprocessed if output.slot < 4}
     if roles:
         classes = postprocessed[0].makers[0].options.get("num_classes")
     elif not _ssd_fits(roles := _ssd_by_name(outputs)):
-        roles = _ssd_by_order(outputs)
-        message = f"the outputs are an SSD's {', '.join(roles)}, in that order"
-        guesses.append((message, "If the answers are wrong, name the uncompiled model with --source."))
+        roles, level = _ssd_by_shape(outputs), {"rival": "classes"}
+        guesses.append(("the outputs are an SSD's, and that its classes are the whole numbers", _IF_NOT))
     if not (_ssd_fits(roles) or (postprocessed and len(roles) == 4)):
         return None
     parts = {role: output.part(2 if role == "boxes" else None) for role, output in roles.items()}
     # Only TensorFlow's detectors put y first, and they all give a count.
     if "count" not in roles:
         guesses.append(("the boxes are x1, y1, x2, y2", _IF_NOT))
-    decoding = {"kind": "rows", "conf": 0.3, "y_first": "count" in roles, "levels": [{"parts": parts}]}
+    levels = [{"parts": parts, **level}]
+    decoding = {"kind": "rows", "conf": 0.3, "y_first": "count" in roles, "levels": levels}
     return Head("detect", "ssd", classes, decoding, tuple(guesses))
 
 
@@ -63,10 +63,15 @@ def _ssd_by_name(outputs: Sequence[Output]) -> dict[str, Output]:
     return roles
 
 
-def _ssd_by_order(outputs: Sequence[Output]) -> dict[str, Output]:
-    """TensorFlow 1 writes the op's own order, and TensorFlow 2 this other one."""
-    order = _SSD_ROLES if len(outputs[0].shape) == 3 else ("scores", "boxes", "count", "classes")
-    return dict(zip(order, outputs, strict=True)) if len(outputs) == 4 else {}
+def _ssd_by_shape(outputs: Sequence[Output]) -> dict[str, Output]:
+    """Classes and scores have one shape. TensorFlow 1 writes boxes and classes first, and 2 the scores."""
+    if len(outputs) != 4:
+        return {}
+    boxes, *rest = sorted(outputs, key=lambda output: -len(output.shape))
+    count = min(reversed(rest), key=lambda output: (len(output.shape), output.shape[1:] != (1,)))
+    lists = [output for output in rest if output is not count]
+    classes, scores = lists if boxes is outputs[0] else reversed(lists)
+    return {"boxes": boxes, "classes": classes, "scores": scores, "count": count}
 
 
 def _ssd_fits(roles: dict[str, Output]) -> bool:

@@ -9,8 +9,10 @@ from typing import Any
 from npufleet.models.graph import ModelFile, Op, Shape, Tensor
 
 _RETYPING = {"quantize", "dequantize", "quantizelinear", "dequantizelinear", "cast", "identity"}
-_RESHAPING = _RETYPING | {"reshape", "transpose", "squeeze", "unsqueeze", "expand_dims", "flatten"}
-_RESHAPING |= {"resize", "resize_bilinear", "resize_nearest_neighbor", "upsample"}
+_RESIZING = {"resize", "resize_bilinear", "resize_nearest_neighbor", "upsample"}
+_RESHAPING = (
+    _RETYPING | _RESIZING | {"reshape", "transpose", "squeeze", "unsqueeze", "expand_dims", "flatten"}
+)
 _JOINING = {"concat", "concatenation"}
 _SQUASHING = {"softmax", "sigmoid", "logistic", "mtkext_logistic"}
 _LINEAR = {
@@ -137,11 +139,23 @@ def _ends(
 
 def rescales_its_input(graph: ModelFile) -> bool:
     """Whether the first arithmetic on the input is with a constant, as in a model that normalises pixels."""
+    op = _first_use(graph, _RESHAPING)
+    if op is None or op.name.lower() not in ("mul", "div", "sub", "add"):
+        return False
+    return any(graph.tensors[other].constant for other in op.inputs)
+
+
+def resizes_its_input(graph: ModelFile) -> bool:
+    op = _first_use(graph, _RESHAPING - _RESIZING)
+    return op is not None and op.name.lower() in _RESIZING
+
+
+def _first_use(graph: ModelFile, passed: set[str]) -> Op | None:
+    """The first op on the way from the input that is none of `passed`."""
     tensor = graph.inputs[0].index
     for op in graph.ops:
         if tensor in op.inputs and op.outputs:
-            if op.name.lower() not in _RESHAPING:
-                constant = any(graph.tensors[other].constant for other in op.inputs)
-                return constant and op.name.lower() in ("mul", "div", "sub", "add")
+            if op.name.lower() not in passed:
+                return op
             tensor = op.outputs[0]
-    return False
+    return None

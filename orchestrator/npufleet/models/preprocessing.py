@@ -8,7 +8,7 @@ from typing import Any
 
 from npufleet.errors import ModelError
 from npufleet.models.graph import NUMBER_TYPES, ModelFile, Tensor
-from npufleet.models.outputs import Head, real_range, rescales_its_input
+from npufleet.models.outputs import Head, real_range, rescales_its_input, resizes_its_input
 from npufleet.results.findings import Finding
 
 Scaling = tuple[list[float], list[float]]
@@ -86,10 +86,6 @@ def describe_image(
     resize = settings.get("resize") or ("letterbox" if yolo else "crop" if crops else "stretch")
     if resize == "crop" and not {"resize", "ultralytics"} & set(settings):
         guessed.append("photos are cropped to their centre")
-    # Classifiers are mostly fed through Pillow, but for those made for TFLite's Task Library.
-    antialias = head.task == "classify" and (
-        "ultralytics" in settings or "TFLITE_METADATA" not in graph.metadata
-    )
     description = {
         "width": size[0],
         "height": size[1],
@@ -97,7 +93,7 @@ def describe_image(
         "channels_first": image.channels_first,
         "bgr": settings.get("bgr", False),
         "resize": resize,
-        "antialias": antialias,
+        "antialias": _antialias(head, graph, settings),
         "mean": mean,
         "std": std,
     }
@@ -108,6 +104,14 @@ def describe_image(
             Finding("guessed-preprocessing", "info", f"Guessed that {', and '.join(guessed)}.", hint)
         )
     return description, findings
+
+
+def _antialias(head: Head, graph: ModelFile, settings: Mapping[str, Any]) -> str | None:
+    """The filter of Pillow's that such a model is mostly fed through; None for OpenCV's."""
+    if head.task == "classify" and ("ultralytics" in settings or "TFLITE_METADATA" not in graph.metadata):
+        return "bilinear"
+    # The graph's own resize blurs the photo again, so ours is the sharper one.
+    return "bicubic" if resizes_its_input(graph) and not head.family.startswith("yolo") else None
 
 
 def _listed(values: Sequence[float]) -> str:
@@ -134,10 +138,10 @@ def _usual_scaling(image: ImageInput, head: Head, graph: ModelFile, yolo: bool) 
         return (_UNIT if yolo and held[1] < 2 else _whole_range(held)), False
     if tensor.scale is None and "int" in tensor.dtype:
         return (([128.0], [1.0]), False) if tensor.dtype == "int8" else (_PIXELS, True)
-    if yolo or head.family == "movenet":
-        return (_UNIT if yolo else _PIXELS), True
-    if rescales_its_input(graph):
-        return _PIXELS, False
+    if head.family == "movenet" or rescales_its_input(graph):
+        return _PIXELS, head.family == "movenet"
+    if yolo:
+        return _UNIT, True
     if image.channels == 1:
         return _UNIT, False
     return (_IMAGENET if image.channels_first else _SIGNED), False

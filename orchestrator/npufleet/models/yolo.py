@@ -74,9 +74,8 @@ def recognise_yolo(clues: Clues) -> Head | None:
         return _cut(clues, clues.size, outputs, prototypes)
     # Some YOLOv5 exports keep their per-stride outputs beside the joined one.
     if len(flat) == 1 and all(len(output.shape) in (3, 5) for output in outputs):
-        return _chosen(clues, clues.size, flat[0], prototypes) or _joined(
-            clues, clues.size, flat[0], prototypes
-        )
+        chosen = (_chosen(clues, clues.size, _Block(flat[0], axis), prototypes) for axis in (2, 1))
+        return next(filter(None, chosen), None) or _joined(clues, clues.size, flat[0], prototypes)
     return _split(clues, clues.size, flat, prototypes) if len(flat) == len(outputs) else None
 
 
@@ -162,10 +161,11 @@ def _head(clues: Clues, family: str, classes: int | None, extras: _Extras, **dec
     return Head(task, family, classes, decoding, tuple(guesses))
 
 
-def _chosen(clues: Clues, size: tuple[int, int], output: Output, prototypes: _Block | None) -> Head | None:
+def _chosen(clues: Clues, size: tuple[int, int], block: _Block, prototypes: _Block | None) -> Head | None:
     """Rows of x1, y1, x2, y2, score, class and extras, from an NMS-free head or NMS inside the model."""
-    block, count = _Block(output, 2), output.shape[1]
-    told = clues.settings.get("end2end") or clues.op_names & _CHOOSING_OPS
+    (count,) = block.rest
+    # With features first this is also the shape of a raw head, so only the count of rows can tell.
+    told = block.axis == 2 and (clues.settings.get("end2end") or clues.op_names & _CHOOSING_OPS)
     gridded = _grids_of(size, count, 2) or _grids_of(size, (count or 0) / 3, 2)
     if _grids_of(size, block.width, 2) or not (told or (count in _USUAL_ROW_COUNTS and not gridded)):
         return None
@@ -236,7 +236,7 @@ def _split(clues: Clues, size: tuple[int, int], flat: list[Output], prototypes: 
     level = _roles(clues, blocks, prototypes)
     if level is None:
         return None
-    entry: dict[str, Any] = {"parts": level.parts}
+    entry = level.entry
     if level.box_width > 4:
         entry["grids"] = [list(grid) for grid in _grids_of(size, blocks[0].rest[0])]
         if not entry["grids"]:
@@ -252,14 +252,19 @@ class _Level:
     box_width: int
     extras: _Extras
     logits: bool | None
-    by_order: bool = False
+    # The part that may be the scores instead, which the agent settles by their values.
+    rival: str | None = None
+
+    @property
+    def entry(self) -> dict[str, Any]:
+        return {"parts": self.parts, **({"rival": self.rival} if self.rival else {})}
 
 
 def _guessing(head: Head | None, level: _Level) -> Head | None:
-    if head is None or not level.by_order:
+    if head is None or not level.rival:
         return head
-    message = "outputs of equal width come in the order boxes, scores, then masks or keypoints"
-    return replace(head, guesses=(*head.guesses, (message, "If the answers are wrong, export them so.")))
+    message = f"of the scores and the {level.rival}, which have one shape, the lower values are the scores"
+    return replace(head, guesses=(*head.guesses, (message, "If not, put 'scores' in that output's name.")))
 
 
 def _roles(clues: Clues, blocks: list[_Block], prototypes: _Block | None) -> _Level | None:
@@ -286,8 +291,9 @@ def _roles(clues: Clues, blocks: list[_Block], prototypes: _Block | None) -> _Le
     if not readings:
         return None
     best = max(rank for rank, _ in readings)
-    tied = [level for rank, level in readings if rank == best]
-    return replace(tied[0], by_order=len(tied) > 1)
+    first, *tied = (level for rank, level in readings if rank == best)
+    rivals = (name for other in tied for name, part in first.parts.items() if part == other.parts["scores"])
+    return replace(first, rival=next((name for name in rivals if name != "scores"), None))
 
 
 def _cut(
@@ -310,9 +316,7 @@ def _cut(
     levels = [level for grid in grids if (level := _roles(clues, by_grid[grid], prototypes))]
     if len(levels) != len(grids):
         return None
-    entries = [
-        {"parts": level.parts, "grids": [list(grid)]} for level, grid in zip(levels, grids, strict=True)
-    ]
+    entries = [level.entry | {"grids": [list(grid)]} for level, grid in zip(levels, grids, strict=True)]
     first = levels[0]
     head = _head(clues, "yolo", first.classes, first.extras, logits=first.logits is not False, levels=entries)
     return _guessing(head, first)
