@@ -1,5 +1,7 @@
+import json
 import random
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -62,6 +64,47 @@ def test_noisy_runs_fail_only_when_they_are_slower(factor, failures):
     generator = random.Random(5)
     pairs = [([disturbed(generator, 10)], [disturbed(generator, 10 * factor)]) for _ in range(200)]
     assert sum(compare(*pair)[0].status == "failed" for pair in pairs) == failures
+
+
+@pytest.mark.parametrize("factor", [1.3, 1.5, 2])
+@pytest.mark.parametrize("count", [1, 5, 200])
+def test_spread_that_both_runs_share_excuses_no_slowdown(factor, count):
+    wild = samples(10, count, jitter=0.8)
+    assert compare([cell(wild)], [cell([ms * factor for ms in wild])])[0].outcome == "slower"
+
+
+def test_documents_with_only_the_contracts_fields_are_compared(site):
+    def bare(folder, ms, verdict="proven"):
+        result = {
+            "board": "a",
+            "status": "ok",
+            "model": {"name": "net", "sha256": "ab" * 32},
+            "backend": {"name": "vx", "runtime": "tflite_runtime", "accelerator": "npu", "threads": 4},
+            "npu": {"verdict": verdict},
+            "timing": {"p50_ms": ms, "samples_ms": [ms] * 20},
+        }
+        Path(folder).mkdir()
+        Path(folder, "result.json").write_text(
+            json.dumps({"format": 1, "command": "bench", "results": [result]})
+        )
+        return folder
+
+    base = bare("base", 10)
+    assert site.json("compare", base, save("whole", [cell()])).only["outcome"] == "same"
+    assert site.json("compare", base, bare("slow", 13), code=1).only["outcome"] == "slower"
+    assert site.json("compare", base, bare("cpu", 10, "cpu"), code=1).only["outcome"] == "worse-verdict"
+
+
+@pytest.mark.parametrize("digest", ["ab" * 32, "ef" * 32])
+def test_a_row_keeps_its_pair_when_a_namesake_joins(digest):
+    other = cell(50.0, model="net.onnx")
+    other = replace(
+        other, model=ModelId("net.onnx", "cd" * 32), backend=replace(other.backend, runtime="ort")
+    )
+    own = replace(cell(model="net.tflite"), model=ModelId("net.tflite", digest))
+    found = {it.cell.model: it.outcome for it in compare([cell()], [other, own])}
+    assert found == {"net.tflite": "same", "net.onnx": "new"}
+    assert [it.outcome for it in compare([other, own], [cell()])] == ["missing", "same"]
 
 
 def test_a_regression_names_what_else_changed(site):

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import math
-import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from npufleet.errors import UsageError
 from npufleet.results.bench import BenchResult, BenchTiming, Cell, Conditions
+from npufleet.results.pairing import by_pairing_key
 from npufleet.results.records import Problem, Result
-from npufleet.results.statistics import Level, log_ratio, percentile, wander
+from npufleet.results.statistics import log_ratio, percentile
 
 THRESHOLD_PERCENT = 10.0
 # A new process lands on other memory and other cores, which no sample of the old one shows.
 _LEAST_NOISE = 0.02
-# For a single figure, whose spread nothing tells.
-_ASSUMED_WANDER = 0.2
-# Wild medians must not hide a gross slowdown of the quickest runs: those may stray this much more.
-_FLOOR_ALLOWANCE = 0.5
+# A short run sees only a moment of the board's life. This much for one sample, falling with their root.
+_SHORT_RUN_NOISE, _MOST_SHORT_RUN_NOISE = 0.4, 0.25
+_PERCENTILES = (1, 10, 25, 50, 75)
+# Interference that lifts the median above the quickest runs has probably reached those too.
+_ROUGHNESS_WEIGHT = 1.5
 # Other load slows even the quickest runs, through shared caches and memory.
 _BUSY_ALLOWANCE = 0.2
 _RANKS = {"cpu": 0, "unknown": 1, "gpu": 2, "delegated": 3, "proven": 4}
@@ -63,7 +64,7 @@ def compare(
     """Pair cells by board, model name, requested backend and threads. Raises UsageError if none pair."""
     if not 0 <= threshold_percent < math.inf:
         raise UsageError(f"the threshold is {threshold_percent}", "Give a percentage, such as 10.")
-    before, after = ({(it.board, it.cell): it for it in run if it.cell} for run in (base, new))
+    before, after = by_pairing_key(list(base), list(new))
     if not before.keys() & after.keys():
         held = (next((f"{cell} on {board}" for board, cell in run), "no cell") for run in (before, after))
         raise UsageError(
@@ -164,24 +165,21 @@ def _outcome(change: float, noise: float, threshold_percent: float) -> Outcome:
 def _noise(base: BenchTiming, new: BenchTiming, change: float, machine_change: float) -> float:
     """The change that two runs of the same thing could show, as a logarithm.
 
-    Another run may settle at any level that this one visited, so the wander is not divided by a count.
-    Interference only ever adds time, so what the quickest runs do not share is taken for interference.
+    A slower model shifts the whole distribution. Interference only adds time, and unevenly, so it changes
+    the distribution's shape. Spread that both runs have alike is therefore no excuse.
     """
-
-    def joint_wander(level: Level) -> float:
-        wanders = (wander(timing.series_ms, level) for timing in (base, new))
-        return math.hypot(*(_ASSUMED_WANDER if it is None else it for it in wanders))
-
-    spread = min(joint_wander(statistics.median), joint_wander(min) + _FLOOR_ALLOWANCE)
     direction = math.copysign(1, change)
-    unshared = 0.0
-    if base.samples_ms and new.samples_ms:
-        unshared = change - log_ratio(_floor_ms(new.samples_ms), _floor_ms(base.samples_ms))
-    return max(_LEAST_NOISE, spread) + max(0, direction * unshared, direction * machine_change)
-
-
-def _floor_ms(samples_ms: Sequence[float]) -> float:
-    return percentile(sorted(samples_ms), 2)
+    count = min(timing.runs or len(timing.series_ms) or 1 for timing in (base, new))
+    noise = max(_LEAST_NOISE, min(_MOST_SHORT_RUN_NOISE, _SHORT_RUN_NOISE / math.sqrt(max(count, 1))))
+    if base.series_ms and new.series_ms:
+        before, after = sorted(base.series_ms), sorted(new.series_ms)
+        shifts = {
+            percent: direction * log_ratio(percentile(after, percent), percentile(before, percent))
+            for percent in _PERCENTILES
+        }
+        unshared, roughness = shifts[50] - min(shifts.values()), shifts[50] - shifts[_PERCENTILES[0]]
+        noise += unshared + _ROUGHNESS_WEIGHT * max(0, roughness)
+    return noise + max(0, direction * machine_change)
 
 
 def _machine_change(base: BenchResult, new: BenchResult) -> float:

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from npufleet.results.bench import BenchTiming
-
-Level = Callable[[Sequence[float]], float]
 
 _BLOCKS = 10
 # Student's t at 97.5%, for 1 to 9 degrees of freedom.
@@ -32,12 +30,6 @@ def blocks(values: Sequence[float], count: int = _BLOCKS) -> list[Sequence[float
 
 def log_ratio(new: float, base: float) -> float:
     return math.log(max(new, _TINY_MS)) - math.log(max(base, _TINY_MS))
-
-
-def wander(values: Sequence[float], level: Level = statistics.median) -> float | None:
-    """How far the level of one tenth of a run strays from another's: a 95% half-width, as a logarithm."""
-    levels = [log_ratio(level(block), 1) for block in blocks(values)]
-    return _half_width(levels) if len(levels) > 1 else None
 
 
 def interval(centre: float, values: Sequence[float]) -> tuple[float, float] | None:
