@@ -149,6 +149,8 @@ def test_extreme_samples_are_drawn(site, times):
         (["--format", "junit"], "run/report.xml"),
         (["-o", "x/table.md"], "x/table.md"),
         (["--out", "x", "--format", "csv"], "x/report.csv"),
+        (["--out", "v1.2"], "v1.2/report.html"),
+        (["--out", "run"], "run/report.html"),
         ([SAMPLE], "report.html"),
     ],
 )
@@ -157,13 +159,47 @@ def test_where_the_report_goes(site, words, path):
     assert (
         Path(path)
         .read_text()
-        .startswith({"html": "<!doc", "xml": "<?xml", "md": "##", "csv": "run,"}[path.split(".")[1]])
+        .startswith({"html": "<!doc", "xml": "<?xml", "md": "##", "csv": "run,"}[path.split(".")[-1]])
     )
 
 
 def test_a_report_never_replaces_a_run(site):
     site.json("report", save("run", [cell()]), "-o", "run/result.json", code=2)
+    site.json("report", "run", "-o", "run")
+    site.json("report", save("other", [cell(board="b")]), "-o", "run", code=2)
     assert read_run("run").run["a"].status == "ok"
+
+
+def test_a_folder_for_the_report_holds_the_document_too(site):
+    save("run", [cell()])
+    for form in ("csv", "junit"):
+        outcome = site.json("report", "run", "--out", "kept", "--format", form)
+        assert json.loads(Path("kept/result.json").read_text()) == outcome.document
+
+
+def stored_as(command, *results):
+    Path("run.json").write_text(json.dumps({"format": 1, "command": command, "results": results}))
+    return "run.json"
+
+
+def test_each_backend_of_an_eval_is_shown(site):
+    own = {"metrics": {"map50": 0.5}, "cpu": {"metrics": {"map50": 0.625}}, "per_class": {"nut": 0.25}}
+    results = [
+        {**to_data(cell(ms, backend=name)), "cell": None, **own} for ms, name in ((3.0, "npu"), (40.0, "cpu"))
+    ]
+    shown = " ".join(rendered(site, "markdown", stored_as("eval", *results)).split())
+    assert "| net (vx) | 3.00 (proven) |" in shown and "| net (cpu) | 40.0 (cpu) |" in shown
+    assert "| cpu.metrics.map50 |" in shown and "| vx | nut | 0.25 |" in shown
+    assert 'name="net (cpu)"' in rendered(site, "junit", "run.json")
+
+
+def test_a_rollout_shows_its_check_and_a_play_its_words(site):
+    rollout = {"board": "a", "rollout": "switched", "verify": {**to_data(cell()), "cell": None}}
+    page = rendered(site, "html", stored_as("push", rollout))
+    assert "Did the NPU run it?" in page and "verify.npu" not in page
+    task = {"task": "t", "result": {"stdout": "said", "start": "unsaid"}}
+    shown = rendered(site, "markdown", stored_as("play", {"board": "a", "tasks": [task]}))
+    assert "| said" in shown and "unsaid" not in shown
 
 
 def test_the_demo_writes_its_report(site):

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from npufleet.report import sections
-from npufleet.report.tables import board_field, cell_label, cell_of, figure, latency_of, reason, showable
+from npufleet.report.tables import board_field, by_cell, cell_label, figure, latency_of, reason, showable
 from npufleet.results.stored import StoredResult, StoredRun
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -38,8 +38,9 @@ def _suite(root: Element, stored: StoredRun) -> None:
     )
     excused = any(finding.code == "boards-absent" for finding in run.findings)
     tags = {"failed": "failure", "unreachable": "skipped" if excused else "error", "skipped": "skipped"}
+    cells = {id(it): cell for cell, group in by_cell(run.results).items() for it in group}
     for result in run.results:
-        cell = cell_of(result)
+        cell = cells.get(id(result))
         case = _child(
             suite,
             "testcase",

@@ -28,6 +28,9 @@ _OPS_SHOWN = 12
 _MOST_COLUMNS = 8
 # The page shows these as pictures.
 _DRAWN = ("agreement.inputs",)
+_PER_CLASS = "per_class"
+# What a playbook's task has to say. The rest of its result is for later tasks.
+_TASK_WORDS = ("msg", "stdout", "stderr", "npu.verdict", "timing.p50_ms")
 _JUDGEMENTS = ("status", "verdict", "state", "passed")
 _TONES = {
     **dict.fromkeys(("ok", "true", "match", "agrees"), "ok"),
@@ -135,13 +138,20 @@ def details(run: Run[StoredResult]) -> list[Table]:
     if run.command == "bench" or (run.command == "compare" and headline(run)):
         return []
     lists: dict[str, list[dict[str, Field]]] = {"": []}
+    repeated = len({it.board for it in run.results}) < len(run.results)
     for result in run.results:
-        if own := _row(scalars(result)):
-            lists[""].append({"Board": board_field(result), **own})
+        who = {"Board": board_field(result)}
+        who |= {"Backend": word(result.backend.name)} if repeated and result.backend else {}
+        plain = scalars(result)
+        classes = [name for name in plain if name.startswith(f"{_PER_CLASS}.")]
+        scores = [{"class": name.partition(".")[2], "score": plain.pop(name)} for name in classes]
+        if own := _row(plain):
+            lists[""].append(who | own)
         for name, value in _flat(result.rest):
             if _is_records(value) and name not in _DRAWN:
-                rows = ({"Board": board_field(result), **_row(_narrow(item))} for item in value)
-                lists.setdefault(name, []).extend(rows)
+                records = map(_task if name == "tasks" else _narrow, value)
+                lists.setdefault(name, []).extend(who | _row(record) for record in records)
+        lists.setdefault(_PER_CLASS, []).extend(who | _row(score) for score in scores)
     # A list inside another field is a detail of a detail, and comes last.
     return [_detail(name, lists[name]) for name in sorted(lists, key=lambda it: "." in it) if lists[name]]
 
@@ -184,8 +194,8 @@ def _board(results: Sequence[StoredResult]) -> dict[str, Field]:
 
 def _flat(data: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in data.items():
-        if isinstance(value, dict) and not prefix:
-            yield from _flat(value, f"{name}.")
+        if isinstance(value, dict) and prefix.count(".") < 2:
+            yield from _flat(value, f"{prefix}{name}.")
         else:
             yield prefix + name, value
 
@@ -193,6 +203,12 @@ def _flat(data: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
 def _narrow(record: dict[str, Any]) -> dict[str, Any]:
     flat = dict(_flat(record))
     return flat if len(flat) <= _MOST_COLUMNS else record
+
+
+def _task(record: dict[str, Any]) -> dict[str, Any]:
+    flat = dict(_flat(record))
+    said = {name: flat.get(f"result.{name}") for name in _TASK_WORDS}
+    return {name: value for name, value in record.items() if name != "result"} | said
 
 
 def _is_records(value: Any) -> bool:

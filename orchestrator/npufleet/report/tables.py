@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from npufleet.results.bench import BenchResult, BenchTiming, Cell, Conditions
 from npufleet.results.comparison import Comparison
 from npufleet.results.records import Npu, Result
+
+R = TypeVar("R", bound=BenchResult)
 
 # Control characters but the tab and the line feed; those that reorder text; those that XML cannot hold.
 _UNSHOWABLE = re.compile("[^\t\n -~\xa0-\u2029\u202f-\u2065\u206a-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
@@ -115,10 +118,14 @@ def latency_of(result: BenchResult) -> float | None:
     return result.timing.typical_ms if result.timing else None
 
 
-def by_cell(results: Iterable[BenchResult]) -> dict[Cell, list[BenchResult]]:
-    cells: dict[Cell, list[BenchResult]] = {}
+def by_cell(results: Sequence[R]) -> dict[Cell, list[R]]:
+    """Outside a sweep, a model that a board ran more than once has a cell for each backend."""
+    cells: dict[Cell, list[R]] = {}
+    repeated = len({(it.board, cell_of(it)) for it in results}) < len(results)
     for result in results:
         if cell := cell_of(result):
+            if repeated and result.backend and not result.cell:
+                cell = Cell(cell.model, result.backend.name)
             cells.setdefault(cell, []).append(result)
     return cells
 

@@ -86,7 +86,7 @@ def read_run(place: str | os.PathLike[str]) -> StoredRun:
     results = []
     for number, entry in enumerate(envelope.results, 1):
         try:
-            results.append(_result(entry, strict=envelope.command == "bench"))
+            results.append(_result(_with_its_check(entry), strict=envelope.command == "bench"))
         except ValueError as fault:
             raise _damaged(path, f"result {number}: {fault}") from None
     told = {item.name: getattr(envelope, item.name) for item in dataclasses.fields(envelope)}
@@ -125,6 +125,16 @@ def _depth(data: Any) -> int:
         children = (child for item in level for child in (item.values() if isinstance(item, dict) else item))
         depth, level = depth + 1, [child for child in children if isinstance(child, dict | list)]
     return depth
+
+
+def _with_its_check(entry: dict[str, Any]) -> dict[str, Any]:
+    """A rollout's result holds that of its `verify`, whose verdict, times and pictures are then its own."""
+    check = entry.get("verify")
+    if not isinstance(check, dict):
+        return entry
+    lent = {name: value for name, value in check.items() if name not in _COMMON_FIELDS}
+    own = {name: value for name, value in entry.items() if name != "verify"}
+    return own | {name: value for name, value in lent.items() if own.get(name) is None}
 
 
 def _result(entry: dict[str, Any], strict: bool) -> StoredResult:

@@ -15,9 +15,11 @@ import click
 from click.core import ParameterSource
 
 from npufleet.cli.commands.report import show, write_own_report
+from npufleet.cli.fitting import in_panels, in_sections
 from npufleet.cli.invocation import Invocation
 from npufleet.cli.options import Duration, fleet_options, lock_timeout_option, model_options
-from npufleet.cli.terminal import console, say, show_json, show_notes
+from npufleet.cli.tables import show_line
+from npufleet.cli.terminal import console, say, show_json, show_notes, text
 from npufleet.errors import UsageError
 from npufleet.fleet.resumption import stored_order
 from npufleet.operations.request import ModelOptions
@@ -28,7 +30,22 @@ from npufleet.results.findings import Finding
 from npufleet.results.stored import read_run
 
 # Columns that give way on a narrow terminal, in this order. The report has them all.
-_SPARE = ("W", "°C", "Runs", "Stdev", "Mean", "p90", "Notes", "Pre", "Post", "Load", "MB", "Inf/s", "First")
+_SPARE: tuple[str, ...] = (
+    "W",
+    "°C",
+    "Runs",
+    "Stdev",
+    "Mean",
+    "p90",
+    "Notes",
+    "Pre",
+    "Post",
+    "Load",
+    "MB",
+    "Inf/s",
+    "First",
+)
+_SPARE += ("±", "p99")
 _PROFILES_SHOWN = 4
 _PER_CELL_CODES = ("outliers", "board-busy", "drift", "throttled")
 
@@ -144,28 +161,19 @@ def _folded(run: Run[BenchResult]) -> Run[BenchResult]:
 def show_bench(run: Run[BenchResult]) -> None:
     for table in list(filter(None, map(sections.profile_table, run.results)))[:_PROFILES_SHOWN]:
         show(replace(table, caption=f"{table.title}. {table.caption}"))
-    several = len({it.board for it in run.results}) > 1
+    width = console().width
     figures = tables.figures(run.results)
+    if not figures.rows:
+        return
+    several = len({it.board for it in run.results}) > 1
     # With one board there is no overview to give a failure's reason.
-    keep = () if several or run.ok else ("Notes",)
-    last = tables.overview(run.results) if several else figures
-    if any(it.simulated for it in run.results):
-        last = replace(last, caption=f"{last.caption}\n{sections.SIMULATED}")
+    needs_notes = not several and any(it.status != "ok" for it in run.results)
+    shown = in_sections(figures, width, [name for name in _SPARE if not (needs_notes and name == "Notes")])
     if several:
-        show(figures, _too_wide(figures, keep))
-    show(last, () if several else _too_wide(figures, keep))
-
-
-def _too_wide(table: tables.Table, keep: tuple[str, ...]) -> list[str]:
-    widths = {
-        column[0].text: 2 + max(len(it.plain) + (min(len(it.note), 30) + 3) * bool(it.note) for it in column)
-        for column in zip(table.headings, *table.rows, strict=True)
-    }
-    dropped: list[str] = []
-    for name in _SPARE:
-        if (
-            name not in keep
-            and sum(width for it, width in widths.items() if it not in dropped) > console().width
-        ):
-            dropped.append(name)
-    return dropped
+        shown += in_panels(tables.overview(run.results), width)
+    if any(it.simulated for it in run.results):
+        shown[-1] = replace(shown[-1], caption=f"{shown[-1].caption}\n{sections.SIMULATED}")
+    for table in shown:
+        if table.title:
+            show_line(text(table.title, "bold"))
+        show(table)

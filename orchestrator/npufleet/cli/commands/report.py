@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,14 +12,20 @@ import click
 from npufleet.cli.options import json_option
 from npufleet.cli.tables import show_table
 from npufleet.cli.terminal import say, show_json, text
-from npufleet.errors import DeployError, UsageError
+from npufleet.errors import DeployError, FileError, UsageError
 from npufleet.report.tables import Table
 from npufleet.report.writing import FORMATS, render, write_report
 from npufleet.results.document import Run
+from npufleet.results.folder import DOCUMENT, RunFolder
 from npufleet.results.records import Result
 from npufleet.results.stored import StoredRun, read_run
 
-_BY_SUFFIX = {suffix: form for form, (_, suffix) in FORMATS.items()} | {".htm": "html"}
+_BY_SUFFIX = {suffix: form for form, (_, suffix) in FORMATS.items()} | {
+    ".htm": "html",
+    ".markdown": "markdown",
+}
+# Any other name is a folder's, which may well hold a dot, as v1.2 does.
+_FILE_SUFFIXES = (*_BY_SUFFIX, ".txt", ".json")
 _STYLES = {
     **dict.fromkeys(("ok", "best", "proven", "delegated"), "green"),
     **dict.fromkeys(("failed", "unreachable"), "red"),
@@ -39,7 +44,7 @@ class Written(Result):
 @click.command()
 @click.argument("places", metavar="RUN...", nargs=-1, required=True)
 @click.option("--format", "form", type=click.Choice(list(FORMATS)), help="By the suffix of --out, else html.")
-@click.option("-o", "--out", metavar="PATH", help="A file, a folder, or - for stdout (the run's folder).")
+@click.option("-o", "--out", metavar="PATH", help="A folder, a file such as a.html, or - for stdout.")
 @json_option
 def report(places: tuple[str, ...], form: str | None, out: str | None, as_json: bool) -> int:
     """Render stored runs of any command. RUN is a run's folder, or its result.json.
@@ -55,10 +60,15 @@ def report(places: tuple[str, ...], form: str | None, out: str | None, as_json: 
             sys.stdout.reconfigure(encoding="utf-8", newline="")
         sys.stdout.write(render(runs, form))
         return 0
-    path = _destination(runs, form, out)
+    folder = Path(out) if out and _is_folder(out) else None
+    path = _destination(runs, form, out, folder)
+    own = folder if folder and _may_record(folder, runs) else None
     write_report(runs, form, path)
+    run = Run(command="report", folder=own, results=(Written(board=None, path=str(path), format=form),))
+    if own:
+        RunFolder(own).save(run)
     if as_json:
-        show_json(Run(command="report", results=(Written(board=None, path=str(path), format=form),)))
+        show_json(run)
     say("info", f"the report is {path}")
     return 0
 
@@ -75,33 +85,47 @@ def write_own_report(folder: Path | None) -> None:
         say("info", f"the report is {folder / 'report.html'}")
 
 
-def show(table: Table, without: Collection[str] = ()) -> None:
+def show(table: Table) -> None:
     """Draw one of the reports' tables on the terminal."""
-    kept = [index for index, heading in enumerate(table.headings) if heading.text not in without]
     rows = []
     for row in (table.headings, *table.rows):
         cells = []
-        for field in (row[index] for index in kept):
+        for field in row:
             cell = text(field.text or "-", _STYLES.get(field.tone, ""))
             cell += text(" (simulated)" if field.simulated else "", "not bold magenta")
             cells.append(cell + text(f" ({field.aside})" if field.aside else "", "not bold dim"))
         rows.append(cells)
-    plain = [not any(row[index].aside for row in table.rows) for index in kept]
-    numeric = table.numeric
+    plain = [not any(row[index].aside for row in table.rows) for index in range(len(table.headings))]
     headings = [
-        (">" if numeric[index] and bare else " " if cell.plain.startswith(">") else "") + cell.plain
-        for index, bare, cell in zip(kept, plain, rows[0], strict=True)
+        (">" if numeric and bare else " " if cell.plain.startswith(">") else "") + cell.plain
+        for numeric, bare, cell in zip(table.numeric, plain, rows[0], strict=True)
     ]
     show_table(headings, rows[1:], table.caption)
 
 
-def _destination(runs: list[StoredRun], form: str, out: str | None) -> Path:
+def _is_folder(out: str) -> bool:
+    if os.path.exists(out):
+        return os.path.isdir(out)
+    return out.endswith(("/", os.sep)) or Path(out).suffix.lower() not in _FILE_SUFFIXES
+
+
+def _may_record(folder: Path, runs: list[StoredRun]) -> bool:
+    """Whether the folder gets a document of its own. One of the runs' folders gets only the report."""
+    document = folder / DOCUMENT
+    if not os.path.exists(document):
+        return True
+    if any(document.samefile(it.path) for it in runs):
+        return False
+    if read_run(folder).run.command != "report":
+        raise FileError(folder, "holds another run", "Choose a new folder for --out.")
+    return True
+
+
+def _destination(runs: list[StoredRun], form: str, out: str | None, folder: Path | None) -> Path:
     name = "report" + FORMATS[form][1]
-    if not out:
-        return (runs[0].folder if len(runs) == 1 else Path()) / name
+    if folder or not out:
+        return (folder or (runs[0].folder if len(runs) == 1 else Path())) / name
     path = Path(out)
-    if os.path.isdir(out) or out.endswith(("/", os.sep)) or not (path.suffix or os.path.exists(out)):
-        return path / name
     if os.path.exists(out) and not os.path.isfile(out):
         raise UsageError(f"{out} is not a plain file", "For stdout, use --out -.")
     if path.suffix.lower() == ".json" or (path.exists() and any(path.samefile(it.path) for it in runs)):
