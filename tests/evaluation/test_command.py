@@ -53,7 +53,7 @@ def failed_gates(result):
 
 def test_the_npu_the_cpu_and_the_source_side_by_side(site, scenes):
     site.add("a")
-    words = ["--source", samples.DETECTOR_ONNX, "--backend", "npu", "--backend", "cpu", "--min-map", "0.6"]
+    words = ["--source", samples.DETECTOR_ONNX, "--backend", "npu,cpu", "--min-map", "0.6"]
     npu, cpu = site.json("eval", MODEL, scenes, *words, "--max-drop", "0.1").results
     assert (npu["backend"]["name"], npu["npu"]["verdict"], cpu["backend"]["name"]) == (
         "vx",

@@ -41,7 +41,8 @@ class Evaluation(FleetCore):
         from npufleet.operations.evaluation import USUAL_CONF, Exam, converted_from, evaluate
 
         check_positive("the limit", limit)
-        backends = [backends] if isinstance(backends, str) else backends
+        lists = [backends] if isinstance(backends, str) else backends
+        backends = [name.strip() for names in lists for name in names.split(",")]
         for name in backends:
             check_backend_name(name)
         request = model_request(model, options)

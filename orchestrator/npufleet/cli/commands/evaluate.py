@@ -29,9 +29,7 @@ _HEADINGS = {
 @click.command("eval")
 @click.argument("model")
 @click.argument("dataset")
-@click.option(
-    "--backend", "backends", multiple=True, metavar="NAME", help="auto, npu, gpu, cpu or a name; repeats."
-)
+@click.option("--backend", "backends", multiple=True, metavar="LIST", help="Such as npu,gpu (auto).")
 @click.option("--images", metavar="DIR", help="The photos' folder, if it is not found by itself.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Score N photos, evenly spread.")
 @click.option("--cpu/--no-cpu", default=True, help="Also score on the board's CPU (yes).")
