@@ -19,6 +19,8 @@ from npufleet.textfile import MAX_BYTES
 from npufleet.yamlfile import Unsafe, Vaulted
 
 _MAX_CHAIN = 40
+# The function through which a typed template passes each value that it writes.
+_NOTE = "_deploy_note"
 _LAZY_FILTERS = (
     *("map", "select", "reject", "selectattr", "rejectattr"),
     *("unique", "reverse", "batch", "slice", "items", "zip"),
@@ -128,7 +130,9 @@ class Variables(Mapping[str, Any]):
             template, names, lone = _compile(source, typed)
             known = {name: self._resolve(name, chain) for name in names if name in self._raw}
             scope = {"lookup": self._lookup, **known}
-            result = _settled(template.make_module(scope).result) if lone else template.render(scope)
+            result = (
+                _settled(template.make_module(scope).result) if lone else _written(template, scope, source)
+            )
         except TemplateError:
             raise
         except jinja2.UndefinedError as cause:
@@ -291,6 +295,28 @@ def _settled(value: Any) -> Any:
     return value
 
 
+def _written(template: Any, scope: Mapping[str, Any], source: str) -> Any:
+    """As in Ansible, a value that is all the output keeps its type, and text keeps its final newlines."""
+    values: list[Any] = []
+
+    def note(value: Any) -> Any:
+        values.append(_settled(value))
+        return values[-1]
+
+    parts = list(template.generate({**scope, _NOTE: note}))
+    if values and parts == [str(values[-1])]:
+        # A number before a newline is far more often a line for a file.
+        is_line = source.endswith("\n") and not isinstance(values[-1], list | dict | bool)
+        if not is_line and not isinstance(values[-1], str):
+            return values[-1]
+    text = "".join(parts)
+    return text + "\n" * (_final_newlines(source) - _final_newlines(text)) if text else text
+
+
+def _final_newlines(text: str) -> int:
+    return len(text) - len(text.rstrip("\n"))
+
+
 @functools.lru_cache(maxsize=1024)
 def _compile(source: str, typed: bool) -> tuple[Any, frozenset[str], bool]:
     from jinja2 import nodes
@@ -300,9 +326,18 @@ def _compile(source: str, typed: bool) -> tuple[Any, frozenset[str], bool]:
     names = frozenset(node.name for node in tree.find_all(nodes.Name))
     parts = tree.body[0].nodes if len(tree.body) == 1 and isinstance(tree.body[0], nodes.Output) else []
     lone = typed and len(parts) == 1 and not isinstance(parts[0], nodes.TemplateData)
+    lone = lone and not source.endswith("\n")
     if lone:
         tree = nodes.Template([nodes.Assign(nodes.Name("result", "store"), parts[0], lineno=1)], lineno=1)
-        tree.set_environment(environment)
+    elif typed:
+        for output in list(tree.find_all(nodes.Output)):
+            output.nodes = [
+                it
+                if isinstance(it, nodes.TemplateData)
+                else nodes.Call(nodes.Name(_NOTE, "load"), [it], [], None, None, lineno=it.lineno)
+                for it in output.nodes
+            ]
+    tree.set_environment(environment)
     return environment.from_string(tree), names, lone
 
 
@@ -325,7 +360,6 @@ def _environment() -> Any:
     environment = ImmutableSandboxedEnvironment(
         undefined=Undefined,
         trim_blocks=True,
-        keep_trailing_newline=True,
         finalize=lambda value: "" if value is None else _settled(value),
     )
     for table, ours in ((environment.filters, _filters()), (environment.tests, _tests())):

@@ -3,7 +3,16 @@ import sys
 
 import pytest
 
-from npufleet.templates import TemplateError, UndefinedError, Variables, as_data, evaluate, render, usage
+from npufleet.templates import (
+    TemplateError,
+    UndefinedError,
+    Variables,
+    as_data,
+    evaluate,
+    render,
+    render_file,
+    usage,
+)
 from npufleet.yamlfile import parse_yaml
 
 VARIABLES = parse_yaml(
@@ -41,6 +50,14 @@ VARIABLES = parse_yaml(
         (r"{{ 'imx93' | regex_replace('imx(\d+)', '\1') }}", "93"),
         (r"{{ 'p50=7' | regex_search('=(\d)', '\1') }}", ["7"]),
         ("{{ ['yes', 'off', 1] | map('bool') }}", [True, False, True]),
+        ("{{ [count] }}\n", [3]),
+        ("{{ count > 1 }}\n", True),
+        ("{{ count }}\n", "3\n"),
+        ("{% if count %}{{ [count] }}{% endif %}", [3]),
+        ("{% set n = count + 1 %}{{ n }}", 4),
+        ("{% if count %}{{ count }}{{ count }}{% endif %}", "33"),
+        ("n={% if count %}x{% endif %}\n", "n=x\n"),
+        ("{{ 'x' }}\n\n", "x\n\n"),
         ("{{ 'y' | bool }}", False),
         ("{{ none | ternary(1, 2, 3) }}", 3),
         ("{{ {'a': 1} | dict2items(key_name='k') | items2dict(key_name='k') }}", {"a": 1}),
@@ -128,3 +145,7 @@ def test_a_name_that_is_given_to_a_filter_is_checked_beforehand(template, meant)
     with pytest.raises(TemplateError, match="there is no") as caught:
         usage(template)
     assert meant in caught.value.hint
+
+
+def test_a_file_is_text_and_keeps_the_newline_after_its_last_block():
+    assert render_file("{% if count %}{{ [count] }}{% endif %}\n", VARIABLES) == "[3]\n"

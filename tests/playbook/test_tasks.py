@@ -154,3 +154,11 @@ def test_all_plays_share_one_connection_and_one_agent(play, site):
         outcome = play(one * 2, "-e", f"given={server.password}")
         assert relay.connections == 1
     assert len({task["result"]["stdout"] for task in outcome.only["tasks"]}) == 1
+
+
+def test_a_folder_that_is_copied_on_the_board_keeps_its_programs_executable(play, boards):
+    (work,) = boards("a")
+    (work / "app").mkdir()
+    (work / "app/run").touch(0o700)
+    play("- copy: src={{ work }}/app/ dest={{ work }}/copy remote_src=yes")
+    assert (work / "copy/run").stat().st_mode & 0o777 == 0o700

@@ -98,6 +98,7 @@ def _send(step: Step, source: Source) -> Outcome:
         backup=given.get("backup", False),
         follow=given.get("follow", False),
         validate=tuple(given.get("validate", ())),
+        like_source=given.get("remote_src", False) and source.name is None,
         variables=True,
     )
     with step.target() as target:
