@@ -30,22 +30,10 @@ from npufleet.results.findings import Finding
 from npufleet.results.stored import read_run
 
 # Columns that give way on a narrow terminal, in this order. The report has them all.
-_SPARE: tuple[str, ...] = (
-    "W",
-    "°C",
-    "Runs",
-    "Stdev",
-    "Mean",
-    "p90",
-    "Notes",
-    "Pre",
-    "Post",
-    "Load",
-    "MB",
-    "Inf/s",
-    "First",
+_SPARE = (
+    *("W", "°C", "Runs", "Stdev", "Mean", "p90", "Notes", "Pre", "Post", "Load", "MB", "Inf/s", "First"),
+    *("±", "p99"),
 )
-_SPARE += ("±", "p99")
 _PROFILES_SHOWN = 4
 _PER_CELL_CODES = ("outliers", "board-busy", "drift", "throttled")
 
