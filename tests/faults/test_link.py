@@ -129,3 +129,21 @@ def test_the_host_is_killed_during_a_push(site, relayed, after_bytes):
     relayed.cut()
     site.json("push", "-b", "a", model, "--name", "other")
     assert [model["intact"] for model in site.json("status", "-b", "a").only["models"]] == [True, True]
+
+
+def test_an_upload_that_resumes_takes_the_lock_and_the_governor_again(site, relayed):
+    board = site.boards["a"]
+    board.behave(hang="invoke")
+    model = site.folder / "large.tflite"
+    model.write_bytes(belt.MODEL.read_bytes() + bytes(2 * MB))
+    relayed.cut(after_bytes=MB)
+    with site.spawn("bench", model, "-b", "a", "--backend", "npu", "--governor", "performance") as process:
+        try:
+            until(board.taken)
+            assert relayed.connections == 3
+            governor = board.path("/sys/devices/system/cpu/cpufreq/policy0/scaling_governor")
+            assert governor.read_text() == "performance\n"
+            words = ["-b", "a", "--backend", "cpu", "--lock-timeout", "0"]
+            assert "measuring on this board" in site.json("bench", belt.MODEL, *words, code=1).err
+        finally:
+            process.kill()

@@ -63,6 +63,7 @@ class Agent:
         self._link_timeout_s = link_timeout_s
         self._timeouts: collections.deque[float] = collections.deque()
         self._open: contextlib.ExitStack | None = None
+        self._renewals: list[Callable[[], object]] = []
 
     @property
     def open(self) -> bool:
@@ -85,6 +86,21 @@ class Agent:
             self._handshake(process)
             self.hello = checked(Hello, self.call("facts.hello", link_timeout_s=self._link_timeout_s))
             self._open = stack.pop_all()
+
+    def resume(self) -> None:
+        """Reconnect in the middle of the work. The new agent is given what the lost one held."""
+        self.connect()
+        for renew in self._renewals:
+            renew()
+
+    @contextlib.contextmanager
+    def renewing(self, renew: Callable[[], object]) -> Iterator[None]:
+        """Within the block, `resume` calls `renew`."""
+        self._renewals.append(renew)
+        try:
+            yield
+        finally:
+            self._renewals.pop()
 
     def close(self) -> None:
         opened, self._open = self._open, None

@@ -71,7 +71,7 @@ def upload(agent: Agent, files: Iterable[LocalFile], progress: Progress) -> int:
             fruitless += 1
             if fruitless > _FRUITLESS_TRIES:
                 raise
-            agent.connect()
+            agent.resume()
         except OSError as fault:
             raise BoardError(
                 f"{fault.filename} could not be read on this computer: {fault.strerror}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import time
 from collections.abc import Iterator, Sequence
 
@@ -49,13 +50,18 @@ def tuned(target: Target, governor: str | None, cores: Sequence[int] | None) -> 
             with contextlib.suppress(BoardError):
                 target.agent.call(name)
 
+    def apply(name: str, /, **args: object) -> object:
+        call = functools.partial(target.agent.call, name, **args)
+        stack.enter_context(target.agent.renewing(call))
+        return call()
+
     findings = []
     with contextlib.ExitStack() as stack:
         if cores:
-            target.agent.call("tuning.pin", cores=list(cores))
+            apply("tuning.pin", cores=list(cores))
             stack.callback(undo, "tuning.unpin")
         if governor:
-            if not target.agent.call("tuning.set_governor", name=governor):
+            if not apply("tuning.set_governor", name=governor):
                 findings.append(Finding("no-governor", "info", "the board has no CPU governor to set"))
             stack.callback(undo, "tuning.restore_governor")
         yield findings

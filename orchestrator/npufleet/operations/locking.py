@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import getpass
 import os
 import socket
@@ -41,11 +42,14 @@ class _Answer:
 def measuring_lock(target: Target, timeout_s: float | None = None) -> Iterator[None]:
     """Hold the board's lock, after a wait of up to `timeout_s` (None: 10 minutes); else BoardBusyError.
 
-    Blocks may nest. The lock goes with the agent, so after a reconnection a new block must take it.
+    Blocks may nest. The lock goes with the agent, so after a lost link a new block must take it; only
+    an upload that resumes takes it again by itself.
     """
-    taken = _acquire(target, LOCK_TIMEOUT_S if timeout_s is None else timeout_s)
+    acquire = functools.partial(_acquire, target, LOCK_TIMEOUT_S if timeout_s is None else timeout_s)
+    taken = acquire()
     try:
-        yield
+        with target.agent.renewing(acquire):
+            yield
     finally:
         if taken and target.agent.connected:
             with contextlib.suppress(BoardError):

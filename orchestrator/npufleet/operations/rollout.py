@@ -153,7 +153,7 @@ class Step:
     def _switch(self, release: str, stopped_on: Hello) -> None:
         agent = self.target.agent
         if agent.hello is not stopped_on:
-            # An upload reconnects by itself. By then the lock is gone, and the application is running again.
+            # An upload reconnects by itself. By then the application is running again.
             raise LinkLostError("the link was cut during the verification", "Repeat the command.")
         self.may_have_switched = self._exposed = True
         self._note(changed=None, rollout="unknown")
