@@ -14,8 +14,8 @@ from support import needs
 
 
 class Pair:
-    def __init__(self, path, photo):
-        self.model = load_model(path)
+    def __init__(self, path, photo, **overrides):
+        self.model = load_model(path, overrides=overrides)
         self.processor = Processor(self.model.layout, self.model.labels)
         self.prepared = self.processor.prepare(self.processor.read(photo.read_bytes(), photo.name))
         self.cpu = self.invoke(OpResolverType.AUTO)
@@ -81,3 +81,32 @@ def test_swapped_classes_are_wrong_though_every_box_is_right():
         "output-wrong",
         "results-differ",
     }
+
+
+@pytest.mark.parametrize(
+    ("model", "photo", "where", "factor", "words"),
+    [
+        (None, None, np.s_[:, 4:], 0.5, "scores are typically 0.50 off"),
+        (None, None, np.s_[:, 2], 1.5, "boxes typically overlap"),
+        (None, None, np.s_[:, 6], 0, "1 of 8 clear object(s) were lost"),
+        ("movenet_lightning_int8.tflite", "squat.bmp", np.s_[:, :, 11:], 0, "clear keypoints are far"),
+        ("mobilenet_v2_1.0_224_quant.tflite", "burger.jpg", np.s_[:], 0.4, "the best score is"),
+        ("deeplabv3_mnv2_dm05_pascal_quant.tflite", "bird_513.png", np.s_[:, :, :300], 0, "of the pixels"),
+    ],
+)
+def test_a_fault_too_small_for_the_tensors_error_is_still_no_match(model, photo, where, factor, words):
+    files = (needs.kit(f"models/{model}"), needs.kit(f"images/{photo}")) if model else ()
+    pair = Pair(*files or (samples.DETECTOR_TFLITE, samples.PHOTO))
+    zero = pair.model.layout["outputs"][0]["zero_point"] or 0
+    spoilt = pair.cpu[0].copy()
+    spoilt[where] = (spoilt[where].astype(float) - zero) * factor + zero
+    agreement = pair.judge([spoilt])
+    assert agreement.verdict == "mismatch" and words in agreement.evidence[0].message
+
+
+def test_dead_scores_show_in_an_output_of_no_known_family():
+    pair = Pair(samples.DETECTOR_TFLITE, samples.PHOTO, task="raw")
+    spoilt = pair.cpu[0].copy()
+    spoilt[:, 6] = pair.zeros()[0][:, 6]
+    assert pair.judge(pair.invoke(OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)).verdict == "match"
+    assert pair.judge([spoilt]).evidence[0].code == "output-dead"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import statistics
 from collections.abc import Iterator, Sequence
@@ -20,9 +21,20 @@ _SCORE_ERROR_LIMIT = 0.8
 # No difference this small counts, whatever the spread: in quantization steps, and for a detector's scores.
 _SLACK_STEPS = 4
 _SCORE_SLACK = 0.2
+# How far a classifier's best score may move.
+_CLASS_SLACK = 0.25
 # An object this far above the score threshold must be found by both sides.
 _SURE_MARGIN = 0.25
 _SAME_PLACE_IOU = 0.5
+# One this far above it may not even vanish in a crowd, unless another box takes its place.
+_PLAIN_MARGIN = 0.4
+_NEARBY_IOU = 0.3
+# For the objects that both sides found: the median overlap of their boxes, and the share of their
+# confident keypoints that may lie further off than a fraction of the box's diagonal.
+_TYPICAL_IOU = 0.75
+_STRAY_KEYPOINTS, _STRAY_DISTANCE = 0.2, 0.2
+# A slice that spans this many steps, or has this many different floats, is not flattened by rounding.
+_LIVELY_VALUES = 16
 _SCORE_PARTS = ("scores", "objectness")
 
 
@@ -59,18 +71,17 @@ def compare(
     names = ", ".join(dict.fromkeys(part.part.partition(".")[0] for part in parts))
     worst = max((part.error or 0 for part in parts), default=0)
     whose = "the board's CPU" if reference == "board" else "this computer's CPU"
-    evidence = (
+    evidence = [
         Evidence(
             "outputs-agree",
             f"Compared with {whose}: {names}. The largest error is {worst:.1%} of the spread.",
             {"error": worst},
         ),
-        Evidence(
-            "results-agree",
-            f"The decoded results agree on {len(telling)} input(s) in which the CPU found something.",
-        ),
-    )
-    return Agreement(verdict="match", reference=reference, evidence=evidence, parts=tuple(parts))
+    ]
+    if pairs[0][0].layout["task"] != "raw":
+        words = f"The decoded results agree on {len(telling)} input(s) in which the CPU found something."
+        evidence.append(Evidence("results-agree", words))
+    return Agreement(verdict="match", reference=reference, evidence=tuple(evidence), parts=tuple(parts))
 
 
 def _parts(cpu: Answer, tested: Answer) -> Iterator[PartComparison]:
@@ -82,6 +93,9 @@ def _parts(cpu: Answer, tested: Answer) -> Iterator[PartComparison]:
         is_score = name.partition(".")[0] in _SCORE_PARTS and not head.get("logits")
         slack = max(_SLACK_STEPS * (output["scale"] or 0), _SCORE_SLACK if is_score and "kind" in head else 0)
         state, error, difference = _state(expected, tested.parts.get(name), ordered, slack, is_score)
+        unnamed = state == "agrees" and cpu.layout["task"] == "raw"
+        if unnamed and _has_dead_slice(expected, tested.parts[name], output["scale"]):
+            state = "dead"
         if name == "classes" and state != "garbage":
             # Class ids are names, not amounts; the decoded results judge them.
             state, error, difference = "agrees", None, None
@@ -117,6 +131,19 @@ def _state(
     error = float(np.sqrt(np.mean((got - expected) ** 2))) / spread
     wrong = difference > slack and error > (_SCORE_ERROR_LIMIT if is_score else _ERROR_LIMIT)
     return "dead" if dead else "wrong" if wrong else "agrees", round(error, 4), float(f"{difference:.4g}")
+
+
+def _has_dead_slice(expected: Any, got: Any, scale: float | None) -> bool:
+    """An output of no known family may also join large values with small ones, whose loss barely shows."""
+    for axis, length in enumerate(expected.shape if expected.shape == got.shape else ()):
+        if length < 2 or expected.size < _LIVELY_VALUES * length:
+            continue
+        ours, theirs = (np.moveaxis(it, axis, 0).reshape(length, -1) for it in (expected, got))
+        for row in ours[(theirs == theirs[:, :1]).all(axis=1)].astype(np.float64):
+            steps = np.ptp(row) / scale if scale else len(np.unique(row))
+            if steps >= _LIVELY_VALUES and np.ptp(row) > _SCORE_SLACK:
+                return True
+    return False
 
 
 def _output_of(layout: dict[str, Any], part: str, index: int) -> dict[str, Any]:
@@ -163,30 +190,65 @@ def _shared_something(answer: Answer, tested: Answer) -> bool:
     return False
 
 
-def _sure(answer: Answer, conf: float | None) -> list[Detection]:
-    floor = (answer.layout["head"].get("conf", 0) if conf is None else conf) + _SURE_MARGIN
+def _sure(answer: Answer, conf: float | None, margin: float = _SURE_MARGIN) -> list[Detection]:
+    floor = (answer.layout["head"].get("conf", 0) if conf is None else conf) + margin
     return [found for found in answer.result.detections or () if found.score >= min(floor, 0.98)]
 
 
 def _decoded_faults(cpu: Answer, tested: Answer, conf: float | None) -> Iterator[str]:
     ours, theirs = cpu.result, tested.result
     if ours.detections is not None:
-        for side, other, verb in ((cpu, theirs, "lost"), (tested, ours, "added")):
-            sure = _sure(side, conf)
-            alone = [found for found in sure if not any(_same(found, it) for it in other.detections or ())]
-            # In a crowd, rounding decides which of two overlapping boxes survives.
-            if len(alone) > len(sure) // 4:
-                yield f"{len(alone)} of {len(sure)} clear object(s) were {verb}, such as a {alone[0].label}"
+        yield from _unpaired(cpu, theirs.detections or (), conf, "lost")
+        yield from _unpaired(tested, ours.detections, conf, "added")
+        yield from _drifted(cpu, tested, conf)
     elif ours.classes:
         best = ours.classes[0]
         lead = (best.score or 0) - ((ours.classes[1].score or 0) if len(ours.classes) > 1 else 0)
         rival = theirs.classes[0] if theirs.classes else None
         if rival is None or (rival.class_id != best.class_id and lead > 2 * _SCORE_SLACK):
             yield f"the best class is {rival.label if rival else 'none'} where the CPU's is {best.label}"
+        elif abs((rival.score or 0) - (best.score or 0)) > _CLASS_SLACK:
+            yield f"the best score is {rival.score or 0:.2f} where the CPU's is {best.score or 0:.2f}"
     elif ours.segments:
         share, equal = _foreground(cpu, tested)
-        if share >= 0.05 and equal < 0.25:
+        # A small region may flip as a whole, and a third of a large one if the model wavers over it.
+        if (share >= 0.05 and equal < 0.25) or (share * (1 - equal) > 0.05 and equal < 0.5):
             yield f"only {equal:.0%} of the pixels outside the background have the CPU's class"
+
+
+def _unpaired(side: Answer, others: Sequence[Detection], conf: float | None, verb: str) -> Iterator[str]:
+    """In a crowd, rounding decides which of two overlapping boxes survives, so a quarter may differ."""
+    sure, plain = _sure(side, conf), _sure(side, conf, _PLAIN_MARGIN)
+    alone = [found for found in sure if not any(_same(found, it) for it in others)]
+    vanished = [
+        found for found in alone if found in plain and all(_iou(found, it) < _NEARBY_IOU for it in others)
+    ]
+    if vanished or len(alone) > len(sure) // 4:
+        example = (vanished or alone)[0].label
+        yield f"{len(alone)} of {len(sure)} clear object(s) were {verb}, such as a {example}"
+
+
+def _drifted(cpu: Answer, tested: Answer, conf: float | None) -> Iterator[str]:
+    """Rounding moves an object here and there. A fault moves most of them, though each is still found."""
+    clear = [*_sure(cpu, conf), *_sure(tested, conf)]
+    pairs = []
+    for ours in cpu.result.detections or ():
+        alike = [it for it in tested.result.detections or () if _same(ours, it)]
+        theirs = max(alike, key=functools.partial(_iou, ours), default=None)
+        if theirs and (ours in clear or theirs in clear):
+            pairs.append((ours, theirs))
+    if not pairs:
+        return
+    gap = statistics.median(abs(ours.score - theirs.score) for ours, theirs in pairs)
+    if gap > _SCORE_SLACK:
+        yield f"the objects' scores are typically {gap:.2f} off the CPU's"
+    overlap = statistics.median(_iou(*pair) for pair in pairs)
+    # A box that is drawn around keypoints jumps when one of them crosses the threshold.
+    if overlap < _TYPICAL_IOU and cpu.layout["head"]["kind"] != "keypoints":
+        yield f"the boxes typically overlap the CPU's by only {overlap:.0%}"
+    strays = [distance > _STRAY_DISTANCE for pair in pairs for distance in _keypoint_distances(*pair)]
+    if sum(strays) > max(_STRAY_KEYPOINTS * len(strays), 2):
+        yield f"{sum(strays)} of {len(strays)} clear keypoints are far from the CPU's"
 
 
 def _foreground(cpu: Answer, tested: Answer) -> tuple[float, float]:
@@ -211,16 +273,24 @@ def _class_map(answer: Answer) -> Any:
 
 
 def _same(one: Detection, other: Detection) -> bool:
-    a, b = one.box, other.box
     if one.class_id != other.class_id:
         return False
-    pairs = zip(one.keypoints or (), other.keypoints or (), strict=False)
-    gaps = [math.dist(ours[:2], theirs[:2]) for ours, theirs in pairs if (ours[2] or 0) >= 0.5]
-    if len(gaps) >= 3:
-        return statistics.median(gaps) <= 0.1 * math.dist(a[:2], a[2:])
+    distances = _keypoint_distances(one, other)
+    if len(distances) >= 3:
+        return statistics.median(distances) <= 0.1
     areas = sorted([one.mask_area or 0, other.mask_area or 0])
-    if areas[1] > 4 * areas[0] + 100:
-        return False
+    return areas[1] <= 4 * areas[0] + 100 and _iou(one, other) >= _SAME_PLACE_IOU
+
+
+def _keypoint_distances(one: Detection, other: Detection) -> list[float]:
+    """For each keypoint of which `one` is confident, in diagonals of its box."""
+    diagonal = math.dist(one.box[:2], one.box[2:]) or 1.0
+    pairs = zip(one.keypoints or (), other.keypoints or (), strict=False)
+    return [math.dist(ours[:2], theirs[:2]) / diagonal for ours, theirs in pairs if (ours[2] or 0) >= 0.5]
+
+
+def _iou(one: Detection, other: Detection) -> float:
+    a, b = one.box, other.box
     shared = max(0, min(a[2], b[2]) - max(a[0], b[0])) * max(0, min(a[3], b[3]) - max(a[1], b[1]))
     union = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared
-    return shared >= _SAME_PLACE_IOU * union
+    return shared / union if union else 1.0
