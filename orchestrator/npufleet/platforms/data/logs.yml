@@ -142,7 +142,7 @@ kinds:
   log-ethosu-cycles:
     severity: info
     patterns: ['Ethos-u cycle counter(?=: [1-9])']
-    meaning: the NPU's own count of cycles for a job. It is above zero, so the NPU ran
+    meaning: the NPU's own count of cycles for a job. It is above zero, so the NPU ran when this was printed
 
   # Neutron: i.MX 95
   log-neutron-job:
