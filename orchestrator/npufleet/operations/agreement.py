@@ -141,7 +141,8 @@ def _has_dead_slice(expected: Any, got: Any, scale: float | None) -> bool:
         ours, theirs = (np.moveaxis(it, axis, 0).reshape(length, -1) for it in (expected, got))
         for row in ours[(theirs == theirs[:, :1]).all(axis=1)].astype(np.float64):
             steps = np.ptp(row) / scale if scale else len(np.unique(row))
-            if steps >= _LIVELY_VALUES and np.ptp(row) > _SCORE_SLACK:
+            # One score that lights up on one side only is drift.
+            if steps >= _LIVELY_VALUES and (np.abs(row - np.median(row)) > _SCORE_SLACK).sum() > 2:
                 return True
     return False
 
