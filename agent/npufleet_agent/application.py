@@ -15,15 +15,24 @@ def stop(
     session: Session, stop: list[str] | None, start: list[str] | None, timeout_s: float
 ) -> Message | None:
     """From here on `start` runs however the session ends, a lost link included."""
-    if start:
-        session.defer("application", lambda: _start_at_the_end(session, start, timeout_s))
-    return shell.run(session, stop, timeout_s) if stop else None
+    # Or a link that is lost just now could have it stopped after that start.
+    with session.before_the_end():
+        if start:
+            session.defer("application", lambda: _start_at_the_end(session, start, timeout_s))
+        if not stop:
+            return None
+        command = shell.Command(session, stop)
+    with command:
+        return command.finish(timeout_s)
 
 
 @call
 def start(session: Session, start: list[str], timeout_s: float) -> Message:
-    with shell.Command(session, start, outlives_link=True) as command:
+    # Or a link that is lost just now would have the application started twice.
+    with session.before_the_end():
+        command = shell.Command(session, start, outlives_link=True)
         session.defer("application", lambda: _await(command, timeout_s))
+    with command:
         completed = command.finish(timeout_s)
     session.defer("application", lambda: None)
     return completed

@@ -40,6 +40,10 @@ class Session:
         if undo:
             undo()
 
+    def before_the_end(self) -> threading.Lock:
+        """A block under this runs whole before the session's end begins, or not at all."""
+        return self._ending
+
     def end(self) -> None:
         """Undo everything, last first, and exit. Any thread may call this."""
         with self._ending:

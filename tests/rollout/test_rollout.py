@@ -5,6 +5,7 @@ import signal
 import pytest
 from PIL import Image
 
+from npufleet.board.agent import Agent
 from npufleet.errors import UsageError
 from npufleet.fleet.batches import batch_sizes
 from support import belt, servers
@@ -261,3 +262,21 @@ def test_after_ctrl_c_the_document_says_what_each_board_holds(site, held, expect
     assert (outcome.code, outcomes(outcome), versions(site)) == (130, expected, [2, None])
     assert (outcome["a"]["status"], outcome["a"]["changed"]) == ("skipped", True)
     assert noted(site, "a") == ["start"] * (2 if held == "stop" else 1)
+
+
+@pytest.mark.parametrize(
+    ("call", "outcome"), [("releases.activate", "unknown"), ("application.start", "switched")]
+)
+def test_a_link_that_is_cut_as_a_call_leaves_starts_the_application_once(site, monkeypatch, call, outcome):
+    fleet(site, "a")
+    send = Agent.send
+
+    def send_and_cut(agent, name, /, *more, **arguments):
+        send(agent, name, *more, **arguments)
+        if name == call:
+            agent.transport.abort()
+
+    monkeypatch.setattr(Agent, "send", send_and_cut)
+    assert outcomes(site.json("push", *words(site, *application(site)), code=4)) == [outcome]
+    until(lambda: not site.processes("a"))
+    assert noted(site, "a") == ["stop", "start"]

@@ -114,17 +114,17 @@ class Step:
             self._undo(because)
 
     def fail_undo(self, fault: DeployError) -> None:
+        kind = UnreachableError if isinstance(fault, UnreachableError) else BoardError
         if self.result.rollout != "undone":
             if cause := self.result.error:
                 self._add(Finding("before-undo", "error", cause.message, cause.hint))
             hint = f"Check `deploy status`, and use `deploy rollback {self._name}`."
             message = f"could not be undone, and may hold the new release: {fault.message}"
-            kind = UnreachableError if isinstance(fault, UnreachableError) else BoardError
             self._note(**failure(kind(message, hint)))
         elif self.result.error:
             self._add(Finding("unwell", "error", f"after the undo, {fault.message}", fault.hint))
         else:
-            self._note(**failure(BoardError(f"after the undo, {fault.message}", fault.hint)))
+            self._note(**failure(kind(f"after the undo, {fault.message}", fault.hint)))
 
     def _advance(self) -> None:
         target, request, stopped = self.target, self._order.request, self._rollout.stopped
