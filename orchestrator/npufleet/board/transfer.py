@@ -17,6 +17,8 @@ Range = tuple[int, int]
 Progress = Callable[[int, int], None]
 
 _AHEAD = 16
+# A board cannot fill this computer's disk with a file that never ends.
+_LARGEST_MODEL_BYTES = 4 << 30
 # Reconnections in a row that may bring no further block, before an upload is given up.
 _FRUITLESS_TRIES = 2
 
@@ -88,7 +90,7 @@ def download(agent: Agent, stored: str, sha256: str, target: Path) -> None:
                 data = agent.exchange("store.read", path=stored, offset=file.tell(), size=step).blob
                 digest.update(data)
                 file.write(data)
-                if len(data) != step:
+                if len(data) != step or file.tell() > _LARGEST_MODEL_BYTES:
                     break
         if digest.hexdigest() != sha256:
             raise BoardError(f"{stored} on the board is damaged", "Push the model again, which mends it.")
