@@ -1,12 +1,14 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+import paramiko
 import pytest
 
 from npufleet.errors import HostKeyError, LoginError, UnreachableError
 from npufleet.transport import Endpoint
 from support import needs, servers
 from support.relay import Relay
+from support.waiting import until
 
 
 def through(gate, port=None):
@@ -19,6 +21,18 @@ def test_many_boards_share_one_login_to_the_jump_host(sshd, bear, home_on):
         boards = [bear.endpoint(f"b{number}", ssh_args=through(sshd, relay.port)) for number in range(16)]
         assert list(pool.map(home_on, boards)) == [str(bear.home)] * 16
         assert relay.connections == 1
+
+
+def test_data_overtaken_by_its_tunnels_close_does_not_cost_the_jump_host(sshd, bear, dialer):
+    link = dialer.dial(bear.endpoint(ssh_args=through(sshd)))._link
+    tunnel, gateway = link.session.sock, link.via
+    late = paramiko.Message()
+    late.add_byte(paramiko.common.cMSG_CHANNEL_DATA).add_int(tunnel.remote_chanid).add_string(b"late")
+    tunnel.close()
+    until(lambda: gateway.session._channels.get(tunnel.chanid) is None)
+    assert gateway.responds(10)
+    tunnel.transport._send_user_message(late)
+    assert gateway.responds(10)
 
 
 def test_the_proxy_command_idiom_is_shared_too(sshd, bear, home_on):

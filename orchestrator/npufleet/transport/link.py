@@ -9,6 +9,7 @@ import fabric
 import paramiko
 
 from npufleet.errors import DeployError, LinkLostError, UnreachableError
+from npufleet.transport.channels import orderly
 from npufleet.transport.host_keys import HostKey, HostKeys
 from npufleet.transport.keyring import Sha1RsaKey
 from npufleet.transport.login import HungUp, Login
@@ -107,7 +108,7 @@ class Link:
                     f"{failure}: it forbids forwarding", "Allow TCP forwarding in its SSH server."
                 ) from None
             raise UnreachableError(f"{failure}: {getattr(error, 'text', error)}", CHECK_BOARD) from None
-        return Tunnel(channel, self.abort)
+        return Tunnel(orderly(channel), self.abort)
 
     def lost(self, cause: str = "was lost") -> LinkLostError:
         return LinkLostError(

@@ -17,6 +17,7 @@ from pathlib import Path
 import paramiko
 
 from npufleet.errors import BoardError, LinkLostError
+from npufleet.transport.channels import orderly
 from npufleet.transport.link import LINK_FAULTS, Link
 from npufleet.transport.pool import Pool
 from npufleet.transport.streams import Source, Tail, unwritable
@@ -185,7 +186,7 @@ class SshTransport:
         """None if the board refused, or the link is gone."""
         try:
             began = time.monotonic()
-            channel = self._link.session.open_session(timeout=2 * STALL_S)
+            channel = orderly(self._link.session.open_session(timeout=2 * STALL_S))
             self._round_trip_s = min(self._round_trip_s, time.monotonic() - began)
             self._channels.append(channel)
             channel.exec_command(command.encode(errors="surrogateescape"))
