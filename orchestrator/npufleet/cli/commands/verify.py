@@ -127,9 +127,10 @@ def _show_answers(result: VerifyResult) -> None:
     show_line(board_cell(result))
     if result.npu:
         style = "green" if result.npu.verdict in ("proven", "delegated") else "yellow"
+        hardware = "simulated hardware" if result.simulated else "hardware"
         _answer(
             "Did the NPU run it?",
-            text(_NPU_ANSWERS[result.npu.verdict], style),
+            text(_NPU_ANSWERS[result.npu.verdict].replace("hardware", hardware), style),
             (it.message for it in result.npu.evidence),
         )
     if result.agreement:
