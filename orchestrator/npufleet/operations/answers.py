@@ -5,7 +5,6 @@ Inputs are prepared and outputs decoded on this computer, so both sides get the 
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +13,7 @@ from npufleet import samples
 from npufleet.board.agent import checked
 from npufleet.errors import BoardError
 from npufleet.operations.agreement import Answer
-from npufleet.operations.inference import invoke, read_input
+from npufleet.operations.inference import failed_input, invoke, read_input, timing_of
 from npufleet.operations.inputs import Input
 from npufleet.operations.trial import Trial
 from npufleet.results.records import InputResult, Problem, Timing
@@ -49,8 +48,7 @@ class Answers:
             try:
                 self._answer(processor, item, name)
             except InputError as fault:
-                problem = Problem(f"{name}: {fault.message.removeprefix(name + ': ')}", fault.hint)
-                self.results.append(InputResult(input=name, status="failed", error=problem))
+                self.results.append(failed_input(name, Problem(fault.message, fault.hint)))
 
     def measure(self) -> None:
         """Time a short steady run. `bench` is for figures to quote."""
@@ -62,13 +60,7 @@ class Answers:
         _, samples_ms = invoke(trial, tensors, runs)
         if not samples_ms:
             raise BoardError("the agent sent no timings")
-        self.timing = Timing(
-            load_ms=trial.loaded.load_ms,
-            first_ms=trial.loaded.first_ms,
-            p50_ms=None if trial.loaded.mean_only else statistics.median(samples_ms),
-            mean_ms=statistics.fmean(samples_ms),
-            runs=runs,
-        )
+        self.timing = timing_of(trial.loaded, samples_ms)
 
     def _answer(self, processor: Processor, item: Input, name: str) -> None:
         if item is _GENERATED:

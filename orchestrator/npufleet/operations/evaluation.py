@@ -10,7 +10,7 @@ from npufleet.models import Model, load_model
 from npufleet.models.sidecar import read_sidecar
 from npufleet.operations.dataset_classes import pair_classes
 from npufleet.operations.dataset_records import Dataset
-from npufleet.operations.gates import Gates, typical_ms
+from npufleet.operations.gates import Gates
 from npufleet.operations.inference import Inference
 from npufleet.operations.inputs import Input
 from npufleet.operations.locking import measuring_lock
@@ -21,7 +21,7 @@ from npufleet.platforms.plan import npu_wanted
 from npufleet.results.evaluation import MAIN_METRICS, EvalResult, Reference
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
-from npufleet.results.records import InputResult, Problem, failure
+from npufleet.results.records import InputResult, Problem, failure, typical_ms
 from npufleet.results.verification import Gate
 
 # Published mAP counts nearly every candidate, however low its score.

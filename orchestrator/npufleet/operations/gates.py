@@ -11,7 +11,7 @@ from npufleet.durations import parse_duration
 from npufleet.errors import BoardError, UsageError
 from npufleet.inventory import Settings
 from npufleet.operations.request import check_positive
-from npufleet.results.records import Npu, Timing
+from npufleet.results.records import Npu, Timing, typical_ms
 from npufleet.results.verification import Gate, Speed, VerifyResult
 
 _PASSING = {"delegated": ("proven", "delegated"), "proven": ("proven",)}
@@ -88,11 +88,6 @@ class Gates:
                 Gate("min-speedup", self.min_speedup, speed.speedup, (speed.speedup or 0) >= self.min_speedup)
             )
         return gates
-
-
-def typical_ms(timing: Timing | None) -> float | None:
-    """The median, or the mean where the route gives nothing else."""
-    return (timing.p50_ms or timing.mean_ms) if timing else None
 
 
 def _delegated_share(npu: Npu) -> float | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import hashlib
 import os
 import stat
 import statistics
@@ -16,7 +17,7 @@ from npufleet.board.agent import checked
 from npufleet.board.transfer import LocalFile, stored_path
 from npufleet.errors import AgentError, BoardError, DeployError
 from npufleet.operations.inputs import Input
-from npufleet.operations.trial import Trial
+from npufleet.operations.trial import Loaded, Trial
 from npufleet.results.findings import Finding
 from npufleet.results.records import InputResult, Problem, Timing, failure
 from npufleet_agent.calls import Failure, Reply
@@ -54,9 +55,26 @@ def storable(inputs: Sequence[Input]) -> dict[str, LocalFile]:
     """The inputs to upload with the model, by path. One that cannot be read fails later, alone."""
     stored = {}
     for item in inputs if len(inputs) <= _STORED_INPUTS else ():
-        if isinstance(read_input(item), bytes):
-            stored[item.path] = LocalFile.of(Path(item.path))
+        data = read_input(item)
+        if isinstance(data, bytes):
+            stored[item.path] = LocalFile(Path(item.path), hashlib.sha256(data).hexdigest(), len(data))
     return stored
+
+
+def failed_input(name: str, problem: Problem) -> InputResult:
+    """Its message starts with the input's name, once."""
+    message = f"{name}: {problem.message.removeprefix(name + ': ')}"
+    return InputResult(input=name, status="failed", error=replace(problem, message=message))
+
+
+def timing_of(loaded: Loaded, samples_ms: Sequence[float]) -> Timing:
+    return Timing(
+        load_ms=loaded.load_ms,
+        first_ms=loaded.first_ms,
+        p50_ms=None if loaded.mean_only else _median(samples_ms),
+        mean_ms=statistics.fmean(samples_ms) if samples_ms else None,
+        runs=len(samples_ms) or None,
+    )
 
 
 def invoke(trial: Trial, tensors: Arrays, runs: int | None = 1) -> tuple[Arrays, list[float]]:
@@ -95,25 +113,15 @@ class Inference:
         for done, (item, outcome) in enumerate(zip(inputs, outcomes, strict=True), 1):
             self.trial.target.report("running", done, len(inputs))
             if isinstance(outcome, Problem):
-                problem = replace(
-                    outcome, message=f"{item.path}: {outcome.message.removeprefix(item.path + ': ')}"
-                )
-                yield InputResult(input=item.path, status="failed", error=problem)
+                yield failed_input(item.path, outcome)
             else:
                 yield self._result(item, outcome, timed_on_board=bool(on_board))
 
     def timing(self) -> Timing | None:
         if not hasattr(self.trial, "loaded"):
             return None
-        return Timing(
-            load_ms=self.trial.loaded.load_ms,
-            first_ms=self.trial.loaded.first_ms,
-            p50_ms=None if self.trial.loaded.mean_only else _median(self.samples_ms),
-            mean_ms=statistics.fmean(self.samples_ms) if self.samples_ms else None,
-            runs=len(self.samples_ms) or None,
-            pre_ms=_median(self._pre_ms),
-            post_ms=_median(self._post_ms),
-        )
+        steady = timing_of(self.trial.loaded, self.samples_ms)
+        return replace(steady, pre_ms=_median(self._pre_ms), post_ms=_median(self._post_ms))
 
     def _runs_for(self, index: int) -> int | None:
         return self.runs or (1 if index else None)

@@ -13,7 +13,7 @@ from npufleet.inventory import Inventory
 from npufleet.operations.agreement import compare
 from npufleet.operations.answers import Answers
 from npufleet.operations.evidence import confirm
-from npufleet.operations.gates import Gates, gate_failure, typical_ms
+from npufleet.operations.gates import Gates, gate_failure
 from npufleet.operations.inputs import Input
 from npufleet.operations.locking import measuring_lock
 from npufleet.operations.request import ModelRequest
@@ -24,7 +24,7 @@ from npufleet.places import cache_folder
 from npufleet.platforms.plan import npu_wanted
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
-from npufleet.results.records import Evidence, failure
+from npufleet.results.records import Evidence, failure, typical_ms
 from npufleet.results.verification import Agreement, Speed, VerifyResult
 from npufleet.transport import Dialer
 

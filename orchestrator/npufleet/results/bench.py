@@ -46,10 +46,6 @@ class BenchTiming(Timing):
     batch_means_ms: tuple[float, ...] | None = field(default=None, metadata=IF_SET)
 
     @property
-    def typical_ms(self) -> float | None:
-        return self.mean_ms if self.p50_ms is None else self.p50_ms
-
-    @property
     def series_ms(self) -> tuple[float, ...]:
         """The finest times that there are, in order."""
         return self.samples_ms or self.batch_means_ms or ()

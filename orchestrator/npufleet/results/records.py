@@ -86,6 +86,15 @@ class Timing:
     pre_ms: float | None = None
     post_ms: float | None = None
 
+    @property
+    def typical_ms(self) -> float | None:
+        """The median, or the mean where the route gives nothing else."""
+        return self.mean_ms if self.p50_ms is None else self.p50_ms
+
+
+def typical_ms(timing: Timing | None) -> float | None:
+    return timing.typical_ms if timing else None
+
 
 @dataclass(frozen=True)
 class Detection:

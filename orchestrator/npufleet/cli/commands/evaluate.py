@@ -11,10 +11,10 @@ from npufleet.cli.invocation import Invocation
 from npufleet.cli.options import fleet_options, lock_timeout_option, model_options
 from npufleet.cli.tables import backend_cell, board_cell, milliseconds, show_table, status_cell, verdict_cell
 from npufleet.cli.terminal import text
-from npufleet.operations.gates import typical_ms
 from npufleet.operations.request import ModelOptions
 from npufleet.results.document import Run
 from npufleet.results.evaluation import EvalResult
+from npufleet.results.records import typical_ms
 
 _HEADINGS = {
     "map50_95": "mAP",
