@@ -19,8 +19,9 @@ import yaml
 
 from npufleet.inventory import Settings
 from npufleet.lab.fixture import fixture_names, load_fixture
-from npufleet.operations.bundle import FORMAT, INDEX
-from npufleet.platforms import catalogue, health
+from npufleet.operations.doctor import health
+from npufleet.operations.doctor.bundle import FORMAT, INDEX
+from npufleet.platforms import catalogue
 from npufleet.results.boards import PathFacts
 from npufleet.results.encoding import from_data
 from npufleet.transport.endpoint import Endpoint

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from npufleet.templates import (
+from npufleet.text.templates import (
     TemplateError,
     UndefinedError,
     Variables,
@@ -13,7 +13,7 @@ from npufleet.templates import (
     render_file,
     usage,
 )
-from npufleet.yamlfile import parse_yaml
+from npufleet.text.yamlfile import parse_yaml
 
 VARIABLES = parse_yaml(
     """
@@ -133,7 +133,8 @@ def test_a_later_layer_reaches_earlier_templates():
 
 
 def test_plain_values_do_not_import_jinja():
-    code = "import sys, npufleet.templates as t; t.render({'a': ['b']}, {}); print('jinja2' in sys.modules)"
+    code = "import sys, npufleet.text.templates as t; t.render({'a': ['b']}, {})"
+    code += "; print('jinja2' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 

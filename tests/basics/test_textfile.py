@@ -1,7 +1,7 @@
 import pytest
 
 from npufleet.errors import FileError, ModelError
-from npufleet.textfile import read_text
+from npufleet.text.textfile import read_text
 
 TEXT = "person\ncafé\n時計 and more\n"
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from npufleet.errors import FileError, PlaybookError
-from npufleet.yamlfile import Unsafe, Vaulted, as_written, line_of, parse_yaml, written_at
+from npufleet.text.yamlfile import Unsafe, Vaulted, as_written, line_of, parse_yaml, written_at
 
 SEEDED = settings(derandomize=True, deadline=None, database=None, max_examples=100)
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from npufleet.operations.conditions import condition_findings
-from npufleet.operations.profiling import parse_op_times
+from npufleet.operations.bench.conditions import condition_findings
+from npufleet.operations.bench.profiling import parse_op_times
 from npufleet.results.bench import BenchTiming, OpTime, Reading
 from npufleet.results.statistics import with_batches, with_samples
 from npufleet.results.sweep import with_speedups, with_twin_findings

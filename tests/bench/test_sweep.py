@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from npufleet import Fleet, samples
-from npufleet.operations.bench_plan import bench_plan
+from npufleet.operations.bench.plan import bench_plan
 from support.site import findings
 from support.waiting import until
 

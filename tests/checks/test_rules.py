@@ -13,11 +13,11 @@ from npufleet import samples
 from npufleet.fleet.inspection import inspect
 from npufleet.lab import build_board
 from npufleet.models import load_model, read_model
-from npufleet.models.checks_graph import count_partitions
+from npufleet.models.checks.graph import count_partitions
 from npufleet.platforms import catalogue
-from npufleet.platforms.abilities import abilities_of
-from npufleet.platforms.checks import blocks, check_model
-from npufleet.platforms.checks_notes import notes_for
+from npufleet.platforms.checks.backend import blocks, check_model
+from npufleet.platforms.checks.notes import notes_for
+from npufleet.platforms.op_support import abilities_of
 from npufleet.results.boards import Facts, Package
 from support import graphs, needs
 from support.modelmaker import Node, T, onnx, tflite

@@ -4,8 +4,8 @@ import json
 import subprocess
 
 from npufleet.models import read_model
-from npufleet.platforms.abilities import runtime_limits
-from npufleet.platforms.checks_runtime import too_new_for
+from npufleet.platforms.checks.runtime import too_new_for
+from npufleet.platforms.op_support import runtime_limits
 from support import needs
 from support.modelmaker import Node, T, onnx, tflite
 

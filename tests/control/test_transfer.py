@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from npufleet.errors import BoardError
-from npufleet.operations.fetch import inside
+from npufleet.operations.system.fetch import inside
 from npufleet_agent.modes import apply_mode
 from support.relay import Relay
 from support.servers import dropbear
@@ -108,7 +108,7 @@ def test_a_big_file_over_dropbear_and_a_cut_link(site, monkeypatch):
         (folder / "big").write_text("old")
         relay.cut(after_bytes=3 << 20)
         with monkeypatch.context() as patch:
-            patch.setattr("npufleet.operations.copy._RECONNECTIONS", 0)
+            patch.setattr("npufleet.operations.system.copy._RECONNECTIONS", 0)
             site.json("copy", "-b", "a", "big", "data", code=4)
         until(lambda: os.listdir(folder) == ["big"])
         assert contents(folder) == {"big": b"old"}

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from npufleet.inventory import Settings
-from npufleet.platforms import health
+from npufleet.operations.doctor import health
 from npufleet.results.boards import Facts, Package, PathFacts
 from npufleet.transport.endpoint import Endpoint
 from support.servers import Dropbear

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from npufleet.operations import doctor_log
+from npufleet.operations.doctor import log as doctor_log
 from npufleet.platforms.catalogue import read_table
 from npufleet.platforms.logs import delegated_partitions, explain
 from support.site import findings

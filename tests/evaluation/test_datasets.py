@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 
 from npufleet import samples
+from npufleet.datasets.classes import pair_classes
+from npufleet.datasets.reader import read_dataset
+from npufleet.datasets.records import Dataset, Photo, Truth
 from npufleet.errors import FileError
 from npufleet.models import load_model
 from npufleet.models.vocabularies import COCO_80, COCO_90, COCO_91
-from npufleet.operations.dataset import read_dataset
-from npufleet.operations.dataset_classes import pair_classes
-from npufleet.operations.dataset_records import Dataset, Photo, Truth
 
 LINE = "1 0.5 0.5 0.25 0.5\n"
 NAMES = "names: [bolt, nut]\n"

@@ -10,9 +10,9 @@ from pycocotools import mask as masks
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from npufleet.operations.dataset import read_dataset
-from npufleet.operations.dataset_classes import Pairing
-from npufleet.operations.evaluation_scores import ObjectScores
+from npufleet.datasets.classes import Pairing
+from npufleet.datasets.reader import read_dataset
+from npufleet.operations.evaluate.scores import ObjectScores
 from npufleet.results.records import Detection, InputResult
 
 WIDTH, HEIGHT = 160, 120

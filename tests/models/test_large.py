@@ -8,7 +8,8 @@ import pytest
 from onnx import helper, numpy_helper
 
 from npufleet.errors import ModelError
-from npufleet.models import protobuf, read_model
+from npufleet.models import read_model
+from npufleet.models.onnx import protobuf
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 from npufleet import samples
 from npufleet.errors import BoardError
 from npufleet.models import load_model
-from npufleet.platforms import pipelines
+from npufleet.operations.pipeline import gstreamer
 from npufleet.platforms.plan import Plan
 from npufleet_agent.vision.photos import pixel_table
 from support.nnstreamer import transformed
@@ -23,7 +23,7 @@ BRIEFLY = ("--duration", "300ms")
 
 @pytest.fixture(autouse=True)
 def short_second_pass(monkeypatch):
-    monkeypatch.setattr("npufleet.operations.pipeline._WATCHED_FRAMES_S", 0.1)
+    monkeypatch.setattr("npufleet.operations.pipeline.trace._WATCHED_FRAMES_S", 0.1)
 
 
 @pytest.mark.parametrize(
@@ -99,8 +99,8 @@ def built(backend="vx", image=None, tensor=None, model=MODEL, **plan):
     plan = Plan(
         backend=backend, accelerator="npu", engine="tflite", runtime=None, threads=2, library="/l.so", **plan
     )
-    source = pipelines.source_stages(None, "/dev/video3")
-    return pipelines.build(source, "videoscale", plan, replace(loaded, layout=layout), "/m"), layout
+    source = gstreamer.source_stages(None, "/dev/video3")
+    return gstreamer.build(source, "videoscale", plan, replace(loaded, layout=layout), "/m"), layout
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from npufleet.operations import pipeline
+from npufleet.operations.pipeline import trace
 from support.site import findings
 
 SOURCE = "videotestsrc ! video/x-raw,width=64,height=48"
@@ -62,7 +62,7 @@ def test_a_source_that_feeds_a_sink_directly_is_timed(site, board):
 
 
 def test_a_flood_of_records_ends_the_run_early(site, board, monkeypatch):
-    monkeypatch.setattr(pipeline, "TRACE_LIMIT_BYTES", 100_000)
+    monkeypatch.setattr(trace, "TRACE_LIMIT_BYTES", 100_000)
     result = launch(site, f"{SOURCE} ! identity ! fakesink", "--duration", "1h").only
     assert "trace-full" in findings(result) and result["fps"]
 
@@ -88,7 +88,7 @@ def test_a_failure_is_named(site, board, line, words):
 
 
 def test_a_pipeline_that_stops_flowing_fails_and_is_killed(site, board, monkeypatch):
-    monkeypatch.setattr(pipeline, "_SHORTEST_STALL_S", 0.1)
+    monkeypatch.setattr(trace, "_SHORTEST_STALL_S", 0.1)
     os.mkfifo(site.folder / "unread")
     reader = os.open(site.folder / "unread", os.O_RDONLY | os.O_NONBLOCK)
     try:

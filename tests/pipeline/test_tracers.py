@@ -6,7 +6,7 @@ import re
 import pytest
 
 from npufleet import samples
-from npufleet.platforms import tracers
+from npufleet.operations.pipeline import tracers
 from support.site import findings
 
 LISTING = """#!/bin/sh

@@ -11,8 +11,8 @@ HOST = PROJECT / "orchestrator" / "npufleet"
 AGENT = PROJECT / "agent" / "npufleet_agent"
 # Each may import only those after it, and the single modules.
 ORDER = [
-    *("cli", "lab", "playbook", "fleet", "report", "operations", "board", "platforms", "models"),
-    *("inventory", "transport", "results", "samples"),
+    *("cli", "lab", "playbook", "fleet", "report", "operations", "inference", "datasets", "board"),
+    *("platforms", "models", "inventory", "transport", "results", "text", "samples"),
 ]
 
 

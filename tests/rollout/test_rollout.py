@@ -7,7 +7,7 @@ from PIL import Image
 
 from npufleet.board.agent import Agent
 from npufleet.errors import UsageError
-from npufleet.fleet.batches import batch_sizes
+from npufleet.operations.batches import batch_sizes
 from support import belt, servers
 from support.relay import Relay
 from support.waiting import until

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from npufleet.models import read_model
-from npufleet.models.checks_stamp import read_stamp
+from npufleet.models.checks.stamp import read_stamp
 from npufleet.platforms.vela import compile_with_vela
 from support import needs, references
 from support.modelmaker import T

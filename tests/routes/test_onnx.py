@@ -7,7 +7,7 @@ from npufleet import samples
 from npufleet.inventory import Settings
 from npufleet.models import read_model
 from npufleet.platforms import catalogue
-from npufleet.platforms.offers import offers
+from npufleet.platforms.availability import offers
 from npufleet.platforms.plan import Plan, plans
 from npufleet.results.boards import Facts, Package, PathFacts
 from npufleet.transport.endpoint import Endpoint

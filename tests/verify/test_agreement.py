@@ -5,8 +5,8 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from npufleet import samples
+from npufleet.inference.agreement import Answer, compare
 from npufleet.models import load_model
-from npufleet.operations.agreement import Answer, compare
 from npufleet.results.encoding import from_data
 from npufleet.results.records import InputResult
 from npufleet_agent.vision import Processor

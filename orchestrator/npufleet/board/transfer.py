@@ -9,7 +9,7 @@ from pathlib import Path
 
 from npufleet.board.agent import Agent, checked
 from npufleet.errors import BoardError, LinkLostError
-from npufleet.places import replacing
+from npufleet.local_paths import replacing
 from npufleet_agent.protocol import BLOCK_BYTES, CHUNK_BYTES, resume_block_bytes
 
 Range = tuple[int, int]

@@ -11,8 +11,8 @@ import click
 
 from npufleet.cli.completion import complete_boards
 from npufleet.cli.invocation import Invocation
-from npufleet.durations import parse_duration
 from npufleet.errors import UsageError
+from npufleet.text.durations import parse_duration
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]

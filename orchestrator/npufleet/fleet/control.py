@@ -7,14 +7,14 @@ import posixpath
 from collections.abc import Sequence
 from pathlib import Path
 
+from npufleet.board.target import Target
 from npufleet.errors import FileError, UsageError
 from npufleet.fleet.core import FleetCore
-from npufleet.operations.copy import CopyRules, copy, local_source
-from npufleet.operations.fetch import fetch, inside
-from npufleet.operations.files import Attributes, check_mode
-from npufleet.operations.request import PathLike, check_positive
-from npufleet.operations.shell import execute
-from npufleet.operations.target import Target
+from npufleet.inference.request import PathLike, check_positive
+from npufleet.operations.system.copy import CopyRules, copy, local_source
+from npufleet.operations.system.fetch import fetch, inside
+from npufleet.operations.system.files import Attributes, check_mode
+from npufleet.operations.system.shell import execute
 from npufleet.results.control import ExecResult, TransferResult
 from npufleet.results.document import Run
 from npufleet.results.folder import Names

@@ -9,18 +9,18 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from npufleet.board.agent import LINK_TIMEOUT_S, Agent
+from npufleet.board.target import Target
 from npufleet.errors import DeployError, LinkLostError, UsageError
 from npufleet.events import Event, Listener
 from npufleet.fleet.pool import for_each
-from npufleet.fleet.recorder import Recorder
+from npufleet.inference.request import PathLike, check_positive
 from npufleet.inventory import Board, Inventory, Settings
-from npufleet.operations.request import PathLike, check_positive
-from npufleet.operations.target import Target
 from npufleet.platforms.catalogue import find_soc
 from npufleet.platforms.plan import check_backend_name
 from npufleet.results.document import Run
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
+from npufleet.results.recorder import Recorder
 from npufleet.results.records import Result, failure
 from npufleet.transport import Dialer
 

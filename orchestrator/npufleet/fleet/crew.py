@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
+from npufleet.board.target import Target
 from npufleet.fleet.fleet import Fleet
 from npufleet.fleet.pool import for_each
-from npufleet.fleet.rollout import Push
 from npufleet.inventory import Board, Settings
-from npufleet.operations.target import Target
+from npufleet.operations.releases.rollout import Push
 from npufleet.results.document import Run
 from npufleet.results.releases import PushResult
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from npufleet.board.target import Target
 from npufleet.fleet.core import FleetCore
-from npufleet.operations.inference import Inference, storable
-from npufleet.operations.inputs import find_inputs
-from npufleet.operations.request import (
+from npufleet.inference.feeding import Inference, storable
+from npufleet.inference.inputs import find_inputs
+from npufleet.inference.loaded_model import Trial
+from npufleet.inference.request import (
     ModelOptions,
     PathLike,
     check_positive,
     model_request,
 )
 from npufleet.operations.run import run
-from npufleet.operations.target import Target
-from npufleet.operations.trial import Trial
 from npufleet.results.document import Run
 from npufleet.results.records import ModelResult
 

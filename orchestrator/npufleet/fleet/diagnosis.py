@@ -7,16 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from npufleet.board.target import Target
 from npufleet.errors import DeployError, FileError
 from npufleet.fleet.core import FleetCore
-from npufleet.fleet.recorder import Recorder
-from npufleet.operations.request import ModelOptions, PathLike, check_positive
-from npufleet.operations.target import Target
+from npufleet.inference.request import ModelOptions, PathLike, check_positive
 from npufleet.results.diagnosis import DoctorResult
 from npufleet.results.document import Run
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
 from npufleet.results.pipeline import PipelineResult
+from npufleet.results.recorder import Recorder
 from npufleet.results.records import Problem
 
 if TYPE_CHECKING:
@@ -33,8 +33,8 @@ class Diagnosis(FleetCore):
 
         `bundle` is where to write an archive for support; True puts it in the run's folder.
         """
-        from npufleet.operations.bundle import write_bundle
-        from npufleet.operations.doctor import TIMEOUT_S, Examination, examine
+        from npufleet.operations.doctor.bundle import write_bundle
+        from npufleet.operations.doctor.examination import TIMEOUT_S, Examination, examine
 
         check_positive("the timeout", timeout_s)
         path = None if isinstance(bundle, bool) else _new_file(bundle)
@@ -66,7 +66,7 @@ class Diagnosis(FleetCore):
     @staticmethod
     def explain_log(log: PathLike | BinaryIO, *, out: PathLike | None = None) -> Run[DoctorResult]:
         """Explain the known lines of a runtime's log. It needs no board and no inventory."""
-        from npufleet.operations.doctor_log import explain_log
+        from npufleet.operations.doctor.log import explain_log
 
         result = explain_log(log)
         recorder = Recorder("doctor", DoctorResult, [], RunFolder.create(out, "doctor") if out else None)
@@ -90,8 +90,8 @@ class Diagnosis(FleetCore):
         `video` is a file on this computer and `camera` a device on the board; else frames are made up.
         With `print_only` each result has its `command`, and nothing runs.
         """
-        from npufleet.operations.pipeline import pipeline, pipeline_command
-        from npufleet.operations.pipeline_request import pipeline_request
+        from npufleet.operations.pipeline.request import pipeline_request
+        from npufleet.operations.pipeline.trace import pipeline, pipeline_command
 
         request = pipeline_request(
             model, options, launch=launch, video=video, camera=camera, duration_s=duration_s

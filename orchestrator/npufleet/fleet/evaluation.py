@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from npufleet.fleet.core import FleetCore
-from npufleet.operations.request import ModelOptions, PathLike, check_positive, model_request
+from npufleet.inference.request import ModelOptions, PathLike, check_positive, model_request
 from npufleet.platforms.plan import check_backend_name
 from npufleet.results.document import Run
 from npufleet.results.evaluation import EvalResult
@@ -36,9 +36,9 @@ class Evaluation(FleetCore):
 
         `cpu=False` leaves out the pass on the board's CPU. `limit` takes that many photos, evenly spread.
         """
-        from npufleet.operations.dataset import read_dataset
-        from npufleet.operations.dataset_classes import pair_classes
-        from npufleet.operations.evaluation import USUAL_CONF, Exam, converted_from, evaluate
+        from npufleet.datasets.classes import pair_classes
+        from npufleet.datasets.reader import read_dataset
+        from npufleet.operations.evaluate.passes import USUAL_CONF, Exam, converted_from, evaluate
 
         check_positive("the limit", limit)
         lists = [backends] if isinstance(backends, str) else backends

@@ -9,8 +9,8 @@ from npufleet.fleet.evaluation import Evaluation
 from npufleet.fleet.inspection import Inspection
 from npufleet.fleet.releases import Releases
 from npufleet.fleet.survey import Survey
-from npufleet.fleet.sweep import Sweep
 from npufleet.fleet.verification import Verification
+from npufleet.operations.bench.sweep import Sweep
 
 
 class Fleet(Survey, Diagnosis, Inspection, Deployment, Releases, Verification, Sweep, Evaluation, Control):

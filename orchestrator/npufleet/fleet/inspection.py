@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 from npufleet.errors import UsageError
 from npufleet.fleet.core import FleetCore
-from npufleet.fleet.recorder import Recorder
+from npufleet.inference.request import ModelOptions, ModelRequest, PathLike, model_request
 from npufleet.models import Model, load_model
 from npufleet.models.sidecar import read_sidecar
-from npufleet.operations.request import ModelOptions, ModelRequest, PathLike, model_request
 from npufleet.platforms.catalogue import find_soc
 from npufleet.results.document import Run
 from npufleet.results.folder import RunFolder
 from npufleet.results.inspection import InspectResult
+from npufleet.results.recorder import Recorder
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -26,7 +26,7 @@ class Inspection(FleetCore):
         self, model: PathLike, *, out: PathLike | None = None, **options: Unpack[ModelOptions]
     ) -> Run[InspectResult]:
         """Check a model file or a release against each board's facts. An error finding fails the board."""
-        from npufleet.operations.inspection import inspect_board
+        from npufleet.operations.inspect import inspect_board
 
         request = model_request(model, options)
         original = _onnx_original(request, options)
@@ -44,7 +44,7 @@ def inspect(
     **options: Unpack[ModelOptions],
 ) -> Run[InspectResult]:
     """Describe and check a model file with no board: one result for each SoC in `targets`, or just one."""
-    from npufleet.operations.inspection import inspect_file, inspect_soc, supposed_facts
+    from npufleet.operations.inspect import inspect_file, inspect_soc, supposed_facts
 
     words = ",".join([targets] if isinstance(targets, str) else targets)
     socs = {soc.id: soc for soc in map(find_soc, words.split(",") if targets else ())}

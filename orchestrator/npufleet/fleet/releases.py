@@ -7,16 +7,16 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from npufleet.errors import UsageError
-from npufleet.fleet.batches import Serial
-from npufleet.fleet.drift import with_drift
-from npufleet.fleet.rollout import Push, Rollouts
-from npufleet.operations import releases
-from npufleet.operations.gates import GateOptions
-from npufleet.operations.request import (
+from npufleet.inference.gates import GateOptions
+from npufleet.inference.request import (
     ModelOptions,
     PathLike,
     check_release_name,
 )
+from npufleet.operations.batches import Serial
+from npufleet.operations.releases import store as releases
+from npufleet.operations.releases.drift import with_drift
+from npufleet.operations.releases.rollout import Push, Rollouts
 from npufleet.results.document import Run
 from npufleet.results.releases import PushResult, StatusResult
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from npufleet.errors import BoardError
 from npufleet.fleet.core import FleetCore
-from npufleet.fleet.recorder import Recorder
-from npufleet.operations import survey
-from npufleet.operations.request import PathLike
+from npufleet.inference.request import PathLike
+from npufleet.operations import facts as survey
 from npufleet.results.boards import BoardEntry, ChangeResult, FactsResult, PingResult
 from npufleet.results.document import Run
 from npufleet.results.folder import RunFolder
+from npufleet.results.recorder import Recorder
 from npufleet.results.records import failure
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from npufleet.fleet.core import FleetCore
-from npufleet.operations.gates import GateOptions, Gates
-from npufleet.operations.inputs import as_paths, find_inputs
-from npufleet.operations.request import ModelOptions, PathLike, check_positive, model_request
+from npufleet.inference.gates import GateOptions, Gates
+from npufleet.inference.inputs import as_paths, find_inputs
+from npufleet.inference.request import ModelOptions, PathLike, check_positive, model_request
 from npufleet.results.document import Run
 from npufleet.results.verification import VerifyResult
 
@@ -31,7 +31,7 @@ class Verification(FleetCore):
         **options: Unpack[ModelOptions],
     ) -> Run[VerifyResult]:
         """Did the NPU run the model, is its answer right, and is it faster? Missing a gate fails a board."""
-        from npufleet.operations.verify import verify
+        from npufleet.operations.verify.model import verify
 
         limits = GateOptions(
             require=require,
@@ -63,7 +63,7 @@ class Verification(FleetCore):
         out: PathLike | None = None,
     ) -> Run[VerifyResult]:
         """Run a shell line once on each board, read the NPU's signal around it, and explain its log."""
-        from npufleet.operations.verify_command import DURATION_S, verify_command
+        from npufleet.operations.verify.program import DURATION_S, verify_command
 
         gates = {name: Gates(it.require) for name, it in self._gates({"require": require}).items()}
         check_positive("the timeout", timeout_s)

@@ -12,8 +12,8 @@ from npufleet.inventory.definitions import Layer, Place, merge
 from npufleet.inventory.reader import Reader
 from npufleet.inventory.redaction import shown
 from npufleet.inventory.settings import Settings, read_settings
-from npufleet.templates import as_data
-from npufleet.yamlfile import as_written
+from npufleet.text.templates import as_data
+from npufleet.text.yamlfile import as_written
 
 
 class _Values(Mapping[str, Any]):

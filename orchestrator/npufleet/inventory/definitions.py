@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from npufleet.errors import InventoryError
-from npufleet.yamlfile import as_written, line_of, written_at
+from npufleet.text.yamlfile import as_written, line_of, written_at
 
 # Ansible's names for one setting. Where a board has several, the last listed wins.
 HOST = ("ansible_host", "ansible_ssh_host")

@@ -11,7 +11,7 @@ from typing import Any
 from npufleet.errors import suggestion
 from npufleet.inventory.definitions import Definition, Layer, Place
 from npufleet.inventory.graph import Graph
-from npufleet.yamlfile import with_spelling
+from npufleet.text.yamlfile import with_spelling
 
 SECTION = re.compile(r"\[([^:\]\s]+)(?::(\w+))?\]\s*(?:#.*)?")
 MAX_LINE = 65_536

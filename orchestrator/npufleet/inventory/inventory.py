@@ -18,7 +18,7 @@ from npufleet.inventory.sources import add_source, default_sources
 from npufleet.inventory.spelling import misspellings
 from npufleet.inventory.varsfolder import VarsFolder
 from npufleet.inventory.yamlform import add_document
-from npufleet.templates import Variables, as_data
+from npufleet.text.templates import Variables, as_data
 
 _NO_BOARDS_HINT = "Write an inventory with `deploy init`, name one with -i, or use --board root@ADDRESS."
 _LOCALHOST = {"ansible_connection": "local", "ansible_python_interpreter": "{{ ansible_playbook_python }}"}

@@ -10,16 +10,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from npufleet.errors import InventoryError
-from npufleet.filters import as_boolean
 from npufleet.inventory.definitions import Layer, Place
-from npufleet.templates import (
+from npufleet.text.filters import as_boolean
+from npufleet.text.templates import (
     TemplateError,
     UndefinedError,
     Variables,
     VaultError,
     unset_environment,
 )
-from npufleet.yamlfile import as_written
+from npufleet.text.yamlfile import as_written
 
 
 class Reader:

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from npufleet.inventory.definitions import HOST, PORT, USER
-from npufleet.templates import is_template
-from npufleet.yamlfile import Vaulted, as_written
+from npufleet.text.templates import is_template
+from npufleet.text.yamlfile import Vaulted, as_written
 
 HIDDEN = "********"
 

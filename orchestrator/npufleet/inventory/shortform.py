@@ -10,7 +10,7 @@ from npufleet.inventory.definitions import HOST, KEY, PASSWORD, PORT, USER, Defi
 from npufleet.inventory.graph import Graph
 from npufleet.inventory.hostnames import parse_address
 from npufleet.inventory.spelling import SHORT_KEYS, misspellings
-from npufleet.yamlfile import as_written
+from npufleet.text.yamlfile import as_written
 
 _CONNECTION = {"host": HOST, "port": PORT, "user": USER, "password": PASSWORD, "key": KEY}
 _HINT = "Write each board as 'name:', with 'host: ADDRESS' indented below it."

@@ -13,8 +13,8 @@ from npufleet.inventory.graph import Graph
 from npufleet.inventory.hostnames import parse_address
 from npufleet.inventory.iniform import SECTION, add_ini
 from npufleet.inventory.yamlform import add_document
-from npufleet.textfile import read_text
-from npufleet.yamlfile import parse_yaml
+from npufleet.text.textfile import read_text
+from npufleet.text.yamlfile import parse_yaml
 
 YAML_SUFFIXES = (".yml", ".yaml", ".json")
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from npufleet.errors import InventoryError
 from npufleet.inventory.definitions import Layer, Place, layer_of, merge
 from npufleet.inventory.sources import YAML_SUFFIXES, listing
-from npufleet.textfile import read_text
-from npufleet.yamlfile import parse_yaml
+from npufleet.text.textfile import read_text
+from npufleet.text.yamlfile import parse_yaml
 
 
 class VarsFolder:

@@ -9,7 +9,7 @@ from npufleet.errors import suggestion
 from npufleet.inventory import shortform
 from npufleet.inventory.definitions import HOST, Place, layer_of
 from npufleet.inventory.graph import MAX_GROUP_DEPTH, Graph
-from npufleet.yamlfile import as_written
+from npufleet.text.yamlfile import as_written
 
 _SECTIONS = ("hosts", "vars", "children")
 _SHAPE_HINT = (

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from npufleet.models.outputs import Clues, Head, Output
-from npufleet.models.tflite_file import SSD_POSTPROCESS
+from npufleet.models.tflite.reader import SSD_POSTPROCESS
 from npufleet.models.yolo import recognise_yolo
 
 RAW = Head("raw", "raw")

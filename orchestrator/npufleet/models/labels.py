@@ -10,7 +10,7 @@ from typing import Any
 
 from npufleet.errors import ModelError
 from npufleet.models.vocabularies import COCO_80, COCO_90, COCO_91, UNUSED
-from npufleet.textfile import read_text
+from npufleet.text.textfile import read_text
 
 Labels = tuple[str, ...]
 
@@ -35,7 +35,7 @@ def read_labels(path: Path) -> Labels:
             cause, line = getattr(error, "msg", "it is too deep or too long"), getattr(error, "lineno", None)
             raise ModelError(path, f"invalid JSON: {cause}", _FORMS, line=line) from None
     elif suffix in (".yaml", ".yml") or text.lstrip().startswith(("{", '["', "['", "[\n")):
-        from npufleet.yamlfile import parse_yaml
+        from npufleet.text.yamlfile import parse_yaml
 
         names = _names_in_document(parse_yaml(text, path, ModelError))
     else:
@@ -75,7 +75,7 @@ def _name(container: Any, key: Any) -> str | None:
         return value
     if value is None or isinstance(value, list | Mapping):
         return "" if value is None else None
-    from npufleet.yamlfile import written_at
+    from npufleet.text.yamlfile import written_at
 
     # YAML reads the names `no`, `off` and `007` as other things.
     return written_at(container, key)

@@ -9,10 +9,10 @@ from typing import Any
 from npufleet.errors import ModelError, suggestion
 from npufleet.models.graph import NUMBER_TYPES, ModelFile, Shape, Tensor
 from npufleet.models.heads import RAW, recognise
-from npufleet.models.onnx_file import output_shapes
+from npufleet.models.onnx.reader import output_shapes
 from npufleet.models.outputs import Clues, Head, Output, traced
 from npufleet.models.preprocessing import ImageInput, credible, describe_image, image_input
-from npufleet.models.tflite_file import SSD_POSTPROCESS
+from npufleet.models.tflite.reader import SSD_POSTPROCESS
 from npufleet.results.findings import Finding
 
 LAYOUT_FORMAT = 1

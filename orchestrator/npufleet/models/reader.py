@@ -11,8 +11,8 @@ from typing import BinaryIO, Literal
 
 from npufleet.errors import ModelError, suggestion
 from npufleet.models.graph import DamageError, ModelFile
-from npufleet.models.onnx_file import read_onnx
-from npufleet.models.tflite_file import read_tflite
+from npufleet.models.onnx.reader import read_onnx
+from npufleet.models.tflite.reader import read_tflite
 
 _FORMATS: dict[str, Literal["tflite", "onnx", "dla"]] = {".tflite": "tflite", ".onnx": "onnx", ".dla": "dla"}
 MODEL_SUFFIXES = tuple(_FORMATS)

@@ -52,7 +52,7 @@ def read_sidecar(model: Path) -> Sidecar:
     path = next((path for path in map(model.with_name, names) if os.path.isfile(path)), None)
     if path is None:
         return Sidecar()
-    from npufleet.yamlfile import read_yaml
+    from npufleet.text.yamlfile import read_yaml
 
     document = read_yaml(path, ModelError)
     if document is None:
@@ -79,7 +79,7 @@ def folder_metadata(model: Path) -> dict[str, Any]:
     path = model.with_name("metadata.yaml")
     if not os.path.isfile(path):
         return {}
-    from npufleet.yamlfile import read_yaml
+    from npufleet.text.yamlfile import read_yaml
 
     try:
         document = read_yaml(path, ModelError)
@@ -89,7 +89,7 @@ def folder_metadata(model: Path) -> dict[str, Any]:
 
 
 def _error(path: Path, document: Any, key: Any, cause: str, hint: str) -> ModelError:
-    from npufleet.yamlfile import line_of
+    from npufleet.text.yamlfile import line_of
 
     return ModelError(path, cause, hint, line=line_of(document, key))
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from npufleet.errors import BoardError
-from npufleet.operations.inference import Inference
-from npufleet.operations.inputs import Input
+from npufleet.inference.feeding import Inference
+from npufleet.inference.inputs import Input
 from npufleet.results.records import InputResult, ModelResult
 
 

@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from npufleet.errors import ModelError
+from npufleet.local_paths import cache_folder, write_file
 from npufleet.models import ModelFile, read_model
-from npufleet.places import cache_folder, write_file
+from npufleet.platforms.compiler_errors import compile_failure
 from npufleet.platforms.compilers import CompileError, Outcome, Tool
-from npufleet.platforms.complaints import compile_failure
 from npufleet.results.encoding import from_data, to_data
 
 FORMAT = 1

@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 
 from npufleet.inventory import Settings
 from npufleet.platforms import catalogue
+from npufleet.platforms.availability import offers
 from npufleet.platforms.catalogue import GENERIC, Soc
-from npufleet.platforms.offers import offers
 from npufleet.results.boards import Facts, Package, PathFacts
 
 _COMPATIBLE = "/proc/device-tree/compatible"

@@ -9,8 +9,7 @@ from npufleet.errors import UsageError, suggestion
 from npufleet.inventory import Settings
 from npufleet.models import ModelFile
 from npufleet.platforms import catalogue
-from npufleet.platforms.catalogue import BackendSpec
-from npufleet.platforms.offers import (
+from npufleet.platforms.availability import (
     EXTERNAL,
     RUNTIMES,
     board_backends,
@@ -21,6 +20,7 @@ from npufleet.platforms.offers import (
     soc_of,
     working_runtimes,
 )
+from npufleet.platforms.catalogue import BackendSpec
 from npufleet.results.boards import Facts
 from npufleet.results.findings import Finding
 

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from npufleet.board.target import Target
 from npufleet.errors import UsageError, suggestion
 from npufleet.fleet import Fleet
-from npufleet.operations.target import Target
 from npufleet.playbook.structure import Task
 from npufleet.playbook.values import Converter
 from npufleet.results.document import Run
-from npufleet.templates import Variables
+from npufleet.text.templates import Variables
 
 if TYPE_CHECKING:
     from npufleet.fleet.crew import Login

@@ -12,8 +12,8 @@ from npufleet.playbook.structure import Task
 from npufleet.playbook.values import anything
 from npufleet.playbook.vocabulary import ADDING_UP, CONDITIONS, OF_TASKS
 from npufleet.playbook.written import Written
-from npufleet.templates import LaterError, is_template, render
-from npufleet.yamlfile import Unsafe, Vaulted
+from npufleet.text.templates import LaterError, is_template, render
+from npufleet.text.yamlfile import Unsafe, Vaulted
 
 # The value of the variable `omit`. An argument that comes to this counts as not given.
 OMIT = Unsafe("__omit_place_holder__")

@@ -19,7 +19,7 @@ from npufleet.playbook.audience import Audience, Line
 from npufleet.playbook.stage import Host, Stage
 from npufleet.playbook.structure import Task
 from npufleet.playbook.written import Condition
-from npufleet.templates import Variables, as_data
+from npufleet.text.templates import Variables, as_data
 
 Value = TypeVar("Value")
 Steps = Generator[Step, Outcome, Outcome]

@@ -7,10 +7,11 @@ import time
 from datetime import datetime, timedelta
 from typing import Any
 
+from npufleet.board.command import Completed
 from npufleet.errors import AgentError, UsageError
-from npufleet.operations import reboot, service, survey
-from npufleet.operations.command import Completed
-from npufleet.operations.shell import complaint, find_programs, run_guarded
+from npufleet.operations import facts as survey
+from npufleet.operations.system import reboot, service
+from npufleet.operations.system.shell import complaint, find_programs, run_guarded
 from npufleet.playbook.action import Action, Arguments, Outcome, Step
 from npufleet.playbook.values import flag, one_of, seconds, string, strings, text
 

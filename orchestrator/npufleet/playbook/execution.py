@@ -11,7 +11,6 @@ from typing import Any
 
 from npufleet.errors import DeployError
 from npufleet.fleet.core import as_deploy_error
-from npufleet.fleet.recorder import Recorder
 from npufleet.playbook.action import Outcome, Step
 from npufleet.playbook.attempt import Attempt, failed
 from npufleet.playbook.audience import Audience
@@ -22,6 +21,7 @@ from npufleet.results.document import Run
 from npufleet.results.encoding import to_data
 from npufleet.results.folder import RunFolder
 from npufleet.results.play import PlayResult
+from npufleet.results.recorder import Recorder
 from npufleet.results.records import Problem
 
 _Steps = Generator[Step, Outcome, None]

@@ -7,8 +7,8 @@ from dataclasses import fields
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
-from npufleet.operations.survey import Login, read_login
-from npufleet.operations.target import Target
+from npufleet.board.target import Target
+from npufleet.operations.facts import Login, read_login
 from npufleet.results.boards import Facts
 from npufleet.results.encoding import HIDDEN, to_data
 

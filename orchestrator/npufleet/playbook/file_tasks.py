@@ -11,17 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from npufleet.errors import AgentError, PlaybookError, UsageError
-from npufleet.operations.copy import CopyRules, Source, board_source, copy, local_source, text_source
-from npufleet.operations.fetch import fetch, inside
-from npufleet.operations.files import Attributes, ensure_path
+from npufleet.operations.system.copy import CopyRules, Source, board_source, copy, local_source, text_source
+from npufleet.operations.system.fetch import fetch, inside
+from npufleet.operations.system.files import Attributes, ensure_path
 from npufleet.playbook.action import Action, Arguments, Outcome, Step
 from npufleet.playbook.command_tasks import words
 from npufleet.playbook.values import flag, mode, mode_or_preserve, one_of, string, text
 from npufleet.playbook.written import Written
 from npufleet.results.control import TransferResult
 from npufleet.results.encoding import to_data
-from npufleet.templates import SyntaxFault, Variables, render_file, usage
-from npufleet.textfile import read_text
+from npufleet.text.templates import SyntaxFault, Variables, render_file, usage
+from npufleet.text.textfile import read_text
 
 TEMPLATE_VARIABLES = {"ansible_managed": "Ansible managed"}
 

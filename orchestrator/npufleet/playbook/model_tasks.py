@@ -10,18 +10,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from npufleet.durations import parse_duration
 from npufleet.errors import UsageError
 from npufleet.fleet import Fleet
-from npufleet.fleet.rollout import Push
+from npufleet.inference.request import check_release_name, is_model_file
 from npufleet.models.settings import OVERRIDES
-from npufleet.operations.request import check_release_name, is_model_file
+from npufleet.operations.releases.rollout import Push
 from npufleet.platforms.plan import check_backend_name
 from npufleet.playbook.action import Action, Arguments, Step
 from npufleet.playbook.values import Converter, anything, comma_list, count, flag, number, one_of, text, texts
 from npufleet.results.document import Run, exit_code_of
 from npufleet.results.records import Problem
 from npufleet.results.releases import PushResult, StatusResult
+from npufleet.text.durations import parse_duration
 
 Operation = Callable[[Fleet, Step, Path | None], Run[Any]]
 

@@ -23,7 +23,7 @@ from npufleet.playbook.structure import Options, Task
 from npufleet.playbook.values import string, texts
 from npufleet.playbook.vocabulary import CONDITIONS, OF_LOOPS, OF_TASKS
 from npufleet.playbook.written import Written
-from npufleet.templates import (
+from npufleet.text.templates import (
     LaterError,
     TemplateError,
     UndefinedError,

@@ -16,7 +16,7 @@ from npufleet.playbook.values import Converter, comma_list, environment, text, t
 from npufleet.playbook.variables import read_variables, values_of
 from npufleet.playbook.vocabulary import ACTIONS, short_name, unknown
 from npufleet.playbook.written import Condition, Written
-from npufleet.yamlfile import written_at
+from npufleet.text.yamlfile import written_at
 
 _MAX_IMPORTS = 20
 _MAX_TASKS = 20_000

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from npufleet.errors import UsageError
-from npufleet.fleet.batches import in_batches
+from npufleet.operations.batches import in_batches
 from npufleet.playbook import values
 from npufleet.playbook.attempt import Attempt, failed
 from npufleet.playbook.audience import Audience, Line
@@ -17,7 +17,7 @@ from npufleet.playbook.stage import Host, Stage
 from npufleet.playbook.structure import Block, Task
 from npufleet.results.play import TaskRecord
 from npufleet.results.records import Problem, Status
-from npufleet.templates import Variables, as_data
+from npufleet.text.templates import Variables, as_data
 
 Value = TypeVar("Value")
 

@@ -13,11 +13,11 @@ from typing import Any
 
 from npufleet.inventory.definitions import BECOME_PASSWORD, PASSWORD
 from npufleet.inventory.redaction import HIDDEN, shown
-from npufleet.places import write_file
+from npufleet.local_paths import write_file
 from npufleet.results.encoding import to_data
 from npufleet.results.folder import DOCUMENT
-from npufleet.templates import TemplateError, Variables
-from npufleet.yamlfile import as_written
+from npufleet.text.templates import TemplateError, Variables
+from npufleet.text.yamlfile import as_written
 
 # Below this length a password is hidden only as a whole word, and a mere secret-like name not at all.
 _SHORT = 4

@@ -23,7 +23,7 @@ from npufleet.playbook.vocabulary import OF_TASKS
 from npufleet.playbook.written import Written
 from npufleet.results.play import TaskRecord
 from npufleet.results.records import Problem, Status
-from npufleet.templates import Variables, as_data, later
+from npufleet.text.templates import Variables, as_data, later
 
 Value = TypeVar("Value")
 

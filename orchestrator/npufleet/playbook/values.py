@@ -9,10 +9,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from npufleet.errors import suggestion
-from npufleet.filters import as_boolean
-from npufleet.fleet.batches import batch_sizes
-from npufleet.operations.files import check_mode
-from npufleet.yamlfile import as_written
+from npufleet.operations.batches import batch_sizes
+from npufleet.operations.system.files import check_mode
+from npufleet.text.filters import as_boolean
+from npufleet.text.yamlfile import as_written
 
 Converter = Callable[[Any], Any]
 

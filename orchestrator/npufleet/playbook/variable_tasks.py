@@ -6,7 +6,7 @@ from npufleet.errors import UsageError
 from npufleet.playbook.action import Action, Arguments, Outcome, Step
 from npufleet.playbook.facts import gather
 from npufleet.playbook.values import anything, count, flag, one_of
-from npufleet.templates import UndefinedError, evaluate
+from npufleet.text.templates import UndefinedError, evaluate
 
 _OUTCOME_KEYS = ("changed", "failed", "skipped", "unreachable", "attempts")
 

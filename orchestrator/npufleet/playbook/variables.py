@@ -11,8 +11,8 @@ from npufleet.errors import PlaybookError, UsageError
 from npufleet.playbook.pairs import split_pairs
 from npufleet.playbook.values import text, variable_name
 from npufleet.playbook.written import Written
-from npufleet.templates import LaterError
-from npufleet.yamlfile import parse_yaml
+from npufleet.text.templates import LaterError
+from npufleet.text.yamlfile import parse_yaml
 
 _FLAG = "-e"
 

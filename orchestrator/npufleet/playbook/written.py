@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from npufleet.errors import PlaybookError, UsageError
-from npufleet.templates import LaterError, evaluate, is_template, render, usage
-from npufleet.yamlfile import Unsafe, Vaulted, as_written, line_of, read_yaml
+from npufleet.text.templates import LaterError, evaluate, is_template, render, usage
+from npufleet.text.yamlfile import Unsafe, Vaulted, as_written, line_of, read_yaml
 
 Value = TypeVar("Value")
 

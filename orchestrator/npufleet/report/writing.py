@@ -6,7 +6,7 @@ import importlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from npufleet.places import write_file
+from npufleet.local_paths import write_file
 from npufleet.results.stored import StoredRun
 
 # Format -> its module here, and its suffix.

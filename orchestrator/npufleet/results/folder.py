@@ -12,7 +12,7 @@ from datetime import datetime
 from pathlib import Path
 
 from npufleet.errors import FileError
-from npufleet.places import write_file
+from npufleet.local_paths import write_file
 from npufleet.results.document import Run
 from npufleet.results.records import Result
 

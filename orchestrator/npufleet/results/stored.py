@@ -16,7 +16,7 @@ from npufleet.results.encoding import HIDDEN, from_data
 from npufleet.results.findings import Finding
 from npufleet.results.folder import DOCUMENT
 from npufleet.results.records import Problem, Result
-from npufleet.textfile import read_text
+from npufleet.text.textfile import read_text
 
 _MAX_BYTES = 2**31
 _DEEPEST = 64

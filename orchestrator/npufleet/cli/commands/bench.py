@@ -21,8 +21,8 @@ from npufleet.cli.options import Duration, fleet_options, lock_timeout_option, m
 from npufleet.cli.tables import show_line
 from npufleet.cli.terminal import console, say, show_json, show_notes, text
 from npufleet.errors import UsageError
-from npufleet.fleet.resumption import stored_order
-from npufleet.operations.request import ModelOptions
+from npufleet.inference.request import ModelOptions
+from npufleet.operations.bench.request import stored_order
 from npufleet.report import sections, tables
 from npufleet.results.bench import BenchResult
 from npufleet.results.document import Run

@@ -17,8 +17,8 @@ from npufleet.cli.options import model_options, output_options
 from npufleet.cli.terminal import say
 from npufleet.errors import UsageError
 from npufleet.fleet import Fleet
+from npufleet.inference.request import ModelOptions
 from npufleet.lab import Lab
-from npufleet.operations.request import ModelOptions
 from npufleet.results.document import Run
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder

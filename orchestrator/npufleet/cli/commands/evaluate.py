@@ -11,7 +11,7 @@ from npufleet.cli.invocation import Invocation
 from npufleet.cli.options import fleet_options, lock_timeout_option, model_options
 from npufleet.cli.tables import backend_cell, board_cell, milliseconds, show_table, status_cell, verdict_cell
 from npufleet.cli.terminal import text
-from npufleet.operations.request import ModelOptions
+from npufleet.inference.request import ModelOptions
 from npufleet.results.document import Run
 from npufleet.results.evaluation import EvalResult
 from npufleet.results.records import typical_ms

@@ -14,7 +14,7 @@ from npufleet.cli.tables import show_line
 from npufleet.errors import FileError
 from npufleet.inventory import starter_text
 from npufleet.inventory.sources import default_sources
-from npufleet.places import write_file
+from npufleet.local_paths import write_file
 from npufleet.results.boards import ChangeResult
 from npufleet.results.document import Run
 

@@ -15,7 +15,7 @@ from npufleet.cli.options import fleet_options, model_options
 from npufleet.cli.tables import backend_cell, board_cell, show_line, show_table, size
 from npufleet.cli.terminal import console, text
 from npufleet.errors import UsageError
-from npufleet.operations.request import ModelOptions
+from npufleet.inference.request import ModelOptions
 from npufleet.results.document import Run
 from npufleet.results.findings import Finding
 from npufleet.results.inspection import Description, InspectResult

@@ -16,7 +16,7 @@ from npufleet.cli.tables import (
     verdict_cell,
 )
 from npufleet.cli.terminal import inert, text
-from npufleet.operations.request import ModelOptions
+from npufleet.inference.request import ModelOptions
 from npufleet.results.document import Run
 from npufleet.results.pipeline import PipelineResult
 

@@ -11,7 +11,7 @@ import click
 from npufleet.cli.invocation import Invocation
 from npufleet.cli.options import fleet_options, model_options
 from npufleet.cli.tables import backend_cell, board_cell, milliseconds, show_table, status_cell, verdict_cell
-from npufleet.operations.request import ModelOptions
+from npufleet.inference.request import ModelOptions
 from npufleet.results.document import Run
 from npufleet.results.records import ClassScore, Detection, InputResult, ModelResult, Segment, Timing
 

@@ -21,8 +21,8 @@ from npufleet.cli.tables import (
 )
 from npufleet.cli.terminal import console, text
 from npufleet.errors import UsageError
-from npufleet.operations.gates import GateOptions
-from npufleet.operations.request import ModelOptions
+from npufleet.inference.gates import GateOptions
+from npufleet.inference.request import ModelOptions
 from npufleet.results.document import Run
 from npufleet.results.records import typical_ms
 from npufleet.results.verification import Speed, VerifyResult

@@ -1,0 +1,83 @@
+"""The measuring lock: two users never measure on one board at once."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import getpass
+import os
+import socket
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from npufleet.board.agent import checked
+from npufleet.board.target import Target
+from npufleet.errors import BoardError
+
+LOCK_TIMEOUT_S = 600.0
+_POLL_S = 2.0
+
+
+class BoardBusyError(BoardError):
+    """Someone else measured on the board for longer than we would wait."""
+
+
+@dataclass(frozen=True)
+class _Answer:
+    state: Literal["taken", "ours", "busy"]
+    holder: str = "another process"
+    held_s: float | None = None
+
+    @property
+    def who(self) -> str:
+        if self.held_s is None:
+            return f"{self.holder} is measuring on this board"
+        span = f"{self.held_s:.0f} s" if self.held_s < 120 else f"{self.held_s / 60:.0f} min"
+        return f"{self.holder} has been measuring on this board for {span}"
+
+
+@contextlib.contextmanager
+def measuring_lock(target: Target, timeout_s: float | None = None) -> Iterator[None]:
+    """Hold the board's lock, after a wait of up to `timeout_s` (None: 10 minutes); else BoardBusyError.
+
+    Blocks may nest. The lock goes with the agent, so after a lost link a new block must take it; only
+    an upload that resumes takes it again by itself.
+    """
+    acquire = functools.partial(_acquire, target, LOCK_TIMEOUT_S if timeout_s is None else timeout_s)
+    taken = acquire()
+    try:
+        with target.agent.renewing(acquire):
+            yield
+    finally:
+        if taken and target.agent.connected:
+            with contextlib.suppress(BoardError):
+                target.agent.call("lock.release")
+
+
+def _acquire(target: Target, timeout_s: float) -> bool:
+    """Return whether it was taken now, and not by an outer block."""
+
+    def attempt(wait_s: float) -> _Answer:
+        return checked(_Answer, target.agent.call("lock.acquire", holder=_this_user(), wait_s=wait_s))
+
+    deadline = time.monotonic() + timeout_s
+    answer = attempt(0)
+    if answer.state == "busy" and timeout_s > 0:
+        target.warn(f"{answer.who}; waiting up to {timeout_s:g} s")
+    while answer.state == "busy":
+        left_s = deadline - time.monotonic()
+        if left_s <= 0:
+            raise BoardBusyError(answer.who, "Try again later, or wait longer with --lock-timeout.")
+        target.report(f"waiting for {answer.holder}")
+        answer = attempt(min(left_s, _POLL_S))
+    return answer.state == "taken"
+
+
+def _this_user() -> str:
+    try:
+        user = getpass.getuser()
+    except (ImportError, KeyError, OSError):
+        user = "someone"
+    return f"{user}@{socket.gethostname()} (pid {os.getpid()})"

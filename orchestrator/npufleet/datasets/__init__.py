@@ -1,0 +1,1 @@
+"""Reads COCO, YOLO and class-folder datasets."""

@@ -1,0 +1,126 @@
+"""A model compiled for one board's NPU: from the cache, on the board, or on this computer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from npufleet.board.agent import checked
+from npufleet.board.target import Target
+from npufleet.board.transfer import LocalFile, download
+from npufleet.errors import AgentError
+from npufleet.inference.manifest import Digest
+from npufleet.inference.request import ModelRequest
+from npufleet.models import ModelFile
+from npufleet.platforms import compilers
+from npufleet.platforms.availability import runtime_major, soc_of
+from npufleet.platforms.catalogue import CompilerSpec
+from npufleet.platforms.compiled import compile_once
+from npufleet.platforms.compilers import CompileError, Outcome, Tool
+from npufleet.results.findings import Finding
+
+
+@dataclass(frozen=True)
+class Compilation:
+    file: ModelFile
+    # Such as "vela 4.2.0 for ethos-u65-256".
+    compiled_by: str
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Identity:
+    printed: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class _Finished:
+    rc: int | None
+    stdout: str
+    stderr: str
+    timed_out: bool
+    sha256: Digest | None
+
+
+def compile_for(target: Target, spec: CompilerSpec, source: ModelFile, request: ModelRequest) -> Compilation:
+    """Where the board's own compiler breaks down, this computer's gets a turn. Raises CompileError."""
+    facts = target.facts()
+    if lacking := compilers.lack(spec, facts, target.settings):
+        raise CompileError(lacking, spec.hint)
+    first, *others = compilers.tools(spec, facts, target.settings)
+    try:
+        return Compilation(*_compile(target, first, source, request))
+    except CompileError as fault:
+        if fault.repeatable or not others:
+            raise
+        note = Finding("compiled-on-host", "warning", f"used {others[0].title}: {fault.message}", fault.hint)
+        return Compilation(*_compile(target, others[0], source, request), (note,))
+
+
+def _compile(target: Target, tool: Tool, source: ModelFile, request: ModelRequest) -> tuple[ModelFile, str]:
+    soc, timeout_s = soc_of(target.facts()), request.timeout_s
+    target.report(f"preparing for {tool.spec.name}")
+
+    def run(flags: tuple[str, ...], output: Path) -> Outcome:
+        if tool.on_board:
+            return _compile_on_board(target, tool, source, timeout_s, flags, output)
+        target.report(f"compiling with {tool.title}")
+        return compilers.compile_on_host(tool, source, timeout_s, flags, output)
+
+    try:
+        version = _board_version(target, tool) if tool.on_board else compilers.host_version(tool)
+        if not request.force:
+            _check_major(target, tool, version)
+        file = compile_once(tool, version, compilers.flags_for(tool, soc, source), source, run)
+    except AgentError as fault:
+        if fault.code != "not-started":
+            raise
+        raise CompileError(f"{tool.title} cannot be run: {fault.message}", tool.spec.hint) from None
+    if file.compiled_for != tool.spec.makes:
+        message = f"{tool.spec.name} left every op of the model on the CPU"
+        raise CompileError(message, "The NPU needs a full-integer model with fixed shapes.", repeatable=True)
+    if file.format == "tflite" and _encodings(file) != _encodings(source):
+        hint = "Compile it yourself, and give deploy that file with --source."
+        raise CompileError(f"{tool.title} changed the types or scales of the model's inputs or outputs", hint)
+    return file, f"{tool.spec.name} {version} for {soc.compiler_target}"
+
+
+def _encodings(file: ModelFile) -> set[object]:
+    return {(it.dtype, it.scale, it.zero_point) for it in (*file.inputs, *file.outputs)}
+
+
+def _check_major(target: Target, tool: Tool, version: str) -> None:
+    ours, theirs = version.partition(".")[0], runtime_major(tool.spec, target.facts())
+    if theirs and ours.isdigit() and ours != theirs:
+        raise CompileError(
+            f"{tool.title} is version {version}, and the board's runtime, of version {theirs}, "
+            "loads only what its own major version compiled",
+            f"Set {tool.spec.setting} in the inventory to the {tool.spec.name} of a version {theirs} SDK.",
+        )
+
+
+def _board_version(target: Target, tool: Tool) -> str:
+    reply = target.agent.call(
+        "compiler.identify", program=tool.command[0], timeout_s=compilers.VERSION_TIMEOUT_S
+    )
+    identity = checked(_Identity, reply)
+    return compilers.version_in(identity.printed, identity.sha256)
+
+
+def _compile_on_board(
+    target: Target, tool: Tool, source: ModelFile, timeout_s: float, flags: tuple[str, ...], output: Path
+) -> Outcome:
+    target.upload([LocalFile(source.path, source.sha256, source.size)])
+    target.report(f"compiling with {tool.title}")
+    reply = target.agent.call(
+        "compiler.run",
+        argv=[*tool.command, *flags, *tool.spec.files],
+        source=source.sha256,
+        output=tool.spec.output,
+        timeout_s=timeout_s,
+    )
+    done = checked(_Finished, reply)
+    if done.sha256:
+        download(target.agent, f"files/{done.sha256}", done.sha256, output)
+    return Outcome(done.rc, done.stdout + done.stderr, done.timed_out)

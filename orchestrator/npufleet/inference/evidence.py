@@ -1,0 +1,152 @@
+"""Taking the hardware signal, after warm-up and outside any timer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from npufleet.board.agent import checked
+from npufleet.board.command import Completed, as_argv
+from npufleet.board.target import Target
+from npufleet.inference.loaded_model import Trial
+from npufleet.platforms import catalogue
+from npufleet.platforms.logs import delegated_partitions
+from npufleet.platforms.signals import (
+    PROMPT_SHARE,
+    RESTARTS,
+    JobCount,
+    Observation,
+    Reading,
+    Signals,
+    cpu_load,
+    observe_jobs,
+    observe_logged_jobs,
+    signals_of,
+    weigh,
+)
+from npufleet.results.findings import Finding
+from npufleet.results.records import Evidence, Npu
+
+_COUNTED_INVOKES = 3
+
+
+@dataclass(frozen=True)
+class _Watched:
+    completed: Completed
+    reading: Reading
+
+
+def confirm(trial: Trial) -> None:
+    """Weigh `trial.npu` with the SoC's signals. This may load the model anew, so time it first."""
+    npu, plan, signals = trial.npu, trial.route.plan, _signals(trial.target)
+    if npu is None:
+        return
+    trial.target.report("reading the hardware signal")
+    accelerated = npu.verdict != "cpu" and bool(signals.counters or plan.accelerator == "npu")
+    names = signals.counters if accelerated else []
+    reading = checked(Reading, trial.ask("counters.around_invokes", names=names).value)
+    if accelerated:
+        count = signals.job_count
+        jobs = _count_jobs(trial, count) if count and count.backend == plan.backend else None
+        may_prove = bool(npu.partitions) and plan.accelerator != "gpu" and not plan.hides_device
+        npu = weigh(npu, signals, reading, jobs, may_prove)
+        trial.findings += signal_findings(trial.target, npu) if may_prove else []
+    trial.npu = replace(npu, evidence=(*npu.evidence, cpu_load(npu, reading.cpu_cores)))
+
+
+def watch_command(
+    target: Target,
+    command: str | Sequence[str],
+    timeout_s: float,
+    env: Mapping[str, str] | None = None,
+    *,
+    ours: bool = False,
+) -> tuple[Completed, Npu]:
+    """Run a program once, pausing it now and then, and judge it by its log and the signals.
+
+    `ours`: we wrote the command, so a count in its log is the delegate's own, from this run.
+    """
+    signals = _signals(target)
+    reply = target.agent.call(
+        "counters.around_command",
+        names=signals.counters,
+        argv=as_argv(command),
+        timeout_s=timeout_s,
+        env=dict(env or {}),
+        prompt_share=PROMPT_SHARE,
+        restarts=RESTARTS,
+    )
+    watched = checked(_Watched, reply)
+    log = watched.completed.stdout + "\n" + watched.completed.stderr
+    npu = _from_log(log)
+    jobs = observe_logged_jobs(signals.job_count, log, ours) if signals.job_count else None
+    npu = weigh(npu, signals, watched.reading, jobs, may_prove=npu.verdict != "cpu")
+    if npu.verdict == "cpu" and npu.signal == "confirmed":
+        npu = replace(npu, verdict="unknown")
+    return watched.completed, replace(npu, evidence=(*npu.evidence, cpu_load(npu, watched.reading.cpu_cores)))
+
+
+def signal_findings(target: Target, npu: Npu) -> list[Finding]:
+    """What to do about a signal that did not confirm."""
+    if npu.verdict == "gpu":
+        return [
+            Finding(
+                "gpu-ran",
+                "warning",
+                "the GPU's counter moved and the NPU's did not",
+                _signals(target).when_flat,
+            )
+        ]
+    advice = {
+        "flat": ("the NPU's signal did not move", _signals(target).when_flat),
+        "busy": (
+            "the NPU's signal cannot be told from another process's",
+            "Stop what else uses the NPU, and repeat.",
+        ),
+        "unreadable": ("the NPU's signal cannot be read by this login", "Repeat with --become."),
+    }.get(npu.signal or "")
+    return [Finding(f"signal-{npu.signal}", "warning", *advice)] if advice else []
+
+
+def _signals(target: Target) -> Signals:
+    return signals_of(target.facts().soc, target.settings.npu_counter)
+
+
+def _count_jobs(trial: Trial, count: JobCount) -> Observation:
+    """Printing the count costs time, so only a second load asks for it."""
+    trial.reload(count.options)
+    printed = []
+    for _ in range(_COUNTED_INVOKES):
+        trial.printed()
+        trial.ask("counters.invoke_once")
+        printed.append(trial.printed())
+    return observe_jobs(count, printed)
+
+
+def _from_log(log: str) -> Npu:
+    """We cannot look inside another program's interpreter, so its log is all there is on placement."""
+    claims = delegated_partitions(log)
+    known = catalogue.backends()
+    if not claims:
+        unsaid = Evidence("placement-unknown", "The program's log does not say what a delegate took.")
+        return Npu("unknown", evidence=(unsaid,))
+    said = ", ".join(dict.fromkeys(f"{name} took {count} node(s)" for name, count in claims))
+    evidence = (Evidence("placement-logged", f"The program's log says that {said}.", {"claims": claims}),)
+    if not any(count for _, count in claims):
+        return Npu("cpu", evidence=evidence)
+    # A backend whose environment chooses between the NPU and the GPU prints the same lines for both.
+    certain = [
+        known[name]
+        for name, count in claims
+        if count and name in known and known[name].accelerator == "npu" and not known[name].hides_device
+    ]
+    return Npu(
+        "delegated" if any(not _has_gpu_twin(spec) for spec in certain) else "unknown", evidence=evidence
+    )
+
+
+def _has_gpu_twin(spec: catalogue.BackendSpec) -> bool:
+    return any(
+        other.accelerator == "gpu" and other.libraries == spec.libraries
+        for other in catalogue.backends().values()
+    )

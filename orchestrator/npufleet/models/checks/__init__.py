@@ -1,0 +1,1 @@
+"""Checks of a model that hold on every board."""

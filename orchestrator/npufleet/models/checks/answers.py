@@ -1,0 +1,139 @@
+"""Faults that a model has on any board, and on the CPU too, so that no comparison finds them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from npufleet.models.checks.graph import last_convolutions, producers
+from npufleet.models.graph import ModelFile, Op, Tensor
+from npufleet.models.model import Model
+from npufleet.results.findings import Finding
+
+CRUSHED_SCORES = "crushed-scores"
+
+# A healthy export has steps near 1/256. Past the second limit a score has fewer than ten values.
+_COARSE_STEP, _CRUSHED_STEP = 0.02, 0.1
+_SIGMOIDS = {"logistic", "mtkext_logistic", "sigmoid", "qlinearsigmoid"}
+_RETYPING = {"quantize", "dequantize", "quantizelinear", "dequantizelinear", "cast", "identity"}
+_RESHAPING = _RETYPING | {"reshape", "transpose", "squeeze", "unsqueeze", "expand_dims", "flatten"}
+# These pass on values of their first input unchanged.
+_MOVING = _RESHAPING | {"slice", "strided_slice", "split_v", "pad", "padv2", "reduce_max", "reducemax"}
+_MOVING |= {"gather", "gather_nd", "gathernd", "gatherelements"}
+_JOINING = {"concat", "concatenation", "pack", "split"}
+_CHOOSING = {"topk", "topk_v2"}
+
+
+def check_answers(model: Model) -> list[Finding]:
+    return [*_score_steps(model), *_scaled_twice(model)]
+
+
+def _score_step(model: Model) -> float | None:
+    """The coarsest quantization that a score passes on its way out, if any."""
+    graph = model.source or model.file
+    steps = [*_steps_after_sigmoids(graph), *_steps_of_joined_outputs(model)]
+    return max(steps, default=None)
+
+
+def joined_outputs(model: Model) -> list[int]:
+    """The outputs that hold both boxes and finished scores. Logits may span a wide range without harm."""
+    head: dict[str, Any] = model.layout.get("head") or {}
+    levels = [] if head.get("logits") else [level["parts"] for level in head.get("levels", ())]
+    return [
+        parts["scores"]["output"]
+        for parts in levels
+        if "scores" in parts and "boxes" in parts and parts["scores"]["output"] == parts["boxes"]["output"]
+    ]
+
+
+def head_cuts(model: Model) -> list[str]:
+    """The tensors at which to cut an ONNX model, so that boxes and scores get scales of their own."""
+    file, joined = model.file, joined_outputs(model)
+    if file.format != "onnx" or not joined:
+        return []
+    cuts = [tensor for index in joined for tensor in last_convolutions(file, file.outputs[index])]
+    others = [tensor for index, tensor in enumerate(file.outputs) if index not in joined]
+    return [tensor.name for tensor in (*cuts, *others)] if cuts else []
+
+
+def _score_steps(model: Model) -> Iterator[Finding]:
+    step = _score_step(model)
+    if step is None or step <= _COARSE_STEP:
+        return
+    hint = (
+        "Export it with boxes in 0..1 and no NMS, or with separate outputs for boxes and scores. "
+        "For an ONNX source, `deploy inspect` names the tensors at which to cut its head."
+    )
+    cause = f"Scores share a quantization scale with larger values, so they move in steps of {step:.3g}"
+    if step > _CRUSHED_STEP:
+        yield Finding(CRUSHED_SCORES, "error", f"{cause}. The answers are wrong, on the CPU too.", hint)
+    else:
+        message = f"{cause}, where 0.004 is usual. Expect tied scores and coarse boxes."
+        yield Finding("coarse-scores", "warning", message, hint)
+
+
+def _steps_of_joined_outputs(model: Model) -> Iterator[float]:
+    file = model.file if model.file.outputs else model.source
+    if file is None:
+        return
+    made_by = producers(file)
+    for index in joined_outputs(model):
+        tensor: Tensor | None = file.outputs[index]
+        seen = set()
+        while tensor and tensor.index not in seen:
+            seen.add(tensor.index)
+            if tensor.scale:
+                yield tensor.scale
+            op = made_by.get(tensor.index)
+            tensor = (
+                file.tensors[op.inputs[0]] if op and op.inputs and op.name.lower() in _RESHAPING else None
+            )
+
+
+def _steps_after_sigmoids(graph: ModelFile) -> Iterator[float]:
+    """Follows each sigmoid's values forward, which also finds a shared scale that float ops hide later."""
+    coarsest: dict[int, float] = {}
+    for op in graph.ops:
+        name = op.name.lower()
+        carried = op.inputs if name in _JOINING else op.inputs[:1] if name in _MOVING | _CHOOSING else ()
+        steps = [coarsest[tensor] for tensor in carried if tensor in coarsest]
+        if steps or name in _SIGMOIDS:
+            for tensor in op.outputs[:1] if name in _CHOOSING else op.outputs:
+                coarsest[tensor] = max([*steps, graph.tensors[tensor].scale or 0.0])
+    yield from filter(None, (coarsest.get(output.index) for output in graph.outputs))
+
+
+def _scaled_twice(model: Model) -> Iterator[Finding]:
+    """A quantized input's range shows what it was calibrated on; a float one shows nothing."""
+    image, graph = model.layout.get("image"), model.source
+    if not (image and graph and graph.inputs) or "float" not in graph.inputs[0].dtype:
+        return
+    op = _first_arithmetic(graph)
+    if op is None or not any(graph.tensors[tensor].constant for tensor in op.inputs):
+        return
+    shifts = op.name.lower() in ("sub", "add") and any(image["mean"])
+    divides = op.name.lower() == "div" and set(image["std"]) != {1}
+    if shifts or divides:
+        yield Finding(
+            "scaled-twice",
+            "warning",
+            f"The model starts with a {op.name} of its own, and preprocessing normalises the pixels too.",
+            "If the model does all the normalising, pass --mean 0 --std 1.",
+        )
+
+
+def _first_arithmetic(graph: ModelFile) -> Op | None:
+    users: dict[int, list[Op]] = defaultdict(list)
+    for op in graph.ops:
+        for tensor in op.inputs:
+            users[tensor].append(op)
+    tensor = graph.inputs[0].index
+    for _ in graph.ops:
+        if len(users[tensor]) != 1 or not users[tensor][0].outputs:
+            return None
+        op = users[tensor][0]
+        if op.name.lower() not in _RESHAPING or "quantize" in op.name.lower():
+            return op
+        tensor = op.outputs[0]
+    return None

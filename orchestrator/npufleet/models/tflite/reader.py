@@ -1,0 +1,176 @@
+"""Reads a .tflite file. Field numbers are those of TFLite's schema.fbs and metadata_schema.fbs."""
+
+from __future__ import annotations
+
+import functools
+import math
+import zipfile
+from dataclasses import replace
+from typing import Any, Literal
+
+from npufleet.models.graph import DamageError, ModelFile, Op, Tensor
+from npufleet.models.metadata import parse_value
+from npufleet.models.schemas import schema_module
+from npufleet.models.tflite.flatbuffer import Data, Table, check_bounds
+
+SSD_POSTPROCESS = "TFLite_Detection_PostProcess"
+
+_DTYPES = (
+    *("float32", "float16", "int32", "uint8", "int64", "string", "bool", "int16", "complex64", "int8"),
+    *("float64", "complex128", "uint64", "resource", "variant", "uint32", "uint16", "int4", "bfloat16"),
+)
+_COMPILED_OPS: dict[str, Literal["ethos-u", "neutron"]] = {
+    "ethos-u": "ethos-u",
+    "NeutronGraph": "neutron",
+    "NeutronOp": "neutron",
+}
+_CUSTOM = 32
+_NORMALIZATION_OPTIONS = 1
+_AXIS_AND_VALUE_LABELS = (2, 3)
+_APPENDED_TEXT = (".txt", ".json", ".yaml", ".yml", ".names")
+_MAX_APPENDED_BYTES = 4 << 20
+
+
+def read_tflite(file: ModelFile, data: Data) -> ModelFile:
+    model = Table.root(data)
+    buffers = [_buffer_span(table, data) for table in model.tables(4)]
+    graphs = model.tables(2)
+    if not graphs:
+        raise DamageError("it holds no graph")
+    graph = graphs[0]
+    tensors = tuple(_tensor(index, table, buffers) for index, table in enumerate(graph.tables(0)))
+    codes = [_op_code(table) for table in model.tables(1)]
+    ops = tuple(_op(index, table, codes, len(tensors)) for index, table in enumerate(graph.tables(3)))
+    metadata = _appended_files(file, data) | _entries(model, buffers, data)
+    return replace(
+        file,
+        inputs=tuple(_item(tensors, index) for index in graph.numbers(1, "i")),
+        outputs=tuple(_item(tensors, index) for index in graph.numbers(2, "i")),
+        ops=ops,
+        tensors=tensors,
+        metadata=metadata,
+        min_runtime_version=metadata.get("min_runtime_version"),
+        compiled_for=next((_COMPILED_OPS[op.name] for op in ops if op.name in _COMPILED_OPS), None),
+    )
+
+
+def _item(items: Any, index: int) -> Any:
+    if not 0 <= index < len(items):
+        raise DamageError(f"it refers to entry {index} of a table of {len(items)}")
+    return items[index]
+
+
+def _buffer_span(buffer: Table, data: Data) -> tuple[int, int]:
+    # Newer converters put the weights after the FlatBuffer. An offset of 1 is their placeholder.
+    offset, size = buffer.number(1, "Q"), buffer.number(2, "Q")
+    if offset <= 1:
+        return buffer.span(0)
+    check_bounds(data, offset, size)
+    return offset, size
+
+
+def _tensor(index: int, table: Table, buffers: list[tuple[int, int]]) -> Tensor:
+    kind, buffer = table.number(1, "B"), table.number(2, "I")
+    dtype = _DTYPES[kind] if kind < len(_DTYPES) else "unknown"
+    shape = table.numbers(7, "i") or table.numbers(0, "i")
+    quantization = table.table(4)
+    scale, zero_point, scales = None, None, 0
+    if quantization and "int" in dtype:
+        scales = quantization.span(2, 4)[1]
+        if scales == 1 and 0 < (value := quantization.numbers(2, "f")[0]) < math.inf:
+            scale, zero_point = value, next(iter(quantization.numbers(3, "q")), 0)
+    return Tensor(
+        name=table.text(3),
+        shape=tuple(None if size < 0 else size for size in shape),
+        dtype=dtype,
+        scale=scale,
+        zero_point=zero_point,
+        index=index,
+        constant=buffer > 0 and _item(buffers, buffer)[1] > 0,
+        per_channel=scales > 1,
+    )
+
+
+@functools.cache
+def _builtin_names() -> dict[int, str]:
+    codes = vars(schema_module("tflite", "BuiltinOperator").BuiltinOperator)
+    return {code: name for name, code in codes.items() if not name.startswith("_")}
+
+
+def _op_code(table: Table) -> tuple[str, bool, int]:
+    # The code moved to a wider field, and converters fill either or both.
+    code = max(table.number(0, "b"), table.number(3, "i"))
+    name = table.text(1) if code == _CUSTOM else _builtin_names().get(code, f"BUILTIN_{code}")
+    return name, code == _CUSTOM, table.number(2, "i", 1)
+
+
+def _op(index: int, table: Table, codes: list[tuple[str, bool, int]], tensor_count: int) -> Op:
+    name, custom, version = _item(codes, table.number(0, "I"))
+    inputs, outputs = table.numbers(1, "i"), table.numbers(2, "i")
+    if not all(-1 <= tensor < tensor_count for tensor in inputs + outputs):
+        raise DamageError(f"op {index} uses a tensor that does not exist")
+    options = _ssd_options(table.blob(5)) if name == SSD_POSTPROCESS else {}
+    return Op(index, name, custom, version, inputs, outputs, options)
+
+
+def _ssd_options(blob: bytes) -> dict[str, int]:
+    from flatbuffers import flexbuffers
+
+    try:
+        options = flexbuffers.GetRoot(blob).AsMap
+        keys = ("num_classes", "max_detections", "max_classes_per_detection")
+        return {key: int(options[key].AsInt) for key in keys}
+    except Exception:  # The library raises whatever malformed bytes lead it to.
+        return {}
+
+
+def _entries(model: Table, buffers: list[tuple[int, int]], data: Data) -> dict[str, Any]:
+    """Entries whose form we do not know are listed with the value None."""
+    entries: dict[str, Any] = {}
+    for table in model.tables(6):
+        name = table.text(0)
+        start, size = _item(buffers, table.number(1, "I"))
+        entries.setdefault(name, None)
+        if name == "min_runtime_version":
+            version = data[start : start + size].partition(b"\0")[0].decode("ascii", "replace")
+            entries[name] = version or entries[name]
+        elif name == "TFLITE_METADATA":
+            entries[name] = _description(data[start : start + size])
+    return entries
+
+
+def _description(blob: bytes) -> dict[str, Any] | None:
+    try:
+        root = Table.root(blob)
+        found: dict[str, Any] = {"name": root.text(0), "author": root.text(4), "license": root.text(5)}
+        for graph in root.tables(3)[:1]:
+            units = [unit for tensor in graph.tables(2)[:1] for unit in tensor.tables(4)]
+            for unit in units:
+                if unit.number(0, "B") == _NORMALIZATION_OPTIONS and (options := unit.table(1)):
+                    mean, std = options.numbers(0, "f"), options.numbers(1, "f")
+                    if all(map(math.isfinite, mean + std)):
+                        found.update(mean=list(mean), std=list(std))
+            found["label_files"] = [
+                attached.text(0)
+                for tensor in graph.tables(3)
+                for attached in tensor.tables(6)
+                if attached.number(2, "b") in _AXIS_AND_VALUE_LABELS
+            ]
+    except DamageError:
+        return None
+    return found
+
+
+def _appended_files(file: ModelFile, data: Data) -> dict[str, Any]:
+    """The text files of the zip that exporters append. The runtimes ignore it, so damage is no error."""
+    if data.rfind(b"PK\x05\x06", max(0, len(data) - 66_000)) < 0:
+        return {}
+    try:
+        with zipfile.ZipFile(file.path) as archive:
+            return {
+                entry.filename: parse_value(archive.read(entry).decode("utf-8-sig", "replace"))
+                for entry in archive.infolist()[:64]
+                if entry.filename.lower().endswith(_APPENDED_TEXT) and entry.file_size <= _MAX_APPENDED_BYTES
+            }
+    except Exception:  # zipfile and its codecs have no common error.
+        return {}

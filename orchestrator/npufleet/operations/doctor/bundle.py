@@ -1,0 +1,126 @@
+"""A support bundle: one archive of a diagnosis, fit to attach to a public thread."""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+import re
+import zipfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from npufleet.board.target import Target
+from npufleet.inventory.redaction import HIDDEN, secret_texts
+from npufleet.local_paths import replacing
+from npufleet.operations.doctor.examination import Examination
+from npufleet.results.encoding import to_data
+from npufleet.version import __version__
+
+FORMAT = 1
+INDEX = "bundle.json"
+
+# A shorter text occurs everywhere by chance. An environment's short values are switches, such as "true".
+_SHORTEST_SECRET, _SHORTEST_VALUE = 3, 6
+_TELLING = (
+    r"(?i)((?:pass(?:word|wd)?|secret|token|api_?key|psk)\w{0,20}[\"']? ?[=:] ?)"
+    r"(?:\"[^\"\n]{0,200}\"|[^\s,;]+)",
+    r"(Bearer )\S+",
+    r"(://)[^\s/@]{1,200}(?=@)",
+    r"()\b(?:[0-9A-Fa-f]{2}:){5}[0-9A-Fa-f]{2}\b",
+    r"()(?<![\w.])(?:\d{1,3}\.){3}\d{1,3}(?!\w|\.\w)",
+)
+# These come from the image or from us. Hiding "ubuntu" in them because it is the password would
+# give the password away, and spoil the fixture.
+_PUBLIC_FACTS = ("soc", "soc_name", "npu", "bsp", "model", "os", "kernel", "machine", "cpus", "python")
+_FREE_TEXTS = ("message", "hint", "reason", "error")
+
+
+class _Scrubber:
+    """Hides what any of the boards' settings hold in confidence, and what looks like a secret."""
+
+    def __init__(self, targets: Iterable[Target], exams: Iterable[Examination]) -> None:
+        secrets = {exam.facts.hostname for exam in exams if exam.facts and exam.facts.hostname}
+        secrets |= {exam.facts.deploy_dir for exam in exams if exam.facts and exam.facts.deploy_dir}
+        secrets.add(os.path.join(os.path.expanduser("~"), ""))
+        for target in targets:
+            secrets |= _secrets_of(target)
+        sought = sorted((text for text in secrets if len(text) >= _SHORTEST_SECRET), key=len, reverse=True)
+        self._known = re.compile("|".join(map(re.escape, sought)) or "(?!)")
+
+    def text(self, text: str) -> str:
+        text = self._known.sub(HIDDEN, text)
+        for pattern in _TELLING:
+            text = re.sub(pattern, r"\1" + HIDDEN, text)
+        return text
+
+    def data(self, value: Any, free: bool = False) -> Any:
+        """Only free text is searched. Codes and statuses are ours, and readers depend on them."""
+        if isinstance(value, dict):
+            return {
+                key: self.data(item, key in _FREE_TEXTS) for key, item in value.items() if key != "values"
+            }
+        if isinstance(value, list):
+            return [self.data(item) for item in value]
+        return self.text(value) if free and isinstance(value, str) else value
+
+
+def write_bundle(path: Path, targets: Sequence[Target], exams: Sequence[Examination]) -> None:
+    """Boards are numbered in the order of `exams`: their names are often addresses."""
+    scrubber = _Scrubber(targets, exams)
+    simulated = {target.name: target.simulated for target in targets}
+    boards = []
+    logs: dict[str, str] = {}
+    for number, exam in enumerate(exams, 1):
+        name = f"board-{number}"
+        boards.append({"board": name, "simulated": simulated[exam.board], **_described(exam, scrubber)})
+        logs |= {f"{name}/{file}": scrubber.text(text) for file, text in exam.logs.items()}
+    host = {"system": platform.system(), "python": platform.python_version()}
+    index = {"format": FORMAT, "version": __version__, "host": host, "boards": boards}
+    files = {"summary.txt": _summary(boards), INDEX: json.dumps(index, indent=1), **logs}
+    with replacing(path) as part, zipfile.ZipFile(part, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in files.items():
+            archive.writestr(name, text.encode(errors="replace"))
+
+
+def _secrets_of(target: Target) -> set[str]:
+    settings, endpoint = target.settings, target.settings.endpoint
+    rendered = {
+        "env": settings.env,
+        "delegate": settings.delegate_options,
+        "provider": settings.provider_options,
+    }
+    found = {endpoint.password, settings.become_password, None if endpoint.local else endpoint.host}
+    found |= secret_texts(target.board.vars) | secret_texts(rendered)
+    # A token need not be named like one.
+    values = [*settings.env.values(), *(word.partition("=")[2] for word in settings.launcher)]
+    found |= {value for value in values if len(value) >= _SHORTEST_VALUE}
+    texts = {text for text in found if text}
+    return (
+        texts | {line for text in texts for line in text.splitlines()} | {repr(text)[1:-1] for text in texts}
+    )
+
+
+def _described(exam: Examination, scrubber: _Scrubber) -> dict[str, Any]:
+    result, facts = to_data(exam.result()), exam.facts
+    for check in result["checks"]:
+        if check["name"] in ("connection", "login") and check["status"] == "failed":
+            # Those words name addresses, users, key files and jump hosts.
+            check |= {"message": type(exam.loss).__name__, "hint": None}
+    described = {key: scrubber.data(result[key]) for key in ("status", "checks", "npu")}
+    if facts is None:
+        return {**described, "facts": None}
+    shown = {key: result["facts"][key] for key in (*_PUBLIC_FACTS, "memory_bytes", "packages", "backends")}
+    paths = {path: to_data(it) for path, it in facts.paths.items()}
+    return {**described, "facts": scrubber.data(shown), "texts": facts.texts, "paths": paths}
+
+
+def _summary(boards: Sequence[dict[str, Any]]) -> str:
+    lines = [f"deploy doctor, npufleet {__version__}"]
+    for board in boards:
+        lines += ["", f"{board['board']}{' (simulated)' if board['simulated'] else ''}: {board['status']}"]
+        for check in board["checks"]:
+            lines.append(f"  {check['name']:<14}{check['status']:<9}{check['message']}")
+            lines += [" " * 25 + check["hint"]] if check["hint"] else []
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,1 @@
+"""Releases on a board: `push`, `status` and `rollback`."""

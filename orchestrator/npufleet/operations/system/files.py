@@ -1,0 +1,102 @@
+"""What copying and fetching share, and the state of one path on a board."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from npufleet.board.agent import Agent, checked
+from npufleet.board.target import Target
+from npufleet.errors import BoardError, UsageError
+from npufleet_agent.calls import Reply
+from npufleet_agent.modes import apply_mode
+
+Call = tuple[str, bytes, dict[str, Any]]
+
+_AHEAD = 16
+
+
+@dataclass(frozen=True)
+class Attributes:
+    """None leaves it as it is."""
+
+    mode: str | None = None
+    owner: str | None = None
+    group: str | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A file, or with no `sha256` a folder. `path` is relative, with slashes; "" is the top itself."""
+
+    path: str
+    sha256: str | None
+    size: int
+    mode: int
+
+
+@dataclass(frozen=True)
+class Listing:
+    root: str
+    entries: tuple[Entry, ...]
+    left_out: tuple[str, ...]
+
+    def place(self, entry: Entry) -> str:
+        return f"{self.root.rstrip('/')}/{entry.path}" if entry.path else self.root
+
+
+@dataclass(frozen=True)
+class PathState:
+    path: str
+    changed: bool
+    state: str
+
+
+def check_mode(mode: str) -> str:
+    try:
+        apply_mode(mode, 0)
+    except ValueError as fault:
+        raise UsageError(str(fault), "Write it like 0644 or u+x,go=r.") from None
+    return mode
+
+
+def list_path(target: Target, path: str, variables: bool) -> Listing:
+    """Raises AgentError with the code `missing` if there is no such path."""
+    listing = checked(Listing, target.agent.call("files.listing", path=path, variables=variables))
+    if not listing.entries:
+        raise BoardError("the agent's reply makes no sense: it lists nothing", "Repeat the command.")
+    return listing
+
+
+def ensure_path(
+    target: Target,
+    path: str,
+    state: str | None,
+    attributes: Attributes,
+    *,
+    source: str | None,
+    force: bool,
+    recurse: bool,
+    follow: bool,
+    keep_times: bool,
+    check: bool,
+) -> PathState:
+    flags = {"force": force, "recurse": recurse, "follow": follow, "keep_times": keep_times, "check": check}
+    reply = target.agent.call(
+        "paths.ensure", path=path, state=state, attributes=asdict(attributes), source=source, **flags
+    )
+    return checked(PathState, reply)
+
+
+def pipelined(agent: Agent, calls: Iterable[Call]) -> Iterator[tuple[Call, Reply]]:
+    """Send calls ahead of their replies, so that many cost few round trips."""
+    unanswered: collections.deque[Call] = collections.deque()
+    for call in calls:
+        if len(unanswered) == _AHEAD:
+            yield unanswered.popleft(), agent.receive()
+        agent.send(call[0], call[1], **call[2])
+        unanswered.append(call)
+    while unanswered:
+        yield unanswered.popleft(), agent.receive()

@@ -1,0 +1,1 @@
+"""Checks of a model against one backend of one board."""

@@ -1,0 +1,110 @@
+"""Which ops a backend will leave to the CPU. A run measures this, so only `inspect` asks beforehand."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from npufleet.models import ModelFile, Op
+from npufleet.models.checks.graph import count_partitions, listed, operands
+from npufleet.models.checks.stamp import COMPILED_OPS
+from npufleet.platforms.availability import compiler_of
+from npufleet.platforms.catalogue import BackendSpec
+from npufleet.platforms.checks.ops import check_layer_limits, sort_ops
+from npufleet.platforms.compilers import CompileError, host_tools
+from npufleet.platforms.op_support import Abilities, abilities_of
+from npufleet.platforms.vela import compile_with_vela
+from npufleet.results.boards import Facts
+from npufleet.results.findings import Finding
+from npufleet.results.inspection import Forecast
+
+Outcome = tuple[Forecast | None, list[Finding]]
+
+_MEASURE = "`deploy verify` shows what a board does with them."
+_COST = "Each part costs a hand-over to the CPU and back. Replace those ops, or cut the model before them."
+
+
+def forecast(file: ModelFile, spec: BackendSpec, facts: Facts) -> Outcome:
+    """For a model that the checks let through. It may run vela."""
+    abilities, compiler = abilities_of(spec, facts), compiler_of(spec)
+    if spec.accelerator == "cpu" or file.format == "dla":
+        return None, []
+    if file.compiled_for:
+        return _compiled(file, "the compiled file")
+    if compiler and compiler.id == "vela":
+        return _ask_vela(file) if host_tools(compiler) else _not_known("vela is not on this computer")
+    if abilities is None or not abilities.ops:
+        known = f"deploy has no list of ops for {abilities.name if abilities else spec.id}"
+        return _not_known(known)
+    return _by_list(file, abilities, facts)
+
+
+def _not_known(why: str) -> Outcome:
+    message = f"Which of its ops the accelerator takes is not known: {why}."
+    return None, [Finding("ops-not-known", "info", message, _MEASURE)]
+
+
+def _ask_vela(file: ModelFile) -> Outcome:
+    try:
+        return _compiled(compile_with_vela(file), "vela")
+    except CompileError as fault:
+        return None, [Finding("compile-failed", "error", fault.message, fault.hint)]
+
+
+def _compiled(file: ModelFile, basis: str) -> Outcome:
+    on_cpu = [op for op in file.ops if op.name not in COMPILED_OPS]
+    found = Forecast(basis=basis, partitions=len(file.ops) - len(on_cpu), cpu_ops=_counts(on_cpu))
+    # The indices would be those of the compiler's output, which the user has not seen.
+    names = ", ".join(f"{count} {name}" for name, count in found.cpu_ops.items())
+    return found, _left_to_cpu(file, on_cpu, names, found.partitions or 0)
+
+
+def _by_list(file: ModelFile, abilities: Abilities, facts: Facts) -> Outcome:
+    ops = sort_ops(file, abilities, facts.bsp)
+    on_cpu, partitions = ops.refused_ops(), None
+    findings: list[Finding] = []
+    if abilities.whole_graph:
+        findings += check_layer_limits(file, abilities)
+        why = "deploy has only a part of the list of its ops"
+    else:
+        partitions = count_partitions(file, {op.index for op in (*on_cpu, *ops.unknown)})
+        findings += _left_to_cpu(file, on_cpu, ops.explained(), partitions)
+        why = (
+            f"BSPs up to {abilities.complete_until} leave them to the CPU, "
+            f"which gives the accelerator {_parts(partitions)}"
+        )
+    if builtin := [op for op in ops.unknown if not op.custom]:
+        message = f"Whether {abilities.name} takes {', '.join(_counts(builtin))} is not known: {why}."
+        findings.append(Finding("ops-not-known", "info", message, _MEASURE))
+    found = Forecast(
+        basis="the published ops",
+        partitions=partitions,
+        cpu_ops=_counts(on_cpu),
+        unknown_ops=_counts(ops.unknown),
+    )
+    return found, findings
+
+
+def _left_to_cpu(file: ModelFile, on_cpu: Sequence[Op], names: str, partitions: int) -> list[Finding]:
+    if not on_cpu:
+        return []
+    if len(on_cpu) == len(file.ops):
+        message = f"The accelerator takes none of its ops: {names}."
+        return [Finding("nothing-delegated", "error", message, "Run it on the CPU, or replace those ops.")]
+    message = f"The accelerator gets {_parts(partitions)}. Left to the CPU: {names}."
+    # Compilers leave a small convolution in YOLO's head, whose weights are a mere list of distances.
+    heavy = [op for op in on_cpu if (pair := operands(file, op)) and pair[1].shape[:1] != (1,)]
+    if heavy:
+        hint = f"{listed(heavy)} may take most of the time. {_COST}"
+        return [Finding("cpu-ops", "warning", message, hint)]
+    return [
+        Finding("cpu-ops", "info", message, _COST if partitions > 1 else "Their time counts in the latency.")
+    ]
+
+
+def _parts(count: int) -> str:
+    return f"{count} partition{'' if count == 1 else 's'}"
+
+
+def _counts(ops: Iterable[Op]) -> dict[str, int]:
+    return dict(Counter(op.name for op in ops))

@@ -1,0 +1,118 @@
+"""Which of a plain TFLite model's ops an accelerator takes, as far as its vendor has published."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from npufleet.models import ModelFile, Op
+from npufleet.models.checks.graph import layers_by_arithmetic, listed, operands, tensors_of
+from npufleet.platforms.checks.runtime import MEDIATEK_ADVICE, MEDIATEK_PREFIXES
+from npufleet.platforms.op_support import Abilities, version
+from npufleet.results.findings import Finding
+
+_LACKED = "no such op"
+
+
+@dataclass(frozen=True)
+class Sorted:
+    """`refused` is keyed by the reason. Ops in neither are known to run."""
+
+    refused: dict[str, list[Op]]
+    unknown: list[Op]
+
+    def refused_ops(self) -> list[Op]:
+        return sorted((op for ops in self.refused.values() for op in ops), key=lambda op: op.index)
+
+    def explained(self) -> str:
+        return "; ".join(
+            listed(ops) if reason == _LACKED else f"{listed(ops)}, for {reason}"
+            for reason, ops in self.refused.items()
+        )
+
+
+def sort_ops(file: ModelFile, abilities: Abilities, bsp: str | None) -> Sorted:
+    release = version(bsp)
+    complete = bool(release) and release <= version(abilities.complete_until)
+    lacked = set(abilities.refused_ops)
+    for last, names in abilities.lacked_until.items():
+        lacked.update(names if release and release <= version(last) else ())
+    hybrid = set()
+    if abilities.dynamic_range == "refused":
+        hybrid = {op.index for op in layers_by_arithmetic(file).get("dynamic-range", ())}
+    refused: dict[str, list[Op]] = defaultdict(list)
+    unknown = []
+    for op in file.ops:
+        known = op.name in (abilities.custom_ops if op.custom else abilities.ops)
+        # A delegate's custom ops are its vendor's own, whatever the release.
+        if op.name in lacked or (not known and (complete or (op.custom and not abilities.whole_graph))):
+            refused[_LACKED].append(op)
+        elif op.index in hybrid:
+            refused["int8 weights with float activations"].append(op)
+        elif reason := _beyond_limits(file, op, abilities):
+            refused[reason].append(op)
+        elif not known:
+            unknown.append(op)
+    return Sorted(dict(refused), unknown)
+
+
+def _beyond_limits(file: ModelFile, op: Op, abilities: Abilities) -> str | None:
+    tensors = tensors_of(file, op)
+    if dtype := next((one.dtype for one in tensors if one.dtype in abilities.refused_types), None):
+        return f"{dtype} tensors"
+    shapes = [tensor.shape for tensor in tensors if not tensor.constant]
+    rank, side = abilities.max_rank, abilities.max_side
+    if rank and op.name not in abilities.any_rank_ops and any(len(shape) > rank for shape in shapes):
+        return f"tensors of more than {rank} dimensions"
+    if side and any((size or 0) > side for shape in shapes for size in shape[-3:]):
+        return f"a dimension above {side}"
+    return None
+
+
+def check_whole_graph(file: ModelFile, abilities: Abilities) -> Iterator[Finding]:
+    """For a compiler with no CPU to fall back on."""
+    ops = sort_ops(file, abilities, None)
+    own = {op.index for op in file.ops if op.custom and op.name.startswith(MEDIATEK_PREFIXES)}
+    if refused := [op for op in ops.refused.get(_LACKED, ()) if op.index in own]:
+        yield Finding(
+            "mediatek-ops", "error", f"{abilities.name} cannot run {listed(refused)}.", MEDIATEK_ADVICE
+        )
+    if kin := [op for op in ops.unknown if op.index in own]:
+        message = f"Whether {abilities.name} runs MediaTek's {listed(kin)} is not known."
+        yield Finding("mediatek-ops", "warning", message, f"ncc-tflite may refuse them. {MEDIATEK_ADVICE}")
+    others = {
+        reason: rest
+        for reason, found in ops.refused.items()
+        if (rest := [op for op in found if reason != _LACKED or op.index not in own])
+    }
+    cut = "Cut the model before them, or name a backend that shares work with the CPU, as neuron-stable."
+    if others:
+        message = f"{abilities.name} cannot run {Sorted(others, []).explained()}."
+        yield Finding("unsupported-ops", "error", message, cut)
+    if custom := [op for op in ops.unknown if op.custom and op.index not in own]:
+        message = (
+            f"Whether {abilities.name} runs the custom {listed(custom)} is not known, "
+            "and its compiler leaves no op to the CPU."
+        )
+        yield Finding(
+            "custom-ops", "warning", message, f"If the compiler refuses them: {cut[0].lower()}{cut[1:]}"
+        )
+
+
+def check_layer_limits(file: ModelFile, abilities: Abilities) -> Iterator[Finding]:
+    """These are limits of the hardware, which a compiler may work around."""
+    beyond: dict[str, list[Op]] = defaultdict(list)
+    for op in file.ops:
+        pair = operands(file, op) if op.name in abilities.max_kernel else None
+        if pair is None or any(len(tensor.shape) != 4 for tensor in pair):
+            continue
+        data, weights = pair
+        if max(size or 0 for size in weights.shape[1:3]) > abilities.max_kernel[op.name]:
+            beyond[f"a kernel above {abilities.max_kernel[op.name]}"].append(op)
+        elif abilities.ungrouped and op.name == "CONV_2D" and data.shape[3] not in (None, weights.shape[3]):
+            beyond["groups"].append(op)
+    if beyond:
+        message = f"Beyond the documented limits of {abilities.name}: {Sorted(dict(beyond), []).explained()}."
+        hint = "If the compiler refuses them, use smaller kernels, or decompose_grouped_conv2d_ops=True."
+        yield Finding("op-limits", "info", message, hint)

@@ -1,0 +1,1 @@
+"""Text as users write it: files, YAML, templates and durations."""
