@@ -16,8 +16,9 @@ from typing import Any
 
 from npufleet_agent import store
 from npufleet_agent.calls import Failure, Reply, call
+from npufleet_agent.hashes import block_hashes, stream_sha256
 from npufleet_agent.paths import explained, make_folders, resolved, set_attributes, umask
-from npufleet_agent.protocol import BLOCK_BYTES, Message, resume_block_bytes
+from npufleet_agent.protocol import Message
 from npufleet_agent.session import Session
 
 
@@ -88,10 +89,8 @@ def resume(session: Session, path: str, token: str, entry: Message, earlier: str
                 os.replace(left, part)
                 break
     session.defer("parking", lambda: _park(part, parked))
-    step = resume_block_bytes(entry["size"])
-    with explained(path), open(part, "rb") as file:
-        arrived = [hashlib.sha256(block).hexdigest()[:16] for block in iter(lambda: file.read(step), b"")]
-    return {"part": part, "arrived": arrived}
+    with explained(path):
+        return {"part": part, "arrived": block_hashes(part, entry["size"])}
 
 
 @call
@@ -174,12 +173,9 @@ def _opened(path: str) -> Any:
 
 def _measured(path: str) -> Message:
     """The size is that of what was hashed: a log may grow meanwhile, and files in /proc claim to be empty."""
-    digest, size = hashlib.sha256(), 0
     with _opened(path) as file:
-        for block in iter(lambda: file.read(BLOCK_BYTES) or b"", b""):
-            digest.update(block)
-            size += len(block)
-    return {"sha256": digest.hexdigest(), "size": size, "mode": stat.S_IMODE(os.stat(path).st_mode)}
+        digest, size = stream_sha256(file)
+    return {"sha256": digest, "size": size, "mode": stat.S_IMODE(os.stat(path).st_mode)}
 
 
 def _is_needed(path: str, entry: Message, force: bool) -> bool:

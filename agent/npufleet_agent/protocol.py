@@ -25,11 +25,6 @@ class ProtocolError(Exception):
     """The other end sent something that is not a frame."""
 
 
-def resume_block_bytes(size: int) -> int:
-    """An upload is resumed in blocks of this size: small, since a cut leaves one unfinished per stripe."""
-    return (64 << 10) * (1 + (size >> 28))
-
-
 def encode(message: Message, blob: bytes = b"") -> bytes:
     text = json.dumps(message, separators=(",", ":")).encode()
     if len(text) > MAX_MESSAGE_BYTES or len(blob) > MAX_BLOB_BYTES:

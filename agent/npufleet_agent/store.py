@@ -14,12 +14,12 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
-import hashlib
 import os
 from typing import Iterator
 
 from npufleet_agent.calls import OTHER_FOLDER, Failure, Reply, call
-from npufleet_agent.protocol import BLOCK_BYTES, Message, resume_block_bytes
+from npufleet_agent.hashes import block_hashes, file_sha256
+from npufleet_agent.protocol import Message
 from npufleet_agent.session import Session
 
 FORMAT = 1
@@ -58,13 +58,11 @@ def locked(session: Session) -> Iterator[None]:
 
 
 def digest_of(path: str) -> str | None:
-    digest = hashlib.sha256()
+    """A file's hash, or None if it cannot be read."""
     try:
-        for block in _blocks(path):
-            digest.update(block)
+        return file_sha256(path)
     except OSError:
         return None
-    return digest.hexdigest()
 
 
 def sync(path: str) -> None:
@@ -221,15 +219,10 @@ def _require_room(folder: str, needed: int) -> None:
         )
 
 
-def _blocks(path: str, block_bytes: int = BLOCK_BYTES) -> Iterator[bytes]:
-    with open(path, "rb") as file:
-        yield from iter(lambda: file.read(block_bytes), b"")
-
-
 def _arrived(path: str, size: int) -> list[str]:
     """Stripes leave holes, so the size of a partial file says nothing."""
     try:
-        return [hashlib.sha256(block).hexdigest()[:16] for block in _blocks(path, resume_block_bytes(size))]
+        return block_hashes(path, size)
     except FileNotFoundError:
         # Another host has just finished it.
         return []

@@ -6,6 +6,7 @@ import io
 
 import numpy as np
 
+from npufleet_agent.suffixes import ARRAYS, RAW
 from npufleet_agent.vision.records import Array, InputError, Json
 from npufleet_agent.vision.tensors import quantize
 
@@ -13,7 +14,7 @@ _NPY, _ZIP = b"\x93NUMPY", b"PK\x03\x04"
 
 
 def is_array_file(data: bytes, name: str) -> bool:
-    return data.startswith(_NPY) or name.lower().endswith((".npy", ".npz", ".bin", ".raw"))
+    return data.startswith(_NPY) or name.lower().endswith((*ARRAYS, *RAW))
 
 
 def wanted(specs: list[Json]) -> str:
@@ -25,7 +26,7 @@ def wanted(specs: list[Json]) -> str:
 
 def read_arrays(data: bytes, name: str, specs: list[Json]) -> tuple[Array, ...]:
     """One array for each input, in its shape and type. Floats are quantized; integers are taken as stored."""
-    if data.startswith(_NPY) or name.lower().endswith((".npy", ".npz")):
+    if data.startswith(_NPY) or name.lower().endswith(tuple(ARRAYS)):
         arrays = _in_order(_load(data, name), name, specs)
     else:
         arrays = _split_bytes(data, name, specs)

@@ -10,7 +10,8 @@ from pathlib import Path
 from npufleet.board.agent import Agent, checked
 from npufleet.errors import BoardError, LinkLostError
 from npufleet.local_paths import replacing
-from npufleet_agent.protocol import BLOCK_BYTES, CHUNK_BYTES, resume_block_bytes
+from npufleet_agent.hashes import resume_block_bytes
+from npufleet_agent.protocol import BLOCK_BYTES, CHUNK_BYTES
 
 Range = tuple[int, int]
 # Gets the bytes done and the bytes in all.
