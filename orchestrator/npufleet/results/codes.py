@@ -1,0 +1,38 @@
+"""The codes of the findings and evidence that the program itself acts on.
+
+A code that is only shown stays a literal where its finding is made. All codes are stable.
+"""
+
+from typing import Final
+
+# Findings about a model.
+COARSE_SCORES: Final = "coarse-scores"
+CRUSHED_SCORES: Final = "crushed-scores"
+GUESSED_LABELS: Final = "guessed-labels"
+MEDIATEK_OPS: Final = "mediatek-ops"
+SHARED_SCALE_RISK: Final = "shared-scale-risk"
+
+# Findings about a board and its backends.
+BACKEND_UNAVAILABLE: Final = "backend-unavailable"
+BOARD_REBOOTED: Final = "board-rebooted"
+NO_RUNTIME: Final = "no-runtime"
+NPU_NOT_USED: Final = "npu-not-used"
+NPU_UNTESTED: Final = "npu-untested"
+
+# Findings about a measurement.
+BOARD_BUSY: Final = "board-busy"
+BOARDS_ABSENT: Final = "boards-absent"
+DIFFERS_FROM_TWINS: Final = "differs-from-twins"
+DRIFT: Final = "drift"
+OUTLIERS: Final = "outliers"
+PHOTO_SIZE: Final = "photo-size"
+THROTTLED: Final = "throttled"
+
+# Begins the code of each finding that explains a line of a runtime's log.
+LOG_PREFIX: Final = "log-"
+
+# Evidence for a verdict or an agreement.
+COUNTER: Final = "counter"
+CPU_LOAD: Final = "cpu-load"
+NOTHING_FOUND: Final = "nothing-found"
+PLACEMENT_UNKNOWN: Final = "placement-unknown"
