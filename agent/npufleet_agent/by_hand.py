@@ -6,10 +6,11 @@ import argparse
 import os
 import sys
 
-from npufleet_agent import releases, runner, store
 from npufleet_agent.calls import Failure, as_failure
 from npufleet_agent.protocol import Message
 from npufleet_agent.session import Session
+from npufleet_agent.store import releases, uploads
+from npufleet_agent.worker import runner
 
 _PICTURE = "img_vis.jpg"
 
@@ -39,7 +40,7 @@ def _run(session: Session, name: str, source: str, conf: float | None) -> None:
     os.stat(source)
     os.environ.update(plan["env"])
     if plan["cache_key"]:
-        cache = store.cache_folder(session, plan["cache_key"])["path"]
+        cache = uploads.cache_folder(session, plan["cache_key"])["path"]
         os.environ.update({key: value.replace("{cache}", cache) for key, value in plan["cache_env"].items()})
     model = runner.Runner(lambda phase: None)
     path = session.path("releases", release["release"], manifest["model"])

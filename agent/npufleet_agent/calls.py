@@ -1,8 +1,8 @@
 """Calls by name, and their failures.
 
-A function marked `@call` is reachable as "module.function". Its first parameter is the context: the
-agent's `Session`, or in a worker the `Runner`. Bytes sent with the call arrive as `blob`. It returns
-JSON data, or a `Reply` to add bytes. Modules load on first use, which keeps the start quick.
+A function marked `@call` is reachable as "prefix.function", once it is listed in `CallName`. Its first
+parameter is the context: the agent's `Session`, or in a worker the `Runner`. Bytes sent with the call
+arrive as `blob`. It returns JSON data, or a `Reply` to add bytes.
 """
 
 from __future__ import annotations
@@ -10,11 +10,94 @@ from __future__ import annotations
 import errno
 import importlib
 import traceback
-from typing import Any, Callable, NamedTuple, TypeVar
+from typing import Any, Callable, Literal, NamedTuple, TypeVar
 
 from npufleet_agent.protocol import Frame, Message
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+CallName = Literal[
+    "admin.command",
+    "admin.login",
+    "admin.programs",
+    "application.start",
+    "application.stop",
+    "child.ask",
+    "child.printed",
+    "child.start",
+    "child.stop",
+    "compiler.identify",
+    "compiler.run",
+    "conditions.finish",
+    "conditions.temperatures",
+    "conditions.watch",
+    "counters.around_command",
+    "counters.around_invokes",
+    "counters.invoke_once",
+    "facts.gather",
+    "facts.hello",
+    "facts.read",
+    "files.begin",
+    "files.commit",
+    "files.compare",
+    "files.listing",
+    "files.read",
+    "files.resume",
+    "files.write",
+    "lock.acquire",
+    "lock.release",
+    "measuring.measure",
+    "measuring.peak_memory",
+    "measuring.warm_up",
+    "paths.ensure",
+    "probe.package",
+    "profiling.find_program",
+    "profiling.onnx_nodes",
+    "releases.activate",
+    "releases.describe",
+    "releases.is_current",
+    "releases.rollback",
+    "releases.stage",
+    "releases.status",
+    "releases.undo",
+    "releases.undoable",
+    "runner.infer",
+    "runner.invoke",
+    "runner.load",
+    "shell.run",
+    "store.cache_folder",
+    "store.commit",
+    "store.offer",
+    "store.read",
+    "store.write",
+    "tracing.trace",
+    "tuning.pin",
+    "tuning.restore_governor",
+    "tuning.set_governor",
+    "tuning.unpin",
+]
+# The module behind each prefix. It loads on first use, which keeps the start quick.
+MODULES = {
+    "admin": "system.admin",
+    "application": "system.application",
+    "child": "worker.child",
+    "compiler": "system.compiler",
+    "conditions": "system.conditions",
+    "counters": "system.counters",
+    "facts": "system.facts",
+    "files": "system.files",
+    "lock": "system.lock",
+    "measuring": "worker.measuring",
+    "paths": "system.paths",
+    "probe": "worker.probe",
+    "profiling": "system.profiling",
+    "releases": "store.releases",
+    "runner": "worker.runner",
+    "shell": "system.shell",
+    "store": "store.uploads",
+    "tracing": "system.tracing",
+    "tuning": "system.tuning",
+}
 
 _STORAGE_FAULTS = {
     errno.ENOSPC: "the disk is full",
@@ -79,8 +162,9 @@ def as_failure(fault: Exception) -> Failure:
 
 
 def _find(name: str) -> Callable[..., Any]:
-    module, _, attribute = name.rpartition(".")
-    function: Callable[..., Any] = getattr(importlib.import_module(f"{__package__}.{module}"), attribute)
+    prefix, _, attribute = name.rpartition(".")
+    module = importlib.import_module(f"{__package__}.{MODULES[prefix]}")
+    function: Callable[..., Any] = getattr(module, attribute)
     if not getattr(function, "is_call", False):
         raise Failure(f"{name} is not a call")
     return function

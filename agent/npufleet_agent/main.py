@@ -10,7 +10,7 @@ from npufleet_agent.bytecode import install
 def main() -> int:
     install(sys.argv[0])
     if sys.argv[1:2] == ["worker"]:
-        from npufleet_agent.worker import work
+        from npufleet_agent.worker.loop import work
 
         work(*map(int, sys.argv[2:]))
         return 0

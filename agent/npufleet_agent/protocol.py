@@ -1,6 +1,6 @@
 """Frames: two big-endian lengths, a JSON object, and raw bytes.
 
-The host sends `{"call": "module.function", "args": {...}}`. Each call is answered, in order, by
+The host sends `{"call": "prefix.function", "args": {...}}`. Each call is answered, in order, by
 `{"value": ...}` or `{"error": {...}}`. Both ends also send `{"beat": true}` to show that they live.
 """
 

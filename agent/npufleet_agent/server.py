@@ -83,7 +83,7 @@ def serve(folder: str, agent_path: str, login_home: str = "") -> None:
         threading.Thread(target=_then_end, args=(job, session), daemon=True).start()
 
     if login_home:
-        from npufleet_agent.store import hand_back
+        from npufleet_agent.store.disk import hand_back
 
         session.defer("ownership", lambda: hand_back(session, login_home))
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):

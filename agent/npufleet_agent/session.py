@@ -5,28 +5,37 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
-from typing import TYPE_CHECKING, Callable
+from typing import Any, Callable, TypeVar
 
-if TYPE_CHECKING:
-    from npufleet_agent.child import Child
-    from npufleet_agent.conditions import Watch
+Held = TypeVar("Held")
 
 
 class Session:
     def __init__(self, folder: str, agent_path: str) -> None:
         self.folder = folder
         self.agent_path = agent_path
-        self.worker: Child | None = None
-        self.watch: Watch | None = None
         self.link_timeout_s = 30.0
         # Locks on the files that the host last offered, which keep them from being collected.
         self.in_use = contextlib.ExitStack()
+        self._held: dict[type, Any] = {}
         self._undo: dict[str, Callable[[], object]] = {}
         self._ending = threading.Lock()
 
     def path(self, *parts: str) -> str:
         """A path in the store."""
         return os.path.join(self.folder, *parts)
+
+    def hold(self, value: object) -> None:
+        """Keep an object, such as the worker, from one call to the next. There is one of each class."""
+        self._held[type(value)] = value
+
+    def held(self, kind: type[Held]) -> Held | None:
+        return self._held.get(kind)
+
+    def drop(self, kind: type[Held]) -> Held | None:
+        """Stop holding the object of that class, and return it."""
+        value: Held | None = self._held.pop(kind, None)
+        return value
 
     def defer(self, key: str, undo: Callable[[], object]) -> None:
         """Have `undo` run however the session ends, unless `settle` runs it first."""

@@ -9,7 +9,7 @@ import pytest
 
 from npufleet.errors import BoardError
 from npufleet.operations.system.fetch import inside
-from npufleet_agent.modes import apply_mode
+from npufleet_agent.system.modes import apply_mode
 from support.relay import Relay
 from support.servers import dropbear
 from support.waiting import until

@@ -11,7 +11,7 @@ from npufleet.datasets.reader import read_dataset
 from npufleet.datasets.records import Dataset, Photo, Truth
 from npufleet.errors import FileError
 from npufleet.models import load_model
-from npufleet.models.vocabularies import COCO_80, COCO_90, COCO_91
+from npufleet.models.description.vocabularies import COCO_80, COCO_90, COCO_91
 
 LINE = "1 0.5 0.5 0.25 0.5\n"
 NAMES = "names: [bolt, nut]\n"

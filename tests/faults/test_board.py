@@ -12,9 +12,10 @@ from pathlib import Path
 import pytest
 
 import npufleet
-from npufleet_agent import store
 from npufleet_agent.calls import Failure
 from npufleet_agent.session import Session
+from npufleet_agent.store import disk as store_disk
+from npufleet_agent.store import uploads
 from support import belt, needs, servers
 from support.disks import mounting
 from support.site import Outcome, findings
@@ -50,19 +51,19 @@ def test_room_is_made_from_loose_files_and_never_from_the_release(site):
 def test_no_room_is_made_from_what_another_laptop_uses(tmp_path, monkeypatch):
     mine, theirs = (Session(str(tmp_path), "agent.pyz") for _ in range(2))
     stored, arriving = (hashlib.sha256(data).hexdigest() for data in (b"one", b"two"))
-    store.offer(mine, {stored: 3, arriving: 3})
-    store.write(mine, stored, 0, b"one")
-    store.commit(mine, stored, 3)
-    store.write(mine, arriving, 0, b"tw")
-    monkeypatch.setattr(store, "free_bytes", lambda folder: 0)
+    uploads.offer(mine, {stored: 3, arriving: 3})
+    uploads.write(mine, stored, 0, b"one")
+    uploads.commit(mine, stored, 3)
+    uploads.write(mine, arriving, 0, b"tw")
+    monkeypatch.setattr(store_disk, "free_bytes", lambda folder: 0)
 
     def left_after_their_offer():
         with pytest.raises(Failure, match="too full"):
-            store.offer(theirs, {"0" * 64: 3})
+            uploads.offer(theirs, {"0" * 64: 3})
         return [path.read_bytes() for path in sorted(tmp_path.glob("*/" + "?" * 64))]
 
     assert left_after_their_offer() == [b"one", b"tw"]
-    store.offer(mine, {})
+    uploads.offer(mine, {})
     assert left_after_their_offer() == []
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from npufleet.errors import ModelError
 from npufleet.models import load_model, read_labels
-from npufleet.models.vocabularies import COCO_80, COCO_91
+from npufleet.models.description.vocabularies import COCO_80, COCO_91
 from support import modelmaker as make
 from support.modelmaker import Node, T
 

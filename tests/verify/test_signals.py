@@ -6,10 +6,10 @@ import pytest
 
 from npufleet.platforms.signals import Reading, Window, observe_counter, observe_jobs, signals_of, weigh
 from npufleet.results.records import Npu
-from npufleet_agent import counters
-from npufleet_agent.counters import interrupt_count
 from npufleet_agent.session import Session
-from npufleet_agent.shell import Command
+from npufleet_agent.system import counters
+from npufleet_agent.system.counters import interrupt_count
+from npufleet_agent.system.shell import Command
 
 NPU, GPU = "galcore:3d-1", "galcore:0"
 FLAT = (0, 0, 0, 0, 0)
@@ -117,7 +117,7 @@ def test_a_paused_program_goes_on_though_the_reading_fails(tmp_path, monkeypatch
         raise OSError("unreadable")
 
     monkeypatch.setattr(counters, "_DRAIN_S", 0.05)
-    session, watch = Session(str(tmp_path), ""), counters.Watch([])
+    session, watch = Session(str(tmp_path), ""), counters.CounterWindows([])
     monkeypatch.setattr(watch, "close_window", fail)
     with Command(session, ["sleep", "0.1"]) as command:
         with pytest.raises(OSError, match="unreadable"):

@@ -7,7 +7,7 @@ import os
 from ctypes import POINTER, byref, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any
 
-from npufleet_agent import system
+from npufleet_agent import sysroot
 from npufleet_agent.calls import Failure
 from npufleet_agent.protocol import Message
 from npufleet_agent.runtimes.base import Arrays
@@ -56,7 +56,7 @@ def opener(plan: Message) -> type[Neuron]:
 class Neuron(Dla):
     def __init__(self, path: str, plan: Message, layout: Message) -> None:
         try:
-            self._library = ctypes.CDLL(system.located(plan["library"]))
+            self._library = ctypes.CDLL(sysroot.located(plan["library"]))
         except OSError as fault:
             raise Failure(f"the Neuron Runtime did not load: {fault}", code="runtime") from None
         self._layout = layout

@@ -9,9 +9,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from npufleet_agent import system
+from npufleet_agent import sysroot
 from npufleet_agent.calls import Failure
-from npufleet_agent.child import signal_name
+from npufleet_agent.processes import signal_name
 from npufleet_agent.protocol import Message
 from npufleet_agent.runtimes.base import Arrays
 from npufleet_agent.runtimes.dla import Dla, dense, forms
@@ -28,7 +28,7 @@ class Neuronrt(Dla):
     mean_only = True
 
     def __init__(self, path: str, plan: Message, layout: Message) -> None:
-        self._program = system.located(plan["library"])
+        self._program = sysroot.located(plan["library"])
         self._path = os.path.abspath(path)
         self._padded = bool(plan.get("padded_outputs"))
         self._wanted = layout["outputs"]

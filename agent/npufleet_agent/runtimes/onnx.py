@@ -9,7 +9,7 @@ from typing import Any
 
 import onnxruntime
 
-from npufleet_agent import system
+from npufleet_agent import sysroot
 from npufleet_agent.calls import Failure
 from npufleet_agent.protocol import Message
 from npufleet_agent.runtimes.base import Arrays, Runtime
@@ -74,7 +74,7 @@ class Onnx(Runtime):
             return {"providers": [_CPU]}
         if not plan.get("library"):
             return {"providers": [self._provider, _CPU], "provider_options": [settings, {}]}
-        onnxruntime.register_execution_provider_library(plan["backend"], system.located(plan["library"]))
+        onnxruntime.register_execution_provider_library(plan["backend"], sysroot.located(plan["library"]))
         devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == self._provider]
         if not devices:
             raise Failure(f"{plan['library']} offers no device for {self._provider}", code="runtime")

@@ -6,7 +6,7 @@ import importlib
 import sys
 from typing import Any
 
-from npufleet_agent import system
+from npufleet_agent import sysroot
 from npufleet_agent.calls import Failure
 from npufleet_agent.protocol import Message
 from npufleet_agent.runtimes.base import Arrays, Runtime
@@ -58,7 +58,7 @@ class TFLite(Runtime):
     def _open(self, **extra: Any) -> Any:
         library = self._plan.get("library")
         try:
-            delegates = [self._delegate(system.located(library))] if library else None
+            delegates = [self._delegate(sysroot.located(library))] if library else None
         except (OSError, ValueError, AttributeError) as fault:
             raise Failure(
                 f"the delegate {library} did not load: {' '.join(str(fault).split())}",

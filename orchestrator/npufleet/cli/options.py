@@ -123,7 +123,7 @@ def gate_options(command: Command) -> Command:
 
 def model_options(*without: str) -> Decorator:
     """The command gets `options`, the ModelOptions but for those named."""
-    from npufleet.models.settings import OVERRIDES
+    from npufleet.models.description.settings import OVERRIDES
 
     names = [name for name in _MODEL if name not in without]
     flags: list[Decorator] = [_MODEL[name] for name in names]

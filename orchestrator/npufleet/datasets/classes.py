@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from npufleet.datasets.records import Dataset
 from npufleet.errors import FileError
 from npufleet.models import Model
-from npufleet.models.vocabularies import COCO_80, COCO_90, COCO_91, UNUSED
+from npufleet.models.description.vocabularies import COCO_80, COCO_90, COCO_91, UNUSED
 from npufleet.results.findings import Finding
 
 # PASCAL VOC's and Darknet's words for COCO's classes.

@@ -14,7 +14,7 @@ import msgspec
 
 from npufleet.datasets.records import Dataset, Photo, Truth, photos_missing
 from npufleet.errors import FileError
-from npufleet.models.labels import names_from
+from npufleet.models.description.labels import names_from
 from npufleet.text.textfile import read_text
 
 _MAX_BYTES = 1 << 30

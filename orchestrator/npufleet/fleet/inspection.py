@@ -10,7 +10,7 @@ from npufleet.errors import UsageError
 from npufleet.fleet.core import FleetCore
 from npufleet.inference.request import ModelOptions, ModelRequest, PathLike, model_request
 from npufleet.models import Model, load_model
-from npufleet.models.sidecar import read_sidecar
+from npufleet.models.description.sidecar import read_sidecar
 from npufleet.platforms.catalogue import find_soc
 from npufleet.results.document import Run
 from npufleet.results.folder import RunFolder

@@ -79,7 +79,7 @@ def timing_of(loaded: Loaded, samples_ms: Sequence[float]) -> Timing:
 
 def invoke(trial: Trial, tensors: Arrays, runs: int | None = 1) -> tuple[Arrays, list[float]]:
     """Run tensors on the board. Return the raw outputs, and each invoke's milliseconds."""
-    from npufleet_agent.tensors import pack, unpack
+    from npufleet_agent.worker.packing import pack, unpack
 
     described, data = pack(tensors)
     reply = trial.ask("runner.invoke", data, tensors=described, runs=runs)
@@ -155,8 +155,8 @@ class Inference:
             return Problem(fault.message, fault.hint)
 
     def _on_host(self, inputs: Sequence[Input]) -> Iterator[Outcome]:
-        from npufleet_agent.stages import process
         from npufleet_agent.vision import Processor
+        from npufleet_agent.worker.inference import process
 
         message = "the board has no Pillow, so photos were prepared and decoded on this computer"
         hint = "Install Pillow on the board to get its own pre- and post-processing times."

@@ -9,7 +9,7 @@ from typing import Any
 
 from npufleet.errors import ModelError, UsageError
 from npufleet.models import Model, load_model
-from npufleet.models.sidecar import read_sidecar
+from npufleet.models.description.sidecar import read_sidecar
 from npufleet.platforms.catalogue import find_soc
 
 

@@ -1,10 +1,10 @@
 """Reads .tflite and .onnx files without running them, and works out how to feed and decode them."""
 
+from npufleet.models.description.labels import read_labels
+from npufleet.models.description.settings import OVERRIDES, Override
 from npufleet.models.graph import ModelFile, Op, Tensor
-from npufleet.models.labels import read_labels
 from npufleet.models.model import Model, load_model
 from npufleet.models.reader import MODEL_SUFFIXES, read_model
-from npufleet.models.settings import OVERRIDES, Override
 
 __all__ = [
     "MODEL_SUFFIXES",

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from npufleet.errors import ModelError, suggestion
+from npufleet.models.families import RAW, recognise
+from npufleet.models.families.outputs import Clues, Head, Output, traced
 from npufleet.models.graph import NUMBER_TYPES, ModelFile, Shape, Tensor
-from npufleet.models.heads import RAW, recognise
 from npufleet.models.onnx.reader import output_shapes
-from npufleet.models.outputs import Clues, Head, Output, traced
 from npufleet.models.preprocessing import ImageInput, credible, describe_image, image_input
 from npufleet.models.tflite.reader import SSD_POSTPROCESS
 from npufleet.results.findings import Finding

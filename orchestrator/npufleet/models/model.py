@@ -10,15 +10,15 @@ from types import MappingProxyType
 from typing import Any
 
 from npufleet.errors import ModelError
+from npufleet.models.description.labels import Labels, read_labels, renumbered
+from npufleet.models.description.metadata import stated_in
+from npufleet.models.description.settings import checked_overrides
+from npufleet.models.description.sidecar import Sidecar, folder_metadata, read_sidecar
+from npufleet.models.description.vocabularies import COCO_80, COCO_90, COCO_91, VOC_21
+from npufleet.models.families.outputs import Head
 from npufleet.models.graph import ModelFile
-from npufleet.models.labels import Labels, read_labels, renumbered
 from npufleet.models.layout import build_layout
-from npufleet.models.metadata import stated_in
-from npufleet.models.outputs import Head
 from npufleet.models.reader import read_model
-from npufleet.models.settings import checked_overrides
-from npufleet.models.sidecar import Sidecar, folder_metadata, read_sidecar
-from npufleet.models.vocabularies import COCO_80, COCO_90, COCO_91, VOC_21
 from npufleet.results.findings import Finding
 
 _LABELS_HINT = "Pass the model's own names with --labels."

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from npufleet.errors import ModelError
+from npufleet.models.families.outputs import Head, real_range, rescales_its_input, resizes_its_input
 from npufleet.models.graph import NUMBER_TYPES, ModelFile, Tensor
-from npufleet.models.outputs import Head, real_range, rescales_its_input, resizes_its_input
 from npufleet.results.findings import Finding
 
 Scaling = tuple[list[float], list[float]]

@@ -13,7 +13,7 @@ from typing import Any
 from npufleet.errors import UsageError
 from npufleet.fleet import Fleet
 from npufleet.inference.request import check_release_name, is_model_file
-from npufleet.models.settings import OVERRIDES
+from npufleet.models.description.settings import OVERRIDES
 from npufleet.operations.releases.rollout import Push
 from npufleet.platforms.plan import check_backend_name
 from npufleet.playbook.action import Action, Arguments, Step

@@ -10,8 +10,8 @@ from dataclasses import replace
 from typing import Any
 
 from npufleet.errors import ModelError
+from npufleet.models.description.metadata import parse_value
 from npufleet.models.graph import DamageError, ModelFile, Op, Shape, Tensor
-from npufleet.models.metadata import parse_value
 from npufleet.models.onnx.protobuf import without_weights
 from npufleet.models.schemas import schema_module
 

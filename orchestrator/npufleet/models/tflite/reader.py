@@ -8,8 +8,8 @@ import zipfile
 from dataclasses import replace
 from typing import Any, Literal
 
+from npufleet.models.description.metadata import parse_value
 from npufleet.models.graph import DamageError, ModelFile, Op, Tensor
-from npufleet.models.metadata import parse_value
 from npufleet.models.schemas import schema_module
 from npufleet.models.tflite.flatbuffer import Data, Table, check_bounds
 

@@ -16,7 +16,7 @@ from npufleet.inference.inputs import Input
 from npufleet.inference.loaded_model import Trial
 from npufleet.inference.request import ModelOptions, ModelRequest
 from npufleet.models import Model, load_model
-from npufleet.models.sidecar import read_sidecar
+from npufleet.models.description.sidecar import read_sidecar
 from npufleet.platforms.plan import npu_wanted
 from npufleet.results.evaluation import MAIN_METRICS, EvalResult, Reference
 from npufleet.results.findings import Finding

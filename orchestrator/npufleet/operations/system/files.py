@@ -11,7 +11,7 @@ from npufleet.board.agent import Agent, checked
 from npufleet.board.target import Target
 from npufleet.errors import BoardError, UsageError
 from npufleet_agent.calls import Reply
-from npufleet_agent.modes import apply_mode
+from npufleet_agent.system.modes import apply_mode
 
 Call = tuple[str, bytes, dict[str, Any]]
 

@@ -1,0 +1,1 @@
+"""Calls that read or change the board itself: facts, counters, commands, files, locks and tuning."""

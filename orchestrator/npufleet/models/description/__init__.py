@@ -1,0 +1,1 @@
+"""What users and exporters say about a model: its settings, its YAML file, its metadata and its labels."""

@@ -1,0 +1,133 @@
+"""The YAML file beside a model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from npufleet.errors import ModelError, suggestion
+from npufleet.models.description.labels import Labels, names_from, read_labels
+from npufleet.models.description.metadata import stated_in
+from npufleet.models.description.settings import SETTINGS, convert
+from npufleet.results.findings import Finding
+
+_KEYS = (*SETTINGS, "labels", "names", "source", "variants")
+# Keys of Ultralytics' export metadata and data set files, either of which may serve as the sidecar.
+_FOREIGN_KEYS = (
+    *("description", "author", "date", "version", "license", "docs", "stride", "batch", "imgsz", "args"),
+    *(
+        "channels",
+        "end2end",
+        "head",
+        "kpt_names",
+        "nc",
+        "path",
+        "train",
+        "val",
+        "test",
+        "flip_idx",
+        "roboflow",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Sidecar:
+    """`settings` are the user's word; `stated` is what an exporter left in the same file."""
+
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    stated: Mapping[str, Any] = field(default_factory=dict)
+    labels: Labels = ()
+    path: Path | None = None
+    source: Path | None = None
+    variants: Mapping[str, Path] = field(default_factory=dict)
+    findings: tuple[Finding, ...] = ()
+
+
+def read_sidecar(model: Path) -> Sidecar:
+    names = (name + suffix for name in (model.name, model.stem) for suffix in (".yaml", ".yml"))
+    path = next((path for path in map(model.with_name, names) if os.path.isfile(path)), None)
+    if path is None:
+        return Sidecar()
+    from npufleet.text.yamlfile import read_yaml
+
+    document = read_yaml(path, ModelError)
+    if document is None:
+        return Sidecar()
+    if not isinstance(document, Mapping):
+        raise ModelError(path, "must be a mapping of settings", "Write lines such as `task: detect`.")
+    exported = stated_in(document) if "stride" in document else {}
+    given = {key: value for key, value in document.items() if value is not None}
+    if exported.get("task") == "raw":
+        given["task"] = "raw"
+    return Sidecar(
+        settings={key: _setting(path, document, key, given[key]) for key in SETTINGS if key in given},
+        stated=exported,
+        labels=_labels(path, document),
+        path=path,
+        source=_file(path, document, "source") if "source" in given else None,
+        variants=_variants(path, document),
+        findings=tuple(_unknown(path, document, key) for key in document if key not in _KEYS + _FOREIGN_KEYS),
+    )
+
+
+def folder_metadata(model: Path) -> dict[str, Any]:
+    """What Ultralytics' metadata.yaml says. It serves a whole folder, so it may be another model's."""
+    path = model.with_name("metadata.yaml")
+    if not os.path.isfile(path):
+        return {}
+    from npufleet.text.yamlfile import read_yaml
+
+    try:
+        document = read_yaml(path, ModelError)
+    except ModelError:
+        return {}
+    return stated_in(document) if isinstance(document, Mapping) else {}
+
+
+def _error(path: Path, document: Any, key: Any, cause: str, hint: str) -> ModelError:
+    from npufleet.text.yamlfile import line_of
+
+    return ModelError(path, cause, hint, line=line_of(document, key))
+
+
+def _setting(path: Path, document: Any, key: str, value: Any) -> Any:
+    try:
+        return convert(key, value)
+    except ValueError as error:
+        raise _error(path, document, key, f"{key} cannot be {value!r}", str(error)) from None
+
+
+def _file(path: Path, document: Any, key: Any) -> Path:
+    name = document[key]
+    if not isinstance(name, str) or not name.strip() or "\0" in name:
+        raise _error(path, document, key, f"{key} must name a file", "Give its path from this file's folder.")
+    return path.parent / os.path.expanduser(name.replace("\\", "/"))
+
+
+def _labels(path: Path, document: Mapping[str, Any]) -> Labels:
+    key = "labels" if "labels" in document else "names"
+    if document.get(key) is None:
+        return ()
+    if isinstance(document[key], str):
+        return read_labels(_file(path, document, key))
+    if names := names_from(document[key]):
+        return names
+    raise _error(path, document, key, f"{key} holds no class names", "Give a list, or the path of a file.")
+
+
+def _variants(path: Path, document: Mapping[str, Any]) -> dict[str, Path]:
+    variants = document.get("variants") or {}
+    if not isinstance(variants, Mapping):
+        hint = "Write a line for each SoC under it, such as `imx93: model_vela.tflite`."
+        raise _error(path, document, "variants", "variants must map SoCs to files", hint)
+    return {str(soc): _file(path, variants, soc) for soc in variants}
+
+
+def _unknown(path: Path, document: Any, key: Any) -> Finding:
+    hint = suggestion(str(key), _KEYS) or f"The keys are {', '.join(_KEYS)}."
+    error = _error(path, document, key, f"the key {key!r} is unknown and was ignored", hint)
+    return Finding("unknown-setting", "warning", error.message, hint)
