@@ -17,7 +17,7 @@ from npufleet.models.checks.graph import count_partitions
 from npufleet.platforms import catalogue
 from npufleet.platforms.checks.backend import blocks, check_model
 from npufleet.platforms.checks.notes import notes_for
-from npufleet.platforms.op_support import abilities_of
+from npufleet.platforms.op_support import op_support_of
 from npufleet.results.boards import Facts, Package
 from support import graphs, needs
 from support.modelmaker import Node, T, onnx, tflite
@@ -316,4 +316,4 @@ def test_a_dla_fits_genio_only(path):
 def test_every_npu_backend_that_shows_its_device_has_an_entry():
     for soc in catalogue.socs().values():
         for spec in (catalogue.backends()[name] for name in soc.backends):
-            assert spec.accelerator != "npu" or abilities_of(spec, Facts(npu=soc.npu)), (soc.id, spec.id)
+            assert spec.accelerator != "npu" or op_support_of(spec, Facts(npu=soc.npu)), (soc.id, spec.id)

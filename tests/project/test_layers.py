@@ -57,7 +57,8 @@ def test_boards_are_reached_only_through_the_fleet(folder):
 
 
 def test_only_the_transport_knows_ssh_and_only_the_cli_shows():
-    assert importers(HOST, "fabric", "paramiko", "invoke") == {"transport"}
+    assert importers(HOST, "fabric", "paramiko", "invoke") == {"transport", "lab"}
+    assert importers(HOST / "lab", "fabric", "paramiko", "invoke") == {"ssh_server.py"}
     assert importers(HOST, "rich", "click") == {"cli"}
 
 

@@ -7,7 +7,7 @@ from npufleet import samples
 from npufleet.inventory import Settings
 from npufleet.models import read_model
 from npufleet.platforms import catalogue
-from npufleet.platforms.availability import offers
+from npufleet.platforms.availability import backend_availability
 from npufleet.platforms.plan import Plan, plans
 from npufleet.results.boards import Facts, Package, PathFacts
 from npufleet.transport.endpoint import Endpoint
@@ -102,7 +102,7 @@ def test_a_build_with_none_points_to_tflite(soc):
 
 def test_a_device_node_that_the_login_cannot_open_gets_the_udev_rule():
     paths = {"/usr/lib/libethosu_delegate.so": USABLE, "/dev/ethosu0": PathFacts(0, 0o600, False, False)}
-    offer = offers(facts("imx93", paths=paths), SETTINGS)[0]
+    offer = backend_availability(facts("imx93", paths=paths), SETTINGS)[0]
     assert (offer.name, offer.available) == ("ethosu", False)
     assert 'KERNEL=="ethosu0"' in offer.hint
 

@@ -4,7 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from npufleet.platforms.signals import Reading, Window, observe_counter, observe_jobs, signals_of, weigh
+from npufleet.platforms.signals import (
+    CounterReading,
+    Window,
+    observe_counter,
+    observe_jobs,
+    signals_of,
+    weigh,
+)
 from npufleet.results.records import Npu
 from npufleet_agent.session import Session
 from npufleet_agent.system import counters
@@ -18,7 +25,7 @@ OURS = (0, 3, 0, 8, 0)
 
 def reading(npu, gpu=FLAT, invokes=(0, 3, 0, 8, 0), unreadable=()):
     windows = [Window(count, 0.2, {NPU: a, GPU: b}) for count, a, b in zip(invokes, npu, gpu, strict=False)]
-    return Reading(tuple(windows), unreadable, 0.1)
+    return CounterReading(tuple(windows), unreadable, 0.1)
 
 
 @pytest.mark.parametrize(

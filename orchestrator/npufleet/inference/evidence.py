@@ -14,9 +14,9 @@ from npufleet.platforms.logs import delegated_partitions
 from npufleet.platforms.signals import (
     PROMPT_SHARE,
     RESTARTS,
+    CounterReading,
     JobCount,
     Observation,
-    Reading,
     Signals,
     cpu_load,
     observe_jobs,
@@ -33,7 +33,7 @@ _COUNTED_INVOKES = 3
 @dataclass(frozen=True)
 class _Watched:
     completed: Completed
-    reading: Reading
+    reading: CounterReading
 
 
 def confirm(trial: Trial) -> None:
@@ -44,7 +44,7 @@ def confirm(trial: Trial) -> None:
     trial.target.report("reading the hardware signal")
     accelerated = npu.verdict != "cpu" and bool(signals.counters or plan.accelerator == "npu")
     names = signals.counters if accelerated else []
-    reading = checked(Reading, trial.ask("counters.around_invokes", names=names).value)
+    reading = checked(CounterReading, trial.ask("counters.around_invokes", names=names).value)
     if accelerated:
         count = signals.job_count
         jobs = _count_jobs(trial, count) if count and count.backend == plan.backend else None

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from npufleet.inventory.definitions import Layer, Place, merge
-from npufleet.inventory.reader import Reader
+from npufleet.inventory.reader import SettingReader
 from npufleet.inventory.redaction import shown
 from npufleet.inventory.settings import Settings, read_settings
 from npufleet.text.templates import as_data
@@ -85,5 +85,5 @@ class Board:
 
         The passwords serve where the inventory has none, would ask for one, or cannot get at its own.
         """
-        reader = Reader(self.name, self._place, self._layer, self.magic_vars())
+        reader = SettingReader(self.name, self._place, self._layer, self.magic_vars())
         return read_settings(reader, ask, password, become_password)

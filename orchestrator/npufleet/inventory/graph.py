@@ -16,7 +16,7 @@ MAX_GROUP_DEPTH = 100
 
 
 @dataclass
-class Host:
+class HostNode:
     place: Place
     layer: Layer = field(default_factory=dict)
     groups: dict[str, None] = field(default_factory=dict)
@@ -34,11 +34,11 @@ class Group:
     depth: int = 0
 
 
-class Graph:
+class GroupGraph:
     """Sources add to it; after `finish` it is only read."""
 
     def __init__(self) -> None:
-        self.hosts: dict[str, Host] = {}
+        self.hosts: dict[str, HostNode] = {}
         self.groups: dict[str, Group] = {"all": Group(), "ungrouped": Group()}
         self.warnings: list[str] = []
         self.add_child("all", "ungrouped", Place("inventory"))
@@ -73,7 +73,7 @@ class Graph:
 
     def add_host(self, name: str, groups: Iterable[str], layer: Layer, place: Place) -> None:
         _check_name(name, "board", place)
-        host = self.hosts.setdefault(name, Host(place))
+        host = self.hosts.setdefault(name, HostNode(place))
         if len(self.hosts) > MAX_BOARDS:
             raise place.error(f"there are more than {MAX_BOARDS:,} boards", "Split the inventory.")
         host.layer = merge((host.layer, layer))

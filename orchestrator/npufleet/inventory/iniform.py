@@ -10,7 +10,7 @@ from typing import Any
 
 from npufleet.errors import suggestion
 from npufleet.inventory.definitions import Definition, Layer, Place
-from npufleet.inventory.graph import Graph
+from npufleet.inventory.graph import GroupGraph
 from npufleet.text.yamlfile import with_spelling
 
 SECTION = re.compile(r"\[([^:\]\s]+)(?::(\w+))?\]\s*(?:#.*)?")
@@ -19,7 +19,7 @@ MAX_LINE = 65_536
 _SECTION_HINT = "Write [group], [group:vars] or [group:children], with no spaces."
 
 
-def add_ini(graph: Graph, text: str, path: str) -> None:
+def add_ini(graph: GroupGraph, text: str, path: str) -> None:
     declared = set(graph.groups)
     used: dict[str, Place] = {}
     # A child named before its own section takes its place among its siblings only there.
@@ -67,7 +67,7 @@ def _child(line: str, place: Place) -> str:
     return found[1]
 
 
-def _add_hosts(graph: Graph, group: str, line: str, place: Place) -> None:
+def _add_hosts(graph: GroupGraph, group: str, line: str, place: Place) -> None:
     try:
         # Text pasted from a page has no-break spaces between its words.
         name, *words = shlex.split(re.sub(r"\u00a0+(?=\w+=)", " ", line), comments=True)
@@ -83,7 +83,7 @@ def _add_hosts(graph: Graph, group: str, line: str, place: Place) -> None:
     graph.add_hosts(name, [group], layer, place)
 
 
-def _group_assignment(graph: Graph, line: str, place: Place) -> Layer:
+def _group_assignment(graph: GroupGraph, line: str, place: Place) -> Layer:
     layer = _assignment(line, place)
     value = line.partition("=")[2].strip()
     if re.search(r"\s[#;]\s", value) and _literal(value) == value:

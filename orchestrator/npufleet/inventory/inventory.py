@@ -11,7 +11,7 @@ from typing import Any
 from npufleet.errors import UsageError, suggestion
 from npufleet.inventory.board import Board
 from npufleet.inventory.definitions import HOST, Place, layer_of, merge
-from npufleet.inventory.graph import Graph
+from npufleet.inventory.graph import GroupGraph
 from npufleet.inventory.hostnames import is_ip, parse_address
 from npufleet.inventory.patterns import select_names, split_terms
 from npufleet.inventory.sources import add_source, default_sources
@@ -24,7 +24,7 @@ _NO_BOARDS_HINT = "Write an inventory with `deploy init`, name one with -i, or u
 _LOCALHOST = {"ansible_connection": "local", "ansible_python_interpreter": "{{ ansible_playbook_python }}"}
 
 
-class _HostVars(Mapping[str, Variables]):
+class _VariablesByBoard(Mapping[str, Variables]):
     """Ansible's `hostvars`: each board's variables, rendered in that board's scope."""
 
     def __init__(self, boards: Mapping[str, Board]) -> None:
@@ -45,14 +45,14 @@ class _HostVars(Mapping[str, Variables]):
 class Inventory:
     """Boards and their groups. Make one with `load` or `from_mapping`."""
 
-    def __init__(self, graph: Graph, folders: Sequence[Path] = ()) -> None:
+    def __init__(self, graph: GroupGraph, folders: Sequence[Path] = ()) -> None:
         self._graph = graph
         self._folders = tuple(dict.fromkeys(folders))
         self.groups: Mapping[str, tuple[str, ...]] = MappingProxyType(
             {name: graph.members(name) for name in graph.groups}
         )
         self._boards: dict[str, Board] = {}
-        self._fleet = {"groups": as_data(dict(self.groups)), "hostvars": _HostVars(self._boards)}
+        self._fleet = {"groups": as_data(dict(self.groups)), "hostvars": _VariablesByBoard(self._boards)}
         warnings = list(graph.warnings)
         group_vars = [VarsFolder(folder / "group_vars", warnings) for folder in self._folders]
         host_vars = [VarsFolder(folder / "host_vars", warnings) for folder in self._folders]
@@ -70,7 +70,7 @@ class Inventory:
 
         With none, read $DEPLOY_INVENTORY, else `inventory/` or `inventory.yml` here, else nothing.
         """
-        graph = Graph()
+        graph = GroupGraph()
         found = [] if sources else default_sources()
         for name in found[1:]:
             graph.warn(Place(name), f"not read, because '{found[0]}' is here too; name it with -i")
@@ -81,7 +81,7 @@ class Inventory:
     @classmethod
     def from_mapping(cls, data: Mapping[str, Any]) -> Inventory:
         """Read what a YAML inventory would hold, in the short form or Ansible's."""
-        graph = Graph()
+        graph = GroupGraph()
         add_document(graph, data, Place("inventory"))
         graph.finish()
         return cls(graph)

@@ -22,7 +22,7 @@ from npufleet.text.templates import (
 from npufleet.text.yamlfile import as_written
 
 
-class Reader:
+class SettingReader:
     """A variable that is null counts as not set. Errors never quote a value."""
 
     def __init__(self, board: str, place: Place, layer: Layer, magic: Mapping[str, Any]) -> None:

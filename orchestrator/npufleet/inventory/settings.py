@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from npufleet.errors import InventoryError
 from npufleet.inventory.definitions import BECOME_PASSWORD, HOST, KEY, PASSWORD, PORT, USER
 from npufleet.inventory.hostnames import Address, is_user, parse_address
-from npufleet.inventory.reader import Reader
+from npufleet.inventory.reader import SettingReader
 from npufleet.transport.endpoint import Endpoint
 
 _SSH_CONNECTIONS = ("ssh", "smart", "paramiko", "paramiko_ssh")
@@ -51,7 +51,7 @@ class Settings:
 
 
 def read_settings(
-    reader: Reader, ask: Ask | None, password: str | None, become_password: str | None
+    reader: SettingReader, ask: Ask | None, password: str | None, become_password: str | None
 ) -> Settings:
     become = _become(reader)
     python = _board_path(reader, reader.strongest("ansible_python_interpreter", "python"))
@@ -82,7 +82,7 @@ def read_settings(
     )
 
 
-def _endpoint(reader: Reader, ask: Ask | None, password: str | None) -> Endpoint:
+def _endpoint(reader: SettingReader, ask: Ask | None, password: str | None) -> Endpoint:
     connection = _plugin(reader, "ansible_connection") or "ssh"
     if connection == "local":
         return Endpoint(reader.board, "localhost", local=True)
@@ -105,17 +105,17 @@ def _endpoint(reader: Reader, ask: Ask | None, password: str | None) -> Endpoint
     )
 
 
-def _board_path(reader: Reader, name: str) -> str | None:
+def _board_path(reader: SettingReader, name: str) -> str | None:
     """No shell expands it, and a folder that is really named `$HOME` is a trap for whoever removes it."""
     path = reader.text(name)
     return path and re.sub(r"^\$(HOME|\{HOME\})(?=/|$)", "~", path)
 
 
-def _plugin(reader: Reader, name: str) -> str:
+def _plugin(reader: SettingReader, name: str) -> str:
     return re.sub(r"^ansible\.(builtin|legacy)\.", "", (reader.text(name) or "").lower())
 
 
-def _address(reader: Reader) -> Address:
+def _address(reader: SettingReader) -> Address:
     name = reader.alias(*HOST)
     text = reader.text(name)
     if text is None and reader.value(name) is not None:
@@ -127,21 +127,21 @@ def _address(reader: Reader) -> Address:
     return address
 
 
-def _user(reader: Reader, name: str) -> str | None:
+def _user(reader: SettingReader, name: str) -> str | None:
     user = reader.text(name)
     if user is not None and not is_user(user):
         raise reader.error(name, "is not a user name", "Remove spaces and special characters from it.")
     return user
 
 
-def _become(reader: Reader) -> bool:
+def _become(reader: SettingReader) -> bool:
     become = reader.flag("ansible_become")
     if become and _plugin(reader, "ansible_become_method") not in ("", "sudo"):
         raise reader.error("ansible_become_method", "must be sudo", "Or log in as root.")
     return become
 
 
-def _become_password(reader: Reader, ask: Ask | None, given: str | None, become: bool) -> str | None:
+def _become_password(reader: SettingReader, ask: Ask | None, given: str | None, become: bool) -> str | None:
     try:
         return _password(reader, ask, given, BECOME_PASSWORD, "ask_become_password", "sudo password")
     except InventoryError:
@@ -152,7 +152,7 @@ def _become_password(reader: Reader, ask: Ask | None, given: str | None, become:
 
 
 def _password(
-    reader: Reader, ask: Ask | None, given: str | None, names: tuple[str, ...], flag: str, what: str
+    reader: SettingReader, ask: Ask | None, given: str | None, names: tuple[str, ...], flag: str, what: str
 ) -> str | None:
     if not (reader.flag(flag) and reader.strongest(flag, *names) == flag):
         try:
@@ -170,7 +170,7 @@ def _password(
     return ask(f"{what} ({reader.place(flag)})") or None
 
 
-def _environment(reader: Reader) -> dict[str, str]:
+def _environment(reader: SettingReader) -> dict[str, str]:
     environment = reader.mapping("deploy_env")
     if not all(re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) for name in environment):
         hint = "Write 'NAME: value', with only letters, digits and '_' in the name."

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from npufleet.inventory.definitions import HOST, KEY, PASSWORD, PORT, USER, Definition, Layer, Place, layer_of
-from npufleet.inventory.graph import Graph
+from npufleet.inventory.graph import GroupGraph
 from npufleet.inventory.hostnames import parse_address
 from npufleet.inventory.spelling import SHORT_KEYS, misspellings
 from npufleet.text.yamlfile import as_written
@@ -16,7 +16,7 @@ _CONNECTION = {"host": HOST, "port": PORT, "user": USER, "password": PASSWORD, "
 _HINT = "Write each board as 'name:', with 'host: ADDRESS' indented below it."
 
 
-def add_boards(graph: Graph, boards: Any, place: Place) -> None:
+def add_boards(graph: GroupGraph, boards: Any, place: Place) -> None:
     seen: dict[str, Place] = {}
     for name, body, here in _entries(boards, place):
         if isinstance(body, str):
@@ -36,7 +36,7 @@ def add_boards(graph: Graph, boards: Any, place: Place) -> None:
             seen[added] = here
 
 
-def add_defaults(graph: Graph, defaults: Any, place: Place) -> None:
+def add_defaults(graph: GroupGraph, defaults: Any, place: Place) -> None:
     if defaults is not None and not isinstance(defaults, Mapping):
         raise place.error("'defaults' must be a mapping", "Write lines such as 'user: root' below it.")
     layer = layer_of(defaults or {}, place)
@@ -84,7 +84,7 @@ def _groups(definition: Definition | None) -> list[str]:
     return [as_written(name) for name in names]
 
 
-def _translated(graph: Graph, layer: Layer) -> Layer:
+def _translated(graph: GroupGraph, layer: Layer) -> Layer:
     """Give the short keys Ansible's names, so that all that follows knows one form."""
     result: Layer = {}
     host = layer.get("host")

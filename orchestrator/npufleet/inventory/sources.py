@@ -9,7 +9,7 @@ from pathlib import Path
 
 from npufleet.errors import InventoryError, suggestion
 from npufleet.inventory.definitions import Place
-from npufleet.inventory.graph import Graph
+from npufleet.inventory.graph import GroupGraph
 from npufleet.inventory.hostnames import parse_address
 from npufleet.inventory.iniform import SECTION, add_ini
 from npufleet.inventory.yamlform import add_document
@@ -46,7 +46,7 @@ def default_sources() -> list[str]:
     ]
 
 
-def add_source(graph: Graph, source: str | os.PathLike[str]) -> Path | None:
+def add_source(graph: GroupGraph, source: str | os.PathLike[str]) -> Path | None:
     """Add a file, a folder or a comma list. Return the folder where its group_vars/ would be."""
     text = os.fspath(source)
     path = Path(os.path.expanduser(text))
@@ -100,7 +100,7 @@ def _missing(text: str, path: Path) -> InventoryError:
     return InventoryError(text, "no such inventory", hint)
 
 
-def _add_file(graph: Graph, path: Path) -> bool:
+def _add_file(graph: GroupGraph, path: Path) -> bool:
     """Add one file, and say whether it holds anything."""
     text = read_text(path, InventoryError)
     if text.startswith("$ANSIBLE_VAULT;"):

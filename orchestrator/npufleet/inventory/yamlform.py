@@ -8,7 +8,7 @@ from typing import Any
 from npufleet.errors import suggestion
 from npufleet.inventory import shortform
 from npufleet.inventory.definitions import HOST, Place, layer_of
-from npufleet.inventory.graph import MAX_GROUP_DEPTH, Graph
+from npufleet.inventory.graph import MAX_GROUP_DEPTH, GroupGraph
 from npufleet.text.yamlfile import as_written
 
 _SECTIONS = ("hosts", "vars", "children")
@@ -17,7 +17,7 @@ _SHAPE_HINT = (
 )
 
 
-def add_document(graph: Graph, data: Any, place: Place) -> None:
+def add_document(graph: GroupGraph, data: Any, place: Place) -> None:
     """Add a document in Ansible's form, the short form, or both."""
     if not isinstance(data, Mapping):
         raise place.error("an inventory must be a mapping", _SHAPE_HINT)
@@ -43,7 +43,7 @@ def _is_group(body: Any) -> bool:
     return isinstance(body, Mapping) and any(section in body for section in _SECTIONS)
 
 
-def _add_group(graph: Graph, name: str, body: Any, place: Place, depth: int) -> None:
+def _add_group(graph: GroupGraph, name: str, body: Any, place: Place, depth: int) -> None:
     if depth > MAX_GROUP_DEPTH:
         raise place.error(f"groups are nested more than {MAX_GROUP_DEPTH} deep", "Flatten them.")
     if body is not None and not isinstance(body, Mapping):
@@ -81,7 +81,7 @@ def _section(value: Any, what: str, place: Place) -> Mapping[Any, Any]:
     )
 
 
-def _add_host(graph: Graph, group: str, name: Any, variables: Any, place: Place) -> None:
+def _add_host(graph: GroupGraph, group: str, name: Any, variables: Any, place: Place) -> None:
     if not isinstance(name, str):
         raise place.error(f"the board name {as_written(name)} is a number", "Put quotes around it.")
     if variables and not isinstance(variables, Mapping):

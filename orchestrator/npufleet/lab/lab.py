@@ -19,7 +19,7 @@ from npufleet.errors import FileError
 from npufleet.lab.board import SimulatedBoard, build_board
 
 if TYPE_CHECKING:
-    from npufleet.transport.server import LoopbackServer
+    from npufleet.lab.ssh_server import LoopbackServer
 
 DEMO_BOARDS: Mapping[str, str] = MappingProxyType(
     {"imx8mp-01": "imx8mp", "imx93-01": "imx93", "genio700-01": "genio700"}
@@ -61,7 +61,7 @@ class Lab:
         self._running.close()
 
     def _start(self, stack: contextlib.ExitStack) -> None:
-        from npufleet.transport.server import HOST, LoopbackServer, create_key
+        from npufleet.lab.ssh_server import HOST, LoopbackServer, create_key
 
         self.folder.mkdir(parents=True, exist_ok=True)
         public_key = create_key(self.key_path)

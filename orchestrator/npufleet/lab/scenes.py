@@ -26,7 +26,7 @@ _RAIL_SHARE = 0.075
 
 
 @dataclass(frozen=True)
-class Part:
+class SceneObject:
     """One part. `box` is x1, y1, x2, y2 in pixels."""
 
     class_id: int
@@ -37,7 +37,7 @@ class Part:
 @dataclass(frozen=True)
 class Scene:
     image: Image.Image
-    parts: tuple[Part, ...]
+    parts: tuple[SceneObject, ...]
 
 
 def _bevel(distance: Field, width: float) -> Field:
@@ -100,7 +100,7 @@ def draw_scene(seed: int, size: tuple[int, int] = (640, 480)) -> Scene:
     for class_id, x, y, radius in _arrange(size[0] / unit, size[1] / unit, layout):
         label = LABELS[class_id]
         box = _paint(canvas, _KINDS[label][0], (x * unit, y * unit), radius * unit, light_angle, layout)
-        parts.append(Part(class_id, label, box))
+        parts.append(SceneObject(class_id, label, box))
     rows, columns = np.ogrid[-1 : 1 : size[1] * 1j, -1 : 1 : size[0] * 1j]
     lamp = layout.uniform(0.95, 1.15) - 0.13 * ((columns - layout.uniform(-0.4, 0.4)) ** 2 + rows**2)
     grain = texture.standard_normal(canvas.shape[:2], dtype=np.float32) * 2.2

@@ -30,7 +30,7 @@ def board_backends(facts: Facts, settings: Settings) -> list[BackendSpec]:
     return [*specs, *(BackendSpec(id="cpu", format=kind, accelerator="cpu") for kind in RUNTIMES)]
 
 
-def offers(facts: Facts, settings: Settings) -> tuple[Offer, ...]:
+def backend_availability(facts: Facts, settings: Settings) -> tuple[Offer, ...]:
     found = []
     for spec in board_backends(facts, settings):
         blocked = obstacle(spec, facts) or runtime_obstacle(spec, facts)

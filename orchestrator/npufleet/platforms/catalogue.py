@@ -66,8 +66,9 @@ class BackendSpec:
 class CompilerSpec:
     id: str
     name: str
-    # The `compiled_for` of its output.
+    # The `compiled_for` of its output, and how a message names that NPU.
     makes: str
+    npu_name: str
     # Where to find it, best first: the inventory's variable, the board, then this computer.
     setting: str | None = None
     on_board: tuple[str, ...] = ()
@@ -128,6 +129,11 @@ def compilers() -> dict[str, CompilerSpec]:
 @functools.cache
 def families() -> dict[str, Family]:
     return from_data(dict[str, Family], _entries("families"))
+
+
+def npu_name(compiled_for: str) -> str:
+    """How a message names the NPU that a file is compiled for, such as "an Ethos-U NPU"."""
+    return {spec.makes: spec.npu_name for spec in compilers().values()}[compiled_for]
 
 
 def find_soc(word: str) -> Soc:

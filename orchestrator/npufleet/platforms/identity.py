@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 
 from npufleet.inventory import Settings
 from npufleet.platforms import catalogue
-from npufleet.platforms.availability import offers
+from npufleet.platforms.availability import backend_availability
 from npufleet.platforms.catalogue import GENERIC, Soc
 from npufleet.results.boards import Facts, Package, PathFacts
 
@@ -51,7 +51,7 @@ def questions(settings: Settings) -> dict[str, list[str]]:
 
 def identify(probed: Probed, settings: Settings) -> Facts:
     soc = catalogue.find_soc(settings.soc) if settings.soc else _match_soc(probed.texts)
-    release = _os_release(probed.texts.get(_OS_RELEASE) or "")
+    release = parse_os_release(probed.texts.get(_OS_RELEASE) or "")
     memory = re.search(r"MemTotal:\s*(\d{1,15}) kB", probed.texts.get(_MEMORY) or "")
     facts = Facts(
         soc=None if soc.id == GENERIC else soc.id,
@@ -72,7 +72,7 @@ def identify(probed: Probed, settings: Settings) -> Facts:
         texts=probed.texts,
         paths=probed.paths,
     )
-    return replace(facts, backends=offers(facts, settings))
+    return replace(facts, backends=backend_availability(facts, settings))
 
 
 def _match_soc(texts: Mapping[str, str | None]) -> Soc:
@@ -87,9 +87,10 @@ def _match_soc(texts: Mapping[str, str | None]) -> Soc:
     return found[0] if found else catalogue.socs()[GENERIC]
 
 
-def _os_release(text: str) -> dict[str, str]:
-    pairs = (line.strip().partition("=") for line in text.splitlines())
-    return {key: value.strip("\"'") for key, _, value in pairs}
+def parse_os_release(text: str) -> dict[str, str]:
+    """The variables of an os-release file, without their quotes or stray spaces."""
+    lines = (re.fullmatch(r"(\w+)=(.*)", line.strip()) for line in text.splitlines())
+    return {line[1]: line[2].strip("\"' ") for line in lines if line}
 
 
 def _bsp(soc: Soc, kernel: str, release: Mapping[str, str]) -> str | None:

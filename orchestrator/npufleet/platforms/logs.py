@@ -18,7 +18,7 @@ _QUOTED = 3
 
 
 @dataclass(frozen=True)
-class _Kind:
+class _LineKind:
     severity: Severity
     patterns: tuple[str, ...]
     meaning: str
@@ -26,21 +26,21 @@ class _Kind:
 
 
 @dataclass(frozen=True)
-class _Delegate:
+class _DelegatePatterns:
     counted: str | None = None
     loaded: str | None = None
     applied_as: str | None = None
 
 
 @dataclass(frozen=True)
-class _Table:
-    kinds: dict[str, _Kind]
-    delegates: dict[str, _Delegate]
+class _KnownLines:
+    kinds: dict[str, _LineKind]
+    delegates: dict[str, _DelegatePatterns]
 
 
 @functools.cache
-def _table() -> _Table:
-    return from_data(_Table, read_table("logs"))
+def _known_lines() -> _KnownLines:
+    return from_data(_KnownLines, read_table("logs"))
 
 
 def explain(text: str) -> list[Finding]:
@@ -49,7 +49,7 @@ def explain(text: str) -> list[Finding]:
         return []
     lines = Counter(_plain(text).splitlines())
     findings = []
-    for code, kind in _table().kinds.items():
+    for code, kind in _known_lines().kinds.items():
         quotes: Counter[str] = Counter()
         for pattern in kind.patterns:
             for found in list(filter(None, map(re.compile(pattern).search, lines))):
@@ -67,7 +67,7 @@ def delegated_partitions(text: str) -> list[tuple[str, int]]:
     """
     if not text:
         return []
-    text, delegates = _plain(text), _table().delegates
+    text, delegates = _plain(text), _known_lines().delegates
     loaded = {name: it for name, it in delegates.items() if it.loaded and re.search(it.loaded, text)}
     found: list[tuple[str, int]] = []
     for name, it in delegates.items():

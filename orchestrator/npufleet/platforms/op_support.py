@@ -15,7 +15,7 @@ Version = tuple[int, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Abilities:
+class OpSupport:
     name: str
     backends: tuple[str, ...]
     npu: str | None = None
@@ -67,8 +67,8 @@ class Bsp:
 
 
 @functools.cache
-def _accelerators() -> tuple[Abilities, ...]:
-    return from_data(tuple[Abilities, ...], read_table("accelerators"))
+def _accelerators() -> tuple[OpSupport, ...]:
+    return from_data(tuple[OpSupport, ...], read_table("accelerators"))
 
 
 @functools.cache
@@ -82,7 +82,7 @@ def bsps(family: str) -> dict[str, Bsp]:
     return from_data(dict[str, Bsp], read_table("bsps").get(family, {}))
 
 
-def abilities_of(spec: BackendSpec, facts: Facts) -> Abilities | None:
+def op_support_of(spec: BackendSpec, facts: Facts) -> OpSupport | None:
     fitting = (one for one in _accelerators() if spec.id in one.backends and one.npu in (None, facts.npu))
     return next(fitting, None)
 

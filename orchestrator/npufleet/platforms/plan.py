@@ -21,6 +21,7 @@ from npufleet.platforms.availability import (
     working_runtimes,
 )
 from npufleet.platforms.catalogue import BackendSpec
+from npufleet.results import codes
 from npufleet.results.boards import Facts
 from npufleet.results.findings import Finding
 
@@ -97,7 +98,9 @@ def plans(
     for spec in chosen:
         blocked = obstacle(spec, facts) or (runtime_obstacle(spec, facts) if to_run else None)
         if blocked:
-            found.append(Finding("backend-unavailable", "warning", f"{spec.id}: {blocked[0]}", blocked[1]))
+            found.append(
+                Finding(codes.BACKEND_UNAVAILABLE, "warning", f"{spec.id}: {blocked[0]}", blocked[1])
+            )
             continue
         runtimes = working_runtimes(spec, facts) or list(RUNTIMES[spec.format][:1])
         # The other TFLite package may have a kernel that the first lacks; a delegate is built for one.
@@ -123,7 +126,7 @@ def _none_for(file: ModelFile, facts: Facts, wanted: str, specs: list[BackendSpe
         hint = "Export the model as full-integer TFLite."
     board = f"the {facts.soc_name}" if facts.soc_name else "this board"
     return Finding(
-        "backend-unavailable", "warning", f"{board} has no {kind} backend for .{file.format} files", hint
+        codes.BACKEND_UNAVAILABLE, "warning", f"{board} has no {kind} backend for .{file.format} files", hint
     )
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from npufleet.platforms.catalogue import read_table
+from npufleet.results import codes
 from npufleet.results.encoding import from_data
 from npufleet.results.records import Evidence, Npu, Signal
 
@@ -55,7 +56,7 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Reading:
+class CounterReading:
     windows: tuple[Window, ...]
     unreadable: tuple[str, ...]
     cpu_cores: float
@@ -80,7 +81,7 @@ def signals_of(soc: str | None, own_counter: str | None) -> Signals:
     return replace(_table().get(soc or "", Signals()), own_counter=own_counter)
 
 
-def observe_counter(name: str, reading: Reading) -> Observation:
+def observe_counter(name: str, reading: CounterReading) -> Observation:
     """A system-wide counter confirms only if it is flat in every pause and rises with each of two bursts.
 
     Where we counted the invokes, the longer burst must also raise it further. Where we paused a program,
@@ -89,7 +90,7 @@ def observe_counter(name: str, reading: Reading) -> Observation:
 
     def observed(signal: Signal | None, words: str, **values: object) -> Observation:
         return Observation(
-            signal, Evidence("counter", f"The counter {name} {words}", {"name": name, **values})
+            signal, Evidence(codes.COUNTER, f"The counter {name} {words}", {"name": name, **values})
         )
 
     pauses = [window.rises.get(name) for window in reading.windows if window.invokes == 0]
@@ -151,7 +152,9 @@ def observe_logged_jobs(count: JobCount, log: str, ours: bool) -> Observation:
     return Observation(signal, Evidence("job-count", words, {"jobs": len(found)}))
 
 
-def weigh(npu: Npu, signals: Signals, reading: Reading, jobs: Observation | None, may_prove: bool) -> Npu:
+def weigh(
+    npu: Npu, signals: Signals, reading: CounterReading, jobs: Observation | None, may_prove: bool
+) -> Npu:
     """Add the signals to a verdict. `may_prove`: the work may be an NPU's, if a signal bears that out."""
     seen = [observe_counter(name, reading) for name in signals.npu_counters] + ([jobs] if jobs else [])
     found = [observation.signal for observation in seen] or ["absent"]
@@ -189,4 +192,4 @@ def cpu_load(npu: Npu, cores: float) -> Evidence:
     else:
         expected = "Expect well under one core while an accelerator works, or about one if its driver polls."
     message = f"The CPU load was {cores:.0%} of one core. {expected}"
-    return Evidence("cpu-load", message, {"cores": round(cores, 3)})
+    return Evidence(codes.CPU_LOAD, message, {"cores": round(cores, 3)})

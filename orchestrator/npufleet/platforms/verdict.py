@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from npufleet.models import ModelFile
 from npufleet.platforms.plan import Plan
+from npufleet.results import codes
 from npufleet.results.findings import Finding
 from npufleet.results.records import Evidence, Npu, Verdict
 
@@ -35,14 +36,14 @@ def judge(plan: Plan, placement: Placement, loaded: ModelFile) -> Npu:
     if plan.accelerator == "cpu":
         return Npu("cpu", None, 0, total, 0, None, (Evidence("cpu-backend", "The backend is the CPU."),))
     if placement.partitions is None:
-        unread = Evidence("placement-unknown", f"The runtime does not say what {plan.backend} took.")
+        unread = Evidence(codes.PLACEMENT_UNKNOWN, f"The runtime does not say what {plan.backend} took.")
         return Npu("unknown", total_ops=total, evidence=(unread,))
     taken = placement.delegated_count if placement.delegated is None else len(placement.delegated)
     count = 0 if not placement.partitions else None if fused else taken
     left = _cpu_ops(placement, loaded)
     evidence = [_share(plan, count, total, placement.partitions, fused)]
     if left and placement.partitions:
-        evidence.append(Evidence("cpu-ops", f"Left on the CPU: {listed(left)}.", {"ops": left}))
+        evidence.append(Evidence("cpu-ops", f"Left on the CPU: {_format_counts(left)}.", {"ops": left}))
     if placement.providers:
         evidence.append(_providers(placement.providers))
     verdict = _verdict(plan) if placement.partitions else "cpu"
@@ -55,10 +56,10 @@ def placement_findings(npu: Npu) -> list[Finding]:
     if not (npu.partitions and npu.cpu_ops):
         return []
     hint = None if npu.partitions == 1 else "Each partition costs a hand-over to the CPU and back."
-    return [Finding("partial-delegation", "info", f"left on the CPU: {listed(npu.cpu_ops)}", hint)]
+    return [Finding("partial-delegation", "info", f"left on the CPU: {_format_counts(npu.cpu_ops)}", hint)]
 
 
-def listed(counts: dict[str, int]) -> str:
+def _format_counts(counts: dict[str, int]) -> str:
     return ", ".join(name if count == 1 else f"{name} x{count}" for name, count in counts.items())
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import fields
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from npufleet.board.target import Target
 from npufleet.operations.facts import Login, read_login
+from npufleet.platforms.identity import parse_os_release
 from npufleet.results.boards import Facts
 from npufleet.results.encoding import HIDDEN, to_data
 
@@ -35,7 +35,7 @@ _DATE_PARTS = {
 
 def gather(target: Target) -> dict[str, Any]:
     facts, login = target.facts(fresh=True), read_login(target)
-    release = {name: value.strip("\"' ") for name, value in re.findall(r"(?m)^(\w+)=(.*)$", login.os_release)}
+    release = parse_os_release(login.os_release)
     return {
         **to_data(facts),
         "simulated": target.simulated,

@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element
 
 from npufleet.report import sections
 from npufleet.report.tables import board_field, by_cell, cell_label, figure, latency_of, reason, showable
+from npufleet.results import codes
 from npufleet.results.stored import StoredResult, StoredRun
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -36,7 +37,7 @@ def _suite(root: Element, stored: StoredRun) -> None:
     suite = _child(
         root, "testsuite", name=f"deploy {run.command}: {stored.name}", timestamp=run.started.rstrip("Z")
     )
-    excused = any(finding.code == "boards-absent" for finding in run.findings)
+    excused = any(finding.code == codes.BOARDS_ABSENT for finding in run.findings)
     tags = {"failed": "failure", "unreachable": "skipped" if excused else "error", "skipped": "skipped"}
     cells = {id(it): cell for cell, group in by_cell(run.results).items() for it in group}
     for result in run.results:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from npufleet.results import codes
 from npufleet.results.bench import BenchResult, BenchTiming, Cell, Conditions
 from npufleet.results.comparison import Comparison
 from npufleet.results.records import Npu, Result
@@ -18,10 +19,10 @@ _UNSHOWABLE = re.compile("[^\t\n -~\xa0-\u2029\u202f-\u2065\u206a-\ud7ff\ue000-\
 # With more boards than this, they are the rows of the overview.
 _BOARDS_ACROSS = 6
 _DOUBTS = {
-    "throttled": "throttled",
-    "drift": "drift",
-    "board-busy": "busy",
-    "differs-from-twins": "unlike twins",
+    codes.THROTTLED: "throttled",
+    codes.DRIFT: "drift",
+    codes.BOARD_BUSY: "busy",
+    codes.DIFFERS_FROM_TWINS: "unlike twins",
 }
 _OUTCOME_TONES = {"faster": "ok", "fixed": "ok", "noisy": "warning", "still-failing": "warning"}
 

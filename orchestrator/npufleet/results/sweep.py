@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from npufleet.results import codes
 from npufleet.results.bench import BenchResult, Cell
 from npufleet.results.comparison import THRESHOLD_PERCENT, weigh
 from npufleet.results.findings import Finding
 from npufleet.results.verification import Speed
-
-_ODD_TWIN = "differs-from-twins"
 
 
 def with_speedups(results: Sequence[BenchResult]) -> list[BenchResult]:
@@ -33,7 +32,8 @@ def with_speedups(results: Sequence[BenchResult]) -> list[BenchResult]:
 def with_twin_findings(results: Iterable[BenchResult]) -> list[BenchResult]:
     """Twins are boards with one SoC. Each is set against the middle one; of two, the quicker."""
     bare = [
-        replace(it, findings=tuple(one for one in it.findings if one.code != _ODD_TWIN)) for it in results
+        replace(it, findings=tuple(one for one in it.findings if one.code != codes.DIFFERS_FROM_TWINS))
+        for it in results
     ]
     families: dict[tuple[Cell, str, bool | None], list[int]] = {}
     for index, it in enumerate(bare):
@@ -59,7 +59,7 @@ def _odd_verdict(cell: Cell, result: BenchResult, verdicts: Sequence[str]) -> Fi
     if result.npu is None or result.npu.verdict == usual:
         return None
     message = f"{cell}: its NPU verdict is {result.npu.verdict}, and its twins' is {usual}"
-    return Finding(_ODD_TWIN, "warning", message, "Run `deploy doctor` on it and on a twin.")
+    return Finding(codes.DIFFERS_FROM_TWINS, "warning", message, "Run `deploy doctor` on it and on a twin.")
 
 
 def _odd_speed(cell: Cell, twin: BenchResult, result: BenchResult) -> Finding | None:
@@ -70,7 +70,7 @@ def _odd_speed(cell: Cell, twin: BenchResult, result: BenchResult) -> Finding | 
         return None
     hint = "; ".join(f"{it.name} is {it.new or 'none'}, not {it.base or 'none'}" for it in found.differences)
     return Finding(
-        _ODD_TWIN,
+        codes.DIFFERS_FROM_TWINS,
         "warning",
         f"{cell}: {abs(found.change_percent):.0f}% {found.outcome} than its twin {twin.board}",
         f"Its {hint}." if hint else "Their software is alike: check the cooling, the supply and other load.",

@@ -14,7 +14,7 @@ from pathlib import Path
 from npufleet.errors import LoginError, UnreachableError
 from npufleet.transport.host_keys import HostKeys
 from npufleet.transport.keyring import Keyring
-from npufleet.transport.link import Dropped, JumpHostLost, Link
+from npufleet.transport.link import Dropped, JumpHostLost, SshConnection
 from npufleet.transport.login import HungUp, Login
 from npufleet.transport.pool import Pool
 from npufleet.transport.route import Route
@@ -29,7 +29,7 @@ _RETRY_PAUSES_S = (0.1, 0.2, 0.4, 0.8)
 @dataclass
 class _JumpHost:
     lock: threading.Lock = field(default_factory=threading.Lock)
-    link: Link | None = None
+    link: SshConnection | None = None
     # By the keys that were lent to it: when it last failed, and how.
     failures: dict[tuple[Path, ...], tuple[float, UnreachableError]] = field(default_factory=dict)
 
@@ -54,7 +54,7 @@ class Connector:
             link = self._connect(route)
         return SshTransport(link, self._pool, self._warn)
 
-    def _connect(self, route: Route) -> Link:
+    def _connect(self, route: Route) -> SshConnection:
         via = self._jump_host(route.via) if route.via else None
         with self._lock:
             slots = self._slots.setdefault(route.place, threading.Semaphore(_HANDSHAKES_PER_SERVER))
@@ -70,17 +70,17 @@ class Connector:
                         raise UnreachableError(error.message, error.hint) from None
                     time.sleep(pauses.pop(0) * random.uniform(0.5, 1.5))
 
-    def _attempt(self, route: Route, via: Link | None, login: Login) -> Link:
+    def _attempt(self, route: Route, via: SshConnection | None, login: Login) -> SshConnection:
         self._pool.check()
         if via:
             wire = via.tunnel_to(route)
         else:
             wire = Proxy(route.proxy_command) if route.proxy_command else connect_socket(route)
-        link = Link(route, wire, self._pool, via)
+        link = SshConnection(route, wire, self._pool, via)
         link.open(self._host_keys, login)
         return link
 
-    def _jump_host(self, route: Route) -> Link:
+    def _jump_host(self, route: Route) -> SshConnection:
         asked = time.monotonic()
         with self._lock:
             shared = self._jump_hosts.setdefault(route, _JumpHost())

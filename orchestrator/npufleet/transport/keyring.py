@@ -49,7 +49,7 @@ def public_blob(path: Path) -> bytes | None:
         return None
 
 
-class Agent(paramiko.agent.AgentSSH):
+class SshAgent(paramiko.agent.AgentSSH):
     """One connection to an agent, for one login: its requests cannot be interleaved."""
 
     def __init__(self, address: str) -> None:

@@ -43,10 +43,10 @@ class _KeyCheck(paramiko.MissingHostKeyPolicy):
         self._host_keys.verify(self._route, HostKey(key.get_name(), key.asbytes()))
 
 
-class Link:
+class SshConnection:
     session: paramiko.Transport
 
-    def __init__(self, route: Route, wire: Wire, pool: Pool, via: Link | None) -> None:
+    def __init__(self, route: Route, wire: Wire, pool: Pool, via: SshConnection | None) -> None:
         self.route = route
         self.via = via
         self.round_trip_s = 0.0

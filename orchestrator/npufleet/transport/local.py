@@ -12,7 +12,7 @@ from typing import IO
 
 from npufleet.errors import LinkLostError, UnreachableError
 from npufleet.transport.pool import Pool
-from npufleet.transport.streams import Source, Tail, unwritable
+from npufleet.transport.streams import Tail, UploadSource, unwritable
 
 _POLL_MS = 50
 
@@ -136,7 +136,7 @@ class LocalTransport:
     ) -> None:
         try:
             descriptor = os.open(Path.home() / target, os.O_WRONLY | os.O_CREAT, 0o666)
-            with open(descriptor, "wb") as output, Source(source) as file:
+            with open(descriptor, "wb") as output, UploadSource(source) as file:
                 for offset, length in ranges:
                     output.seek(offset)
                     while left := offset + length - output.tell():

@@ -11,7 +11,7 @@ from pathlib import Path
 import paramiko
 
 from npufleet.errors import LoginError
-from npufleet.transport.keyring import Agent, Keyring, public_blob
+from npufleet.transport.keyring import Keyring, SshAgent, public_blob
 from npufleet.transport.route import Route
 
 # Returns the methods that the server still wants, when it asks for a second factor.
@@ -30,7 +30,7 @@ class Login:
         self.round_trip_s = 0.0
         self._route = route
         self._keyring = keyring
-        self._agent: Agent | None = None
+        self._agent: SshAgent | None = None
         self._untried = {method: self._attempts(method) for method in route.credentials.methods}
         self._refused: list[str] = []
         self._key_faults: list[LoginError] = []
@@ -123,7 +123,7 @@ class Login:
         yield f"the key {path}", key
 
     def _agent_keys(self) -> tuple[paramiko.AgentKey, ...]:
-        self._agent = self._agent or Agent(self._route.credentials.agent)
+        self._agent = self._agent or SshAgent(self._route.credentials.agent)
         return self._agent.get_keys()
 
     def _failure(self) -> LoginError:

@@ -18,9 +18,9 @@ import paramiko
 
 from npufleet.errors import BoardError, LinkLostError
 from npufleet.transport.channels import orderly
-from npufleet.transport.link import LINK_FAULTS, Link
+from npufleet.transport.link import LINK_FAULTS, SshConnection
 from npufleet.transport.pool import Pool
-from npufleet.transport.streams import Source, Tail, unwritable
+from npufleet.transport.streams import Tail, UploadSource, unwritable
 from npufleet.transport.stripes import ChannelLost, Range, Upload, plan_stripes
 from npufleet.transport.watchdog import Watchdog
 
@@ -36,7 +36,7 @@ _MAX_OTHER_STRIPES = 4
 
 
 class SshProcess:
-    def __init__(self, channel: paramiko.Channel, link: Link, opening: threading.Lock) -> None:
+    def __init__(self, channel: paramiko.Channel, link: SshConnection, opening: threading.Lock) -> None:
         self.channel = channel
         self._link = link
         self._opening = opening
@@ -92,7 +92,7 @@ class SshProcess:
 
 
 class SshTransport:
-    def __init__(self, link: Link, pool: Pool, warn: Callable[[str], None]) -> None:
+    def __init__(self, link: SshConnection, pool: Pool, warn: Callable[[str], None]) -> None:
         self._link = link
         self._pool = pool
         self._warn = warn
@@ -138,7 +138,7 @@ class SshTransport:
         # Scattered ranges each need a channel, however small they are.
         width = max(width, min(len(ranges), _MAX_OTHER_STRIPES))
         waiting = plan_stripes(ranges, width)
-        with Source(source) as file, Watchdog(STALL_S, self._link.abort) as watchdog:
+        with UploadSource(source) as file, Watchdog(STALL_S, self._link.abort) as watchdog:
             while waiting:
                 upload = Upload(file, target, watchdog.touch)
                 try:

@@ -31,7 +31,7 @@ class Tail:
             self._kept = (self._kept + data)[-TAIL_BYTES:]
 
 
-class Source:
+class UploadSource:
     """A file being sent. Its faults are kept apart from the link's, which are OSErrors too."""
 
     def __init__(self, path: Path) -> None:
@@ -41,7 +41,7 @@ class Source:
         except OSError as error:
             raise self._unreadable(error.strerror) from None
 
-    def __enter__(self) -> Source:
+    def __enter__(self) -> UploadSource:
         return self
 
     def __exit__(self, *error: object) -> None:

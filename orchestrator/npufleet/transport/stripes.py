@@ -12,7 +12,7 @@ from itertools import pairwise
 import paramiko
 
 from npufleet.transport.link import LINK_FAULTS
-from npufleet.transport.streams import TAIL_BYTES, Source, unwritable
+from npufleet.transport.streams import TAIL_BYTES, UploadSource, unwritable
 
 BLOCK = 65536
 _PACKET_BYTES = 32768 - 64
@@ -78,7 +78,7 @@ class _Stripe:
 class Upload:
     """One wave of stripes, fed by the calling thread: a thread for each would halve a fleet's speed."""
 
-    def __init__(self, source: Source, target: str, on_progress: Callable[[], None]) -> None:
+    def __init__(self, source: UploadSource, target: str, on_progress: Callable[[], None]) -> None:
         self.stripes: list[_Stripe] = []
         self._source = source
         self._target = target

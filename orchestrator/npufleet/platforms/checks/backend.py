@@ -8,14 +8,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from npufleet.models import Model, ModelFile
-from npufleet.models.checks.answers import CRUSHED_SCORES, check_answers, joined_outputs
+from npufleet.models.checks.answers import check_answers, joined_outputs
 from npufleet.models.checks.graph import layers_by_arithmetic, listed, operands, size_bytes
 from npufleet.models.checks.stamp import read_stamp
 from npufleet.platforms.availability import soc_of
-from npufleet.platforms.catalogue import BackendSpec, compilers
+from npufleet.platforms.catalogue import BackendSpec, compilers, npu_name
 from npufleet.platforms.checks.ops import check_whole_graph
 from npufleet.platforms.checks.runtime import check_kernels, check_runtime
-from npufleet.platforms.op_support import Abilities, abilities_of, bsps, version
+from npufleet.platforms.op_support import OpSupport, bsps, op_support_of, version
+from npufleet.results import codes
 from npufleet.results.boards import Facts
 from npufleet.results.findings import Finding
 
@@ -25,24 +26,22 @@ _FULL_INTEGER_ADVICE = (
 )
 FIXED_SHAPE_ADVICE = "Export it with a fixed shape and a batch of 1."
 
-_NPU_NAMES = {"ethos-u": "an Ethos-U NPU", "neutron": "a Neutron NPU", "mdla": "MediaTek's MDLA"}
-
 
 def check_model(model: Model, spec: BackendSpec, facts: Facts) -> list[Finding]:
     """`model.file` is what the backend gets, or what will be compiled for it. Omits `model.findings`."""
-    file, abilities = model.file, abilities_of(spec, facts)
+    file, support = model.file, op_support_of(spec, facts)
     findings = check_answers(model)
     if file.compiled_for:
         findings += _compiled(file, spec, facts)
-    elif abilities:
-        findings += _arithmetic(file, abilities, spec)
-        findings += _shapes(file, abilities, spec)
-        findings += _large_tensors(file, abilities)
-        findings += _provider_habits(file, abilities)
-    if abilities and abilities.whole_graph:
-        findings += () if file.compiled_for else check_whole_graph(file, abilities)
+    elif support:
+        findings += _arithmetic(file, support, spec)
+        findings += _shapes(file, support, spec)
+        findings += _large_tensors(file, support)
+        findings += _provider_habits(file, support)
+    if support and support.whole_graph:
+        findings += () if file.compiled_for else check_whole_graph(file, support)
     elif spec.accelerator is not None:
-        findings += check_kernels(file, abilities)
+        findings += check_kernels(file, support)
     # A compiler fuses most ops away, so only its output shows what the interpreter must know.
     if file.compiled_for or not spec.compiler:
         findings += check_runtime(file, spec, facts)
@@ -51,7 +50,13 @@ def check_model(model: Model, spec: BackendSpec, facts: Facts) -> list[Finding]:
 
 def blocks(finding: Finding) -> bool:
     """Whether the model cannot run on the backend. Any other error lets it run, and give wrong answers."""
-    return finding.severity == "error" and finding.code != CRUSHED_SCORES
+    return finding.severity == "error" and finding.code != codes.CRUSHED_SCORES
+
+
+def wrong_npu(message: str) -> Finding:
+    """The error for a model that was compiled for another NPU than the board's."""
+    hint = "Give the uncompiled model, which deploy compiles for each board."
+    return Finding("wrong-npu", "error", message, hint)
 
 
 def full_integer_advice(file: ModelFile) -> str:
@@ -62,14 +67,14 @@ def full_integer_advice(file: ModelFile) -> str:
 
 def shared_scale_risk(model: Model, findings: list[Finding]) -> list[Finding]:
     """The usual cure for MediaTek's ops can give a model that compiles and detects nothing."""
-    advised = any(finding.code == "mediatek-ops" for finding in findings)
+    advised = any(finding.code == codes.MEDIATEK_OPS for finding in findings)
     if not advised or not (
         joined_outputs(model) or any(op.name == "MTKEXT_LOGISTIC" for op in model.file.ops)
     ):
         return []
     return [
         Finding(
-            "shared-scale-risk",
+            codes.SHARED_SCALE_RISK,
             "warning",
             "With builtin ops alone, a detector or pose model may compile and then find nobody: "
             "boxes in pixels and scores of 0..1 share one int8 scale in its joined output.",
@@ -83,16 +88,14 @@ def _compiled(file: ModelFile, spec: BackendSpec, facts: Facts) -> Iterator[Find
     stamp = read_stamp(file)
     if stamp is None or file.compiled_for is None or spec.accelerator is None:
         return
-    again = "Give deploy the uncompiled model: it compiles it for each board."
     if spec.compiler is None or compilers()[spec.compiler].makes != file.compiled_for:
         where = "the CPU" if spec.accelerator == "cpu" else f"the backend {spec.id}"
-        message = f"It is compiled for {_NPU_NAMES[file.compiled_for]}, so {where} cannot run it."
-        yield Finding("wrong-npu", "error", message, again)
+        yield wrong_npu(f"It is compiled for {npu_name(file.compiled_for)}, so {where} cannot run it.")
         return
     wanted = soc_of(facts).compiler_target
     if wanted and stamp.target and stamp.target != wanted:
         message = f"{stamp.compiler} compiled it for {stamp.target}; the {facts.soc_name} needs {wanted}."
-        yield Finding("wrong-npu", "error", message, again)
+        yield wrong_npu(message)
         return
     bsp = bsps(soc_of(facts).family).get(facts.bsp or "")
     if bsp and bsp.neutron and stamp.version and version(stamp.version, 2) != version(bsp.neutron, 2):
@@ -104,7 +107,7 @@ def _compiled(file: ModelFile, spec: BackendSpec, facts: Facts) -> Iterator[Find
         )
 
 
-def _arithmetic(file: ModelFile, abilities: Abilities, spec: BackendSpec) -> Iterator[Finding]:
+def _arithmetic(file: ModelFile, support: OpSupport, spec: BackendSpec) -> Iterator[Finding]:
     layers = layers_by_arithmetic(file)
     total, integer = sum(map(len, layers.values())), len(layers.get("integer", ()))
     hybrid = layers.get("dynamic-range", [])
@@ -112,37 +115,37 @@ def _arithmetic(file: ModelFile, abilities: Abilities, spec: BackendSpec) -> Ite
     advice = full_integer_advice(file)
     # Dynamic-range converters leave small layers in float.
     if len(hybrid) > integer or (hybrid and not floats):
-        refused = abilities.dynamic_range == "refused"
+        refused = support.dynamic_range == "refused"
         what = "It has" if not integer else f"{len(hybrid)} of its {total} layers have"
-        outcome = f"{abilities.name} does not take them" if refused else f"{abilities.name} may not take them"
+        outcome = f"{support.name} does not take them" if refused else f"{support.name} may not take them"
         message = f"{what} int8 weights but float activations (dynamic range), and {outcome}."
         yield Finding(
             "dynamic-range-model", "error" if refused and not integer else "warning", message, advice
         )
-    elif floats and abilities.floats != "fp16" and spec.accelerator == "npu":
-        refused = abilities.floats == "refused"
+    elif floats and support.floats != "fp16" and spec.accelerator == "npu":
+        refused = support.floats == "refused"
         what = "It computes in float" if not integer else f"{listed(floats)} compute in float"
         outcome = "runs integers only" if refused else "is fast with integers only"
-        message = f"{what}, and {abilities.name} {outcome}."
+        message = f"{what}, and {support.name} {outcome}."
         yield Finding("float-model", "error" if refused and not integer else "warning", message, advice)
 
 
-def _shapes(file: ModelFile, abilities: Abilities, spec: BackendSpec) -> Iterator[Finding]:
+def _shapes(file: ModelFile, support: OpSupport, spec: BackendSpec) -> Iterator[Finding]:
     """A TFLite file stores a batch of 1 beside a dynamic one, and is run with that."""
     for tensor in file.inputs:
         if None in (tensor.shape if file.format == "onnx" else tensor.shape[1:]):
             outcome = "compiles fixed shapes only" if spec.compiler else "may leave the model to the CPU"
-            message = f"The input {tensor.name!r} has no fixed size, and {abilities.name} {outcome}."
+            message = f"The input {tensor.name!r} has no fixed size, and {support.name} {outcome}."
             yield Finding(
                 "dynamic-shape", "error" if spec.compiler else "warning", message, FIXED_SHAPE_ADVICE
             )
 
 
-def _large_tensors(file: ModelFile, abilities: Abilities) -> Iterator[Finding]:
-    if abilities.large_tensor_bytes is None:
+def _large_tensors(file: ModelFile, support: OpSupport) -> Iterator[Finding]:
+    if support.large_tensor_bytes is None:
         return
     largest = max((one for one in file.tensors if not one.constant), key=size_bytes, default=None)
-    if largest and size_bytes(largest) >= abilities.large_tensor_bytes:
+    if largest and size_bytes(largest) >= support.large_tensor_bytes:
         message = (
             f"Its largest tensor, {largest.name!r}, takes {size_bytes(largest) / 1e6:.0f} MB; "
             "tensors of that size have exhausted this NPU's memory."
@@ -150,15 +153,15 @@ def _large_tensors(file: ModelFile, abilities: Abilities) -> Iterator[Finding]:
         yield Finding("large-tensor", "warning", message, "Shrink the input, or quantize the model.")
 
 
-def _provider_habits(file: ModelFile, abilities: Abilities) -> Iterator[Finding]:
-    if abilities.wants_uint8 and any(
+def _provider_habits(file: ModelFile, support: OpSupport) -> Iterator[Finding]:
+    if support.wants_uint8 and any(
         tensor.dtype == "int8" and tensor.scale and not tensor.constant for tensor in file.tensors
     ):
-        message = f"Its activations are int8, and {abilities.name} has been seen to take uint8 models only."
+        message = f"Its activations are int8, and {support.name} has been seen to take uint8 models only."
         yield Finding("int8-on-nnapi", "warning", message, "Quantize it with activation_type=QUInt8.")
-    if abilities.doubts_convolutions and any("Conv" in op.name and operands(file, op) for op in file.ops):
+    if support.doubts_convolutions and any("Conv" in op.name and operands(file, op) for op in file.ops):
         message = (
-            f"Whether {abilities.name} takes convolutions is not known: "
+            f"Whether {support.name} takes convolutions is not known: "
             "it is made for the matrix multiplications of language models."
         )
         yield Finding("convolutions-not-known", "warning", message, "Export it as full-integer TFLite.")

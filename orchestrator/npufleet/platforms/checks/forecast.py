@@ -12,7 +12,7 @@ from npufleet.platforms.availability import compiler_of
 from npufleet.platforms.catalogue import BackendSpec
 from npufleet.platforms.checks.ops import check_layer_limits, sort_ops
 from npufleet.platforms.compilers import CompileError, host_tools
-from npufleet.platforms.op_support import Abilities, abilities_of
+from npufleet.platforms.op_support import OpSupport, op_support_of
 from npufleet.platforms.vela import compile_with_vela
 from npufleet.results.boards import Facts
 from npufleet.results.findings import Finding
@@ -26,17 +26,17 @@ _COST = "Each part costs a hand-over to the CPU and back. Replace those ops, or 
 
 def forecast(file: ModelFile, spec: BackendSpec, facts: Facts) -> Outcome:
     """For a model that the checks let through. It may run vela."""
-    abilities, compiler = abilities_of(spec, facts), compiler_of(spec)
+    support, compiler = op_support_of(spec, facts), compiler_of(spec)
     if spec.accelerator == "cpu" or file.format == "dla":
         return None, []
     if file.compiled_for:
         return _compiled(file, "the compiled file")
     if compiler and compiler.id == "vela":
         return _ask_vela(file) if host_tools(compiler) else _not_known("vela is not on this computer")
-    if abilities is None or not abilities.ops:
-        known = f"deploy has no list of ops for {abilities.name if abilities else spec.id}"
+    if support is None or not support.ops:
+        known = f"deploy has no list of ops for {support.name if support else spec.id}"
         return _not_known(known)
-    return _by_list(file, abilities, facts)
+    return _by_list(file, support, facts)
 
 
 def _not_known(why: str) -> Outcome:
@@ -59,22 +59,22 @@ def _compiled(file: ModelFile, basis: str) -> Outcome:
     return found, _left_to_cpu(file, on_cpu, names, found.partitions or 0)
 
 
-def _by_list(file: ModelFile, abilities: Abilities, facts: Facts) -> Outcome:
-    ops = sort_ops(file, abilities, facts.bsp)
+def _by_list(file: ModelFile, support: OpSupport, facts: Facts) -> Outcome:
+    ops = sort_ops(file, support, facts.bsp)
     on_cpu, partitions = ops.refused_ops(), None
     findings: list[Finding] = []
-    if abilities.whole_graph:
-        findings += check_layer_limits(file, abilities)
+    if support.whole_graph:
+        findings += check_layer_limits(file, support)
         why = "deploy has only a part of the list of its ops"
     else:
         partitions = count_partitions(file, {op.index for op in (*on_cpu, *ops.unknown)})
         findings += _left_to_cpu(file, on_cpu, ops.explained(), partitions)
         why = (
-            f"BSPs up to {abilities.complete_until} leave them to the CPU, "
+            f"BSPs up to {support.complete_until} leave them to the CPU, "
             f"which gives the accelerator {_parts(partitions)}"
         )
     if builtin := [op for op in ops.unknown if not op.custom]:
-        message = f"Whether {abilities.name} takes {', '.join(_counts(builtin))} is not known: {why}."
+        message = f"Whether {support.name} takes {', '.join(_counts(builtin))} is not known: {why}."
         findings.append(Finding("ops-not-known", "info", message, _MEASURE))
     found = Forecast(
         basis="the published ops",

@@ -11,12 +11,12 @@ from npufleet.platforms.availability import soc_of
 from npufleet.platforms.catalogue import BackendSpec
 from npufleet.platforms.checks.backend import FIXED_SHAPE_ADVICE, full_integer_advice, shared_scale_risk
 from npufleet.platforms.checks.runtime import check_kernels, first_bsp_for, too_new_for
-from npufleet.platforms.op_support import Abilities, abilities_of, bsps
+from npufleet.platforms.op_support import OpSupport, bsps, op_support_of
 from npufleet.results.boards import Facts
 from npufleet.results.findings import Finding, Severity
 
 # With no target, some NPU may yet have a kernel for MediaTek's ops.
-_ANY_NPU = Abilities(
+_ANY_NPU = OpSupport(
     name="a Genio's NPU", backends=(), floats="fp16", dynamic_range="unknown", mediatek_ops=True
 )
 
@@ -41,29 +41,27 @@ def notes_without_target(model: Model) -> list[Finding]:
 
 
 def notes_for(model: Model, spec: BackendSpec, facts: Facts) -> Iterator[Finding]:
-    file, abilities = model.file, abilities_of(spec, facts)
+    file, support = model.file, op_support_of(spec, facts)
     if facts.free_bytes is not None and file.size > facts.free_bytes:
         message = (
             f"It takes {file.size / 1e6:.1f} MB, and the board has {facts.free_bytes / 1e6:.1f} MB free."
         )
         yield Finding("disk-full", "warning", message, "Free some space, or set deploy_dir in the inventory.")
-    if abilities is None or file.compiled_for:
+    if support is None or file.compiled_for:
         return
     if file.format == "tflite" and any(
         None in it.shape[:1] and None not in it.shape[1:] for it in file.inputs
     ):
         message = "Its batch is dynamic and is run as 1, which is usually harmless."
         yield Finding("dynamic-shape", "info", message, f"If the NPU refuses it: {FIXED_SHAPE_ADVICE}")
-    if abilities.floats == "fp16" and arithmetic(file) == "float32":
-        message = (
-            f"It computes in float32, which {abilities.name} runs as float16: about half as fast as int8."
-        )
+    if support.floats == "fp16" and arithmetic(file) == "float32":
+        message = f"It computes in float32, which {support.name} runs as float16: about half as fast as int8."
         yield Finding("float-as-fp16", "info", message, "`deploy verify` shows whether the answers change.")
-    if abilities.slow_per_channel and any(tensor.per_channel for tensor in file.tensors):
+    if support.slow_per_channel and any(tensor.per_channel for tensor in file.tensors):
         message = "Its weights are quantized per channel, which can be slow on this family of NPUs."
         hint = "If it runs slowly, time a per-tensor export, and check its accuracy with `deploy eval`."
         yield Finding("per-channel-weights", "info", message, hint)
-    if abilities.warms_up:
+    if support.warms_up:
         message = "The first inference compiles the graph, which takes from seconds to minutes."
         hint = "It is left out of the timings" + (", and deploy caches the graph." if spec.cache_env else ".")
         yield Finding("long-warm-up", "info", message, hint)

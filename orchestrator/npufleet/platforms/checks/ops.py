@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from npufleet.models import ModelFile, Op
 from npufleet.models.checks.graph import layers_by_arithmetic, listed, operands, tensors_of
 from npufleet.platforms.checks.runtime import MEDIATEK_ADVICE, MEDIATEK_PREFIXES
-from npufleet.platforms.op_support import Abilities, version
+from npufleet.platforms.op_support import OpSupport, version
+from npufleet.results import codes
 from npufleet.results.findings import Finding
 
 _LACKED = "no such op"
@@ -32,55 +33,57 @@ class Sorted:
         )
 
 
-def sort_ops(file: ModelFile, abilities: Abilities, bsp: str | None) -> Sorted:
+def sort_ops(file: ModelFile, support: OpSupport, bsp: str | None) -> Sorted:
     release = version(bsp)
-    complete = bool(release) and release <= version(abilities.complete_until)
-    lacked = set(abilities.refused_ops)
-    for last, names in abilities.lacked_until.items():
+    complete = bool(release) and release <= version(support.complete_until)
+    lacked = set(support.refused_ops)
+    for last, names in support.lacked_until.items():
         lacked.update(names if release and release <= version(last) else ())
     hybrid = set()
-    if abilities.dynamic_range == "refused":
+    if support.dynamic_range == "refused":
         hybrid = {op.index for op in layers_by_arithmetic(file).get("dynamic-range", ())}
     refused: dict[str, list[Op]] = defaultdict(list)
     unknown = []
     for op in file.ops:
-        known = op.name in (abilities.custom_ops if op.custom else abilities.ops)
+        known = op.name in (support.custom_ops if op.custom else support.ops)
         # A delegate's custom ops are its vendor's own, whatever the release.
-        if op.name in lacked or (not known and (complete or (op.custom and not abilities.whole_graph))):
+        if op.name in lacked or (not known and (complete or (op.custom and not support.whole_graph))):
             refused[_LACKED].append(op)
         elif op.index in hybrid:
             refused["int8 weights with float activations"].append(op)
-        elif reason := _beyond_limits(file, op, abilities):
+        elif reason := _beyond_limits(file, op, support):
             refused[reason].append(op)
         elif not known:
             unknown.append(op)
     return Sorted(dict(refused), unknown)
 
 
-def _beyond_limits(file: ModelFile, op: Op, abilities: Abilities) -> str | None:
+def _beyond_limits(file: ModelFile, op: Op, support: OpSupport) -> str | None:
     tensors = tensors_of(file, op)
-    if dtype := next((one.dtype for one in tensors if one.dtype in abilities.refused_types), None):
+    if dtype := next((one.dtype for one in tensors if one.dtype in support.refused_types), None):
         return f"{dtype} tensors"
     shapes = [tensor.shape for tensor in tensors if not tensor.constant]
-    rank, side = abilities.max_rank, abilities.max_side
-    if rank and op.name not in abilities.any_rank_ops and any(len(shape) > rank for shape in shapes):
+    rank, side = support.max_rank, support.max_side
+    if rank and op.name not in support.any_rank_ops and any(len(shape) > rank for shape in shapes):
         return f"tensors of more than {rank} dimensions"
     if side and any((size or 0) > side for shape in shapes for size in shape[-3:]):
         return f"a dimension above {side}"
     return None
 
 
-def check_whole_graph(file: ModelFile, abilities: Abilities) -> Iterator[Finding]:
+def check_whole_graph(file: ModelFile, support: OpSupport) -> Iterator[Finding]:
     """For a compiler with no CPU to fall back on."""
-    ops = sort_ops(file, abilities, None)
+    ops = sort_ops(file, support, None)
     own = {op.index for op in file.ops if op.custom and op.name.startswith(MEDIATEK_PREFIXES)}
     if refused := [op for op in ops.refused.get(_LACKED, ()) if op.index in own]:
         yield Finding(
-            "mediatek-ops", "error", f"{abilities.name} cannot run {listed(refused)}.", MEDIATEK_ADVICE
+            codes.MEDIATEK_OPS, "error", f"{support.name} cannot run {listed(refused)}.", MEDIATEK_ADVICE
         )
     if kin := [op for op in ops.unknown if op.index in own]:
-        message = f"Whether {abilities.name} runs MediaTek's {listed(kin)} is not known."
-        yield Finding("mediatek-ops", "warning", message, f"ncc-tflite may refuse them. {MEDIATEK_ADVICE}")
+        message = f"Whether {support.name} runs MediaTek's {listed(kin)} is not known."
+        yield Finding(
+            codes.MEDIATEK_OPS, "warning", message, f"ncc-tflite may refuse them. {MEDIATEK_ADVICE}"
+        )
     others = {
         reason: rest
         for reason, found in ops.refused.items()
@@ -88,11 +91,11 @@ def check_whole_graph(file: ModelFile, abilities: Abilities) -> Iterator[Finding
     }
     cut = "Cut the model before them, or name a backend that shares work with the CPU, as neuron-stable."
     if others:
-        message = f"{abilities.name} cannot run {Sorted(others, []).explained()}."
+        message = f"{support.name} cannot run {Sorted(others, []).explained()}."
         yield Finding("unsupported-ops", "error", message, cut)
     if custom := [op for op in ops.unknown if op.custom and op.index not in own]:
         message = (
-            f"Whether {abilities.name} runs the custom {listed(custom)} is not known, "
+            f"Whether {support.name} runs the custom {listed(custom)} is not known, "
             "and its compiler leaves no op to the CPU."
         )
         yield Finding(
@@ -100,19 +103,19 @@ def check_whole_graph(file: ModelFile, abilities: Abilities) -> Iterator[Finding
         )
 
 
-def check_layer_limits(file: ModelFile, abilities: Abilities) -> Iterator[Finding]:
+def check_layer_limits(file: ModelFile, support: OpSupport) -> Iterator[Finding]:
     """These are limits of the hardware, which a compiler may work around."""
     beyond: dict[str, list[Op]] = defaultdict(list)
     for op in file.ops:
-        pair = operands(file, op) if op.name in abilities.max_kernel else None
+        pair = operands(file, op) if op.name in support.max_kernel else None
         if pair is None or any(len(tensor.shape) != 4 for tensor in pair):
             continue
         data, weights = pair
-        if max(size or 0 for size in weights.shape[1:3]) > abilities.max_kernel[op.name]:
-            beyond[f"a kernel above {abilities.max_kernel[op.name]}"].append(op)
-        elif abilities.ungrouped and op.name == "CONV_2D" and data.shape[3] not in (None, weights.shape[3]):
+        if max(size or 0 for size in weights.shape[1:3]) > support.max_kernel[op.name]:
+            beyond[f"a kernel above {support.max_kernel[op.name]}"].append(op)
+        elif support.ungrouped and op.name == "CONV_2D" and data.shape[3] not in (None, weights.shape[3]):
             beyond["groups"].append(op)
     if beyond:
-        message = f"Beyond the documented limits of {abilities.name}: {Sorted(dict(beyond), []).explained()}."
+        message = f"Beyond the documented limits of {support.name}: {Sorted(dict(beyond), []).explained()}."
         hint = "If the compiler refuses them, use smaller kernels, or decompose_grouped_conv2d_ops=True."
         yield Finding("op-limits", "info", message, hint)

@@ -9,7 +9,8 @@ from npufleet.models.checks.graph import layers_by_arithmetic, listed
 from npufleet.models.checks.stamp import COMPILED_OPS
 from npufleet.platforms.availability import soc_of, working_runtimes
 from npufleet.platforms.catalogue import BackendSpec
-from npufleet.platforms.op_support import Abilities, bsps, runtime_limits, version
+from npufleet.platforms.op_support import OpSupport, bsps, runtime_limits, version
+from npufleet.results import codes
 from npufleet.results.boards import Facts
 from npufleet.results.findings import Finding
 
@@ -97,16 +98,16 @@ def without_kernels(file: ModelFile) -> list[Op]:
     return [op for op in file.ops if op.custom and op.name not in known] if file.format == "tflite" else []
 
 
-def check_kernels(file: ModelFile, abilities: Abilities | None) -> Iterator[Finding]:
+def check_kernels(file: ModelFile, support: OpSupport | None) -> Iterator[Finding]:
     """For a backend under TFLite's interpreter, where an op that no delegate takes needs a CPU kernel."""
-    ops = [op for op in without_kernels(file) if op.name not in (abilities.custom_ops if abilities else ())]
+    ops = [op for op in without_kernels(file) if op.name not in (support.custom_ops if support else ())]
     if mediatek := [op for op in ops if op.name.startswith(MEDIATEK_PREFIXES)]:
         message = f"TFLite has no kernel for MediaTek's {listed(mediatek)}"
-        if abilities and abilities.mediatek_ops:
-            message += f", and whether {abilities.name} takes them is not known."
-            yield Finding("mediatek-ops", "warning", message, MEDIATEK_ADVICE)
+        if support and support.mediatek_ops:
+            message += f", and whether {support.name} takes them is not known."
+            yield Finding(codes.MEDIATEK_OPS, "warning", message, MEDIATEK_ADVICE)
         else:
-            yield Finding("mediatek-ops", "error", f"{message}.", MEDIATEK_ADVICE)
+            yield Finding(codes.MEDIATEK_OPS, "error", f"{message}.", MEDIATEK_ADVICE)
     if flex := [op for op in ops if op.name.startswith("Flex")]:
         message = f"{listed(flex)} need the whole of TensorFlow, which a board's Python runtime lacks."
         yield Finding(

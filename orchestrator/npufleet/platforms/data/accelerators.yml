@@ -1,4 +1,4 @@
-# What each accelerator takes. The fields are those of `abilities.Abilities`. The first entry that names the
+# What each accelerator takes. The fields are those of `op_support.OpSupport`. The first entry that names the
 # backend, and the board's NPU if it names any, applies; a backend with no entry gets no such checks.
 
 - name: the VX delegate

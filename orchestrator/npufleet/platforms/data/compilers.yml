@@ -3,6 +3,7 @@
 vela:
   name: vela
   makes: ethos-u
+  npu_name: an Ethos-U NPU
   on_board: [/usr/bin/vela, /usr/local/bin/vela]
   host_module: ethosu.vela
   host_package: ethos-u-vela
@@ -17,6 +18,7 @@ vela:
 neutron:
   name: neutron-converter
   makes: neutron
+  npu_name: a Neutron NPU
   setting: neutron_converter
   host_programs: [neutron-converter, neutron_compiler]
   flags: [--target, "{target}"]
@@ -29,6 +31,7 @@ neutron:
 ncc:
   name: ncc-tflite
   makes: mdla
+  npu_name: MediaTek's MDLA
   setting: ncc_tflite
   on_board: [/usr/sbin/ncc-tflite, /usr/bin/ncc-tflite]
   host_programs: [ncc-tflite]

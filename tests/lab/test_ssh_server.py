@@ -9,7 +9,7 @@ from pathlib import Path
 import paramiko
 import pytest
 
-from npufleet.transport.server import HOST, LoopbackServer, create_key
+from npufleet.lab.ssh_server import HOST, LoopbackServer, create_key
 from support import needs
 
 
