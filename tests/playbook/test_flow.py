@@ -4,6 +4,8 @@ import signal
 
 import pytest
 
+from npufleet import Fleet
+from npufleet.playbook import PlayOptions, run_playbook
 from support.recaps import counts, said
 from support.servers import free_port
 from support.waiting import until
@@ -102,7 +104,9 @@ def test_what_stops_a_playbook(play, boards, keywords, statuses):
     boards(*"abcd")
     outcome = play("- {fail: , when: n == 2}\n- debug: msg=on", code=1, **keywords)
     assert [result["status"] for result in outcome.results] == statuses.split()
-    assert [bool(said(result)) for result in outcome.results] == [it == "ok" for it in statuses.split()]
+    assert [bool(said(result)) for result in outcome.results] == [
+        status == "ok" for status in statuses.split()
+    ]
 
 
 def test_a_stop_still_runs_always_and_spares_later_plays(play, boards):
@@ -186,7 +190,7 @@ def test_run_once_shares_its_result_and_end_host_ends_one(play, boards):
 
 
 def test_a_playbook_for_localhost_needs_no_inventory(play, site):
-    outcome = play("- {command: pwd, register: it}\n- debug: msg={{ it.stdout }}", hosts="localhost")
+    outcome = play("- {command: pwd, register: got}\n- debug: msg={{ got.stdout }}", hosts="localhost")
     assert said(outcome.only) == [str(site.folder)]
 
 
@@ -201,3 +205,15 @@ def test_ctrl_c_keeps_the_results_and_kills_the_command(site, boards):
     assert process.returncode == 130
     assert "ok=1" in out
     until(lambda: not site.processes("a"))
+
+
+def test_a_playbook_runs_with_no_listener(site, boards, capsys):
+    (work,) = boards("a")
+    (site.folder / "site.yml").write_text(
+        "- hosts: all\n  gather_facts: false\n  tasks:\n"
+        "  - debug: msg=hello\n  - command: touch {{ work }}/made\n  - rollback: name=absent\n"
+    )
+    run = run_playbook(Fleet(), str(site.folder / "site.yml"), PlayOptions())
+    assert [task.status for task in run.results[0].tasks] == ["ok", "ok", "failed"]
+    assert (work / "made").exists()
+    assert capsys.readouterr() == ("", "")

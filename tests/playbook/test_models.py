@@ -8,7 +8,7 @@ import click
 import pytest
 
 from npufleet.cli.app import deploy
-from npufleet.playbook.vocabulary import ACTIONS
+from npufleet.playbook.tasks import ACTIONS
 from npufleet.samples import DETECTOR_ONNX, DETECTOR_TFLITE, PHOTO
 from support import needs
 from support.recaps import counts, said
@@ -26,10 +26,12 @@ def example(site, name, *words, code=0, **variables):
     return site.json("play", EXAMPLES / name, "-e", given, *words, code=code)
 
 
-@pytest.mark.parametrize("name", [name for name, action in ACTIONS.items() if action.together])
+@pytest.mark.parametrize("name", [name for name, action in ACTIONS.items() if action.on_fleet])
 def test_a_model_task_takes_the_options_of_its_command(name):
     action, command = ACTIONS[name], deploy.get_command(click.Context(deploy), name)
-    options = {max(it.opts, key=len).lstrip("-").replace("-", "_") for it in command.params} - NOT_KEYS
+    options = {
+        max(option.opts, key=len).lstrip("-").replace("-", "_") for option in command.params
+    } - NOT_KEYS
     assert {action.aliases.get(option, option) for option in options} == set(action.parameters)
 
 
@@ -55,7 +57,7 @@ def test_a_rollout_is_undone_whole_though_its_arguments_differ_by_board(play, bo
     boards("a", "b", "c")
     push = f"- push: model={DETECTOR_TFLITE} name=m start='exit {{{{ n - 1 }}}}' serial="
     outcome = play(push + "1", code=1)
-    ends = [it["tasks"][0]["result"]["rollout"] for it in outcome.results]
+    ends = [result["tasks"][0]["result"]["rollout"] for result in outcome.results]
     assert ends == ["undone", "undone", "not-started"]
     assert outcome["c"]["error"]["message"] == "push: the rollout was stopped, since b failed"
     assert not any((site.store(name) / "current/m").exists() for name in "abc")
@@ -71,7 +73,7 @@ def test_a_password_in_a_shell_line_stays_out_of_the_run_folder(play, boards):
           ignore_errors: true
     """
     outcome = play(tasks, "--out", "run")
-    stored = {it.as_posix(): it.read_text() for it in Path("run").rglob("*") if it.is_file()}
+    stored = {path.as_posix(): path.read_text() for path in Path("run").rglob("*") if path.is_file()}
     assert [name for name, text in {**stored, "": outcome.err}.items() if "open-sesame" in text] == []
     assert "********" in json.loads(stored["run/01-push/result.json"])["results"][0]["error"]["message"]
 
@@ -81,9 +83,9 @@ def test_a_missed_gate_can_be_rescued_and_its_files_are_in_the_plays_folder(play
     outcome = play(
         """
         - block:
-            - {verify: "model={{ model }} inputs={{ photo }} max_latency=1us", register: it}
+            - {verify: "model={{ model }} inputs={{ photo }} max_latency=1us", register: got}
           rescue:
-            - debug: msg={{ it.gates | rejectattr('passed') | map(attribute='name') | join }}
+            - debug: msg={{ got.gates | rejectattr('passed') | map(attribute='name') | join }}
         """,
         *("-e", f"model={DETECTOR_TFLITE} photo={PHOTO}", "--out", "run"),
     )
@@ -119,7 +121,7 @@ def test_pipeline_runs_the_users_own(play, site):
 
 def test_every_example_is_tested():
     source = Path(__file__).read_text()
-    assert [it.name for it in EXAMPLES.glob("*.yml") if f'"{it.name}"' not in source] == []
+    assert [path.name for path in EXAMPLES.glob("*.yml") if f'"{path.name}"' not in source] == []
 
 
 def test_the_onnx_example(site):
@@ -157,7 +159,7 @@ def test_the_canary_example_restarts_the_service_only_after_a_change(site):
     site.hosts["b"]["deploy_require"] = "proven"
     site.save()
     stopped = example(site, "canary.yml", max_latency="1m", service="app", code=1)
-    ends = [(it["status"], it["tasks"][0]["result"]["rollout"]) for it in stopped.results]
+    ends = [(result["status"], result["tasks"][0]["result"]["rollout"]) for result in stopped.results]
     assert ends == [("failed", "undone"), ("failed", "rejected")]
     del site.hosts["b"]["deploy_require"]
     site.save()

@@ -44,7 +44,7 @@ def test_check_foretells_the_first_run_and_the_second_changes_nothing(play, boar
 
     assert counts(play(FILES).only) == {"ok": 12, "changed": 12}
     assert (work / "whole/tree/empty").is_dir()
-    assert [mode_of(work / it) for it in ("etc", "contents/one", "link/a.json")] == [0o750, 0o600, 0o640]
+    assert [mode_of(work / name) for name in ("etc", "contents/one", "link/a.json")] == [0o750, 0o600, 0o640]
     assert (work / "link/a.json").read_text() == '{"a": 1}'
     assert (work / "link/app.conf").read_text() == "n=1\nn=2\n"
     assert not (work / "old").exists()
@@ -59,7 +59,7 @@ def test_force_backup_and_validate(play, boards):
     task = '- copy: {dest: "{{ work }}/conf", content: %s}'
     assert not play(task % "new, force: false").only["changed"]
     assert "validation" in play(task % "bad, validate: grep -q new %s", code=1).only["error"]["message"]
-    assert [it.read_text() for it in work.iterdir()] == ["old"]
+    assert [path.read_text() for path in work.iterdir()] == ["old"]
     result = play(task % "new, validate: grep -q new %s, backup: true").only["tasks"][0]["result"]
     assert ((work / "conf").read_text(), (work / result["backup_file"]).read_text()) == ("new", "old")
 
@@ -84,7 +84,7 @@ def test_a_task_that_fails_says_why_and_leaves_nothing(play, boards, task, cause
     (work,) = boards("x")
     (work / "file").write_text("kept")
     assert cause in play(f"- {task}", code=1).only["error"]["message"]
-    assert [(it.name, it.read_text()) for it in work.iterdir()] == [("file", "kept")]
+    assert [(path.name, path.read_text()) for path in work.iterdir()] == [("file", "kept")]
 
 
 def test_command_has_no_shell_and_shell_has(play, boards, home):
@@ -103,9 +103,9 @@ def test_check_skips_commands_unless_they_opt_out(play, boards):
     (work,) = boards("x")
     outcome = play(
         """
-        - {command: "touch {{ work }}/a", register: it}
+        - {command: "touch {{ work }}/a", register: got}
         - {command: "touch {{ work }}/b", check_mode: false}
-        - debug: {msg: "{{ [it.rc, it is skipped, ansible_check_mode] }}"}
+        - debug: {msg: "{{ [got.rc, got is skipped, ansible_check_mode] }}"}
         """,
         "--check",
     )
@@ -162,3 +162,11 @@ def test_a_folder_that_is_copied_on_the_board_keeps_its_programs_executable(play
     (work / "app/run").touch(0o700)
     play("- copy: src={{ work }}/app/ dest={{ work }}/copy remote_src=yes")
     assert (work / "copy/run").stat().st_mode & 0o777 == 0o700
+
+
+def test_an_omitted_remote_src_means_a_source_on_this_computer(site, play, boards):
+    (work,) = boards("a")
+    (site.folder / "files").mkdir()
+    (site.folder / "files" / "note").write_text("from here")
+    play('- copy: {src: note, dest: "{{ work }}/note", remote_src: "{{ omit }}"}')
+    assert (work / "note").read_text() == "from here"

@@ -56,10 +56,10 @@ def test_a_loop_goes_on_after_a_failure_and_registers_each_item(play, boards):
           loop: [0, 3, 0, 9]
           loop_control: {loop_var: code, index_var: index}
           when: index < 3
-          register: it
+          register: got
           ignore_errors: true
         - debug:
-            msg: "{{ it.results | map(attribute='rc', default='-') + [it is failed, it.results[3].code] }}"
+            msg: "{{ got.results | map(attribute='rc', default='-') + [got is failed, got.results[3].code] }}"
         - set_fact: {total: "{{ total | default(0) + item }}"}
           with_items: [[1, 2], 3]
         - {debug: , loop: "{{ absent }}", when: absent is defined}
@@ -74,8 +74,8 @@ def test_a_loop_goes_on_after_a_failure_and_registers_each_item(play, boards):
 @pytest.mark.parametrize(("needed", "code", "tries"), [(2, 0, 2), (3, 0, 3), (4, 1, 3)])
 def test_until_retries_after_the_first_try(play, boards, needed, code, tries):
     (work,) = boards("x")
-    task = "- {shell: 'cd {{ work }}; echo >> n; wc -l < n', register: it, retries: 2, delay: 0, until: %s}"
-    play(task % f"it.stdout | int >= {needed}", code=code)
+    task = "- {shell: 'cd {{ work }}; echo >> n; wc -l < n', register: got, retries: 2, delay: 0, until: %s}"
+    play(task % f"got.stdout | int >= {needed}", code=code)
     assert (work / "n").read_text() == "\n" * tries
 
 
@@ -83,8 +83,8 @@ def test_failed_when_and_changed_when_overrule_the_task(play, boards):
     boards("x")
     outcome = play(
         """
-        - {command: false, register: it, failed_when: it.rc > 1, changed_when: false}
-        - {command: echo ERROR, register: it, failed_when: [it.rc == 0, "'ERROR' in it.stdout"]}
+        - {command: false, register: got, failed_when: got.rc > 1, changed_when: false}
+        - {command: echo ERROR, register: got, failed_when: [got.rc == 0, "'ERROR' in got.stdout"]}
         """,
         code=1,
     )
@@ -104,10 +104,10 @@ def test_what_a_board_prints_is_never_evaluated(play, boards):
     (work.parent / "page.j2").write_text("{{ alias }}")
     outcome = play(
         """
-        - {command: "cat {{ work }}/printed", register: it}
-        - set_fact: {kept: "{{ it.stdout }}"}
+        - {command: "cat {{ work }}/printed", register: got}
+        - set_fact: {kept: "{{ got.stdout }}"}
         - command: echo {{ item }}
-          loop: "{{ hostvars.x.it.stdout_lines }}"
+          loop: "{{ hostvars.x.got.stdout_lines }}"
           register: echoed
         - template: src=page.j2 dest={{ work }}/page
         - debug: {msg: ["{{ alias }}", "{{ echoed.results[0].stdout }}"]}
@@ -133,14 +133,14 @@ def test_passwords_are_hidden_everywhere(site, boards, password):
         """
         - hosts: x
           gather_facts: false
-          vars: {it: "{{ hostvars.other.ansible_password }}", api_token: token-text}
+          vars: {got: "{{ hostvars.other.ansible_password }}", api_token: token-text}
           tasks:
-            - {name: "With {{ it }}", debug: var=hostvars}
-            - debug: msg="{{ it | to_json }} {{ it | quote }} {{ ansible_become_password }} {{ api_token }}"
-            - {command: {argv: [echo, "{{ item }}"]}, loop: ["{{ it }}"]}
+            - {name: "With {{ got }}", debug: var=hostvars}
+            - debug: msg="{{ got | to_json }} {{ got | quote }} {{ ansible_become_password }} {{ api_token }}"
+            - {command: {argv: [echo, "{{ item }}"]}, loop: ["{{ got }}"]}
             - set_fact: db_password=set-later
             - {command: echo private, no_log: true}
-            - fail: msg={{ it }}
+            - fail: msg={{ got }}
         """
     )
     outcome = site.json("play", "site.yml", "-v", "--out", "run", code=1)

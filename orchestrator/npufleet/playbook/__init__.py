@@ -1,7 +1,7 @@
 """Playbooks in Ansible's format: read, checked as a whole, and then run on a fleet."""
 
-from npufleet.playbook.audience import Audience, Line
-from npufleet.playbook.performance import perform
-from npufleet.playbook.structure import Options
+from npufleet.playbook.listener import PlayListener, TaskLine
+from npufleet.playbook.run import run_playbook
+from npufleet.playbook.structure import PlayOptions
 
-__all__ = ["Audience", "Line", "Options", "perform"]
+__all__ = ["PlayListener", "PlayOptions", "TaskLine", "run_playbook"]

@@ -1,29 +1,31 @@
-"""What a task can do, and one use of that on one board."""
+"""The definition of an action, such as `copy`, and a call of one for a board."""
 
 from __future__ import annotations
 
 import contextlib
 import os
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from npufleet.board.target import Target
 from npufleet.errors import UsageError, suggestion
 from npufleet.fleet import Fleet
-from npufleet.playbook.structure import Task
+from npufleet.fleet.crew import Crew, Login
+from npufleet.playbook.host import Host
+from npufleet.playbook.located import Condition
 from npufleet.playbook.values import Converter
 from npufleet.results.document import Run
 from npufleet.text.templates import Variables
 
 if TYPE_CHECKING:
-    from npufleet.fleet.crew import Login
-    from npufleet.playbook.stage import Host, Stage
+    from npufleet.board.target import Target
 
+Value = TypeVar("Value")
 Arguments = Mapping[str, Any]
 # What `register` holds. Under "ansible_facts" it may have variables to set.
-Outcome = dict[str, Any]
+TaskOutcome = dict[str, Any]
 
 
 class MissingFile(UsageError):
@@ -32,7 +34,11 @@ class MissingFile(UsageError):
 
 @dataclass(frozen=True, kw_only=True)
 class Action:
-    """It has `perform`, for one board, or `together`, for all the boards that have equal arguments."""
+    """What a task can do: its parameters, their checks, and the function that does the work.
+
+    That is either `on_board`, called for each board, or `on_fleet`, called once for all the boards whose
+    arguments are equal.
+    """
 
     name: str
     parameters: Mapping[str, Converter] = field(default_factory=dict)
@@ -45,74 +51,95 @@ class Action:
     # Any name is a parameter.
     open_ended: bool = False
     # Raises UsageError for arguments that do not go together. A value that is not known yet is `...`.
-    relate: Callable[[Arguments], None] | None = None
-    # Raises UsageError if a file that it needs here is wrong.
-    inspect: Callable[[Step], object] | None = None
-    perform: Callable[[Step], Outcome] | None = None
-    together: Callable[[Fleet, Step, Path | None], Run[Any]] | None = None
-    # It leaves pictures, logs or measurements, and is skipped under --check.
+    check_arguments: Callable[[Arguments], None] | None = None
+    # Raises UsageError if a file that the action needs on this computer is wrong.
+    check_files: Callable[[TaskCall], object] | None = None
+    on_board: Callable[[TaskCall], TaskOutcome] | None = None
+    on_fleet: Callable[[Fleet, TaskCall, Path | None], Run[Any]] | None = None
+    # The action leaves pictures, logs or measurements, and is skipped under --check.
     measures: bool = False
-    # Its result is the point of it, and is always shown.
-    speaks: bool = False
-    # It may give a board several results. The first is registered, and all of them under this key.
+    # The result is shown even without -v.
+    always_shown: bool = False
+    # For an action that may give a board several results: the key that holds them all.
     plural: str | None = None
 
 
+class TaskCache:
+    """Work that the boards of one task share, such as reading a file."""
+
+    def __init__(self) -> None:
+        self._values: dict[str, Any] = {}
+        self._lock = threading.Lock()
+
+    def once(self, key: str, make: Callable[[], Value]) -> Value:
+        with self._lock:
+            if key not in self._values:
+                self._values[key] = make()
+            return self._values[key]  # type: ignore[no-any-return]
+
+
 @dataclass(frozen=True, kw_only=True)
-class Step:
-    stage: Stage
-    host: Host
-    task: Task
+class TaskCall:
+    """One use of an action on one board, with all that the action may need."""
+
+    action: Action
     arguments: Arguments
+    # While the playbook is being checked, the arguments that are left out as not known yet.
+    unknown: frozenset[str]
+    conditions: Mapping[str, tuple[Condition, ...]]
     variables: Variables
+    host: Host
     login: Login
-    # False while the playbook is being checked, if an argument is left out as not known yet.
-    complete: bool = True
+    connections: Crew
+    cache: TaskCache
+    play_folder: Path
+    task_folders: tuple[Path, ...]
+    verbosity: int
     check: bool = False
     environment: Mapping[str, str] = field(default_factory=dict)
     timeout_s: float | None = None
 
     @contextlib.contextmanager
     def target(self, connect: bool = True) -> Iterator[Target]:
-        with self.stage.crew.reach(self.login, connect) as target:
+        with self.connections.reach(self.login, connect) as target:
             try:
                 yield target
             finally:
                 if target.name == self.host.name and target.simulated is not None:
                     self.host.simulated = target.simulated
 
-    def on_board(self, path: str) -> str:
-        """As in Ansible, a local connection works in the playbook's folder."""
+    def board_path(self, path: str) -> str:
+        """Resolve a path on the board. As in Ansible, a local connection starts in the playbook's folder."""
         if self.login.settings.endpoint.local and not path.startswith(("~", "$")):
-            return os.path.join(self.stage.play.folder, path)
+            return os.path.join(self.play_folder, path)
         return path
 
-    def folders(self, subfolder: str, here_too: bool) -> list[Path]:
+    def folders(self, subfolder: str, cwd_too: bool) -> list[Path]:
         """Where a file on this computer is looked for, in order."""
-        beside = [place for folder in self.task.folders for place in (folder / subfolder, folder)]
-        return [*beside, Path.cwd()] if here_too else beside
+        beside = [place for folder in self.task_folders for place in (folder / subfolder, folder)]
+        return [*beside, Path.cwd()] if cwd_too else beside
 
-    def find(self, name: str, subfolder: str = "files", here_too: bool = False) -> str:
+    def find(self, name: str, subfolder: str = "files", cwd_too: bool = False) -> str:
         """The path of a file on this computer. A final slash is kept."""
-        name, folders = os.path.expanduser(name), self.folders(subfolder, here_too)
+        name, folders = os.path.expanduser(name), self.folders(subfolder, cwd_too)
         for folder in folders:
             if os.path.exists(os.path.join(folder, name)):
                 return os.path.join(folder, name)
         if os.path.exists(name):
             hint: str | None = f"It is in the working folder: write {os.path.abspath(name)}."
         else:
-            hint = suggestion(name, [it for folder in folders for it in _neighbours(folder, name)])
+            hint = suggestion(name, [near for folder in folders for near in _sibling_paths(folder, name)])
         where = (
             ""
             if os.path.isabs(name)
-            else f" beside the playbook or in its {subfolder}/{', or here' * here_too}"
+            else f" beside the playbook or in its {subfolder}/{', or here' * cwd_too}"
         )
         raise MissingFile(f"there is no '{name}'{where}", hint or "Check the path.")
 
 
-def _neighbours(folder: Path, name: str) -> list[str]:
+def _sibling_paths(folder: Path, name: str) -> list[str]:
     parent = os.path.dirname(name)
     try:
-        return [os.path.join(parent, it) for it in os.listdir(folder / parent)]
+        return [os.path.join(parent, entry) for entry in os.listdir(folder / parent)]
     except OSError:
         return []

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from dataclasses import fields
 from datetime import datetime, timedelta, timezone
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from npufleet.board.target import Target
 from npufleet.operations.facts import Login, read_login
 from npufleet.platforms.identity import parse_os_release
 from npufleet.results.boards import Facts
 from npufleet.results.encoding import HIDDEN, to_data
 
-_ANSIBLES = (
+if TYPE_CHECKING:
+    from npufleet.board.target import Target
+
+_ANSIBLE_FACTS = (
     *("architecture", "date_time", "distribution", "distribution_version", "env", "memtotal_mb", "nodename"),
     *("processor_vcpus", "python_version", "system", "user_dir", "user_gid", "user_id", "user_uid"),
 )
-NAMES = (*(field.name for field in fields(Facts) if field.metadata != HIDDEN), "simulated", *_ANSIBLES)
+NAMES = (*(field.name for field in fields(Facts) if field.metadata != HIDDEN), "simulated", *_ANSIBLE_FACTS)
 
 _DATE_PARTS = {
     "year": "%Y",

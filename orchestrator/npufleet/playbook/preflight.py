@@ -1,4 +1,4 @@
-"""What can be known to be wrong with a playbook once its boards are chosen, but before any is touched.
+"""Finds a playbook's faults once its boards are chosen, but before any is touched.
 
 Each task is worked out for each board as far as the inventory and the variables allow. What boards have yet
 to say stands in as `later`, and whatever depends on it is left for the run.
@@ -12,17 +12,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from npufleet.errors import PlaybookError, UsageError, suggestion
-from npufleet.playbook.action import MissingFile, Step
-from npufleet.playbook.arguments import render_arguments
-from npufleet.playbook.attempt import loop_items, loop_variables
-from npufleet.playbook.file_tasks import TEMPLATE_VARIABLES, template_file
+from npufleet.playbook.action import MissingFile, TaskCall
+from npufleet.playbook.host import Host
+from npufleet.playbook.keywords import CONDITIONS, OF_LOOPS, OF_TASKS
+from npufleet.playbook.located import Located
 from npufleet.playbook.reader import topics
-from npufleet.playbook.runner import Runner
-from npufleet.playbook.stage import FACT_VARIABLES, Host, Stage
-from npufleet.playbook.structure import Options, Task
+from npufleet.playbook.runner import PlayRunner
+from npufleet.playbook.state import FACT_VARIABLES, PlayState
+from npufleet.playbook.structure import PlayOptions, Task
+from npufleet.playbook.task_run import loop_items, loop_variables
+from npufleet.playbook.tasks.file import TEMPLATE_VARIABLES, template_file
 from npufleet.playbook.values import string, texts
-from npufleet.playbook.vocabulary import CONDITIONS, OF_LOOPS, OF_TASKS
-from npufleet.playbook.written import Written
 from npufleet.text.templates import (
     LaterError,
     TemplateError,
@@ -39,32 +39,31 @@ _CHANGING = ("hostvars", "ansible_play_hosts", "ansible_play_batch", "play_hosts
 _WRITERS = ("command", "shell", "copy", "template", "file")
 _KEYWORDS = {**OF_TASKS, **OF_LOOPS}
 _AFTER_FAILURE = ("ansible_failed_task", "ansible_failed_result")
-# How alike two names must be for one, in a task that may never run, to count as a slip for the other.
-_SLIP = 0.8
+# How alike two names must be for one, in a task that may never run, to count as a typo for the other.
+_TYPO_SIMILARITY = 0.8
 
 
-def check_playbook(runners: Sequence[Runner], options: Options) -> None:
-    """Raises UsageError."""
-    everything = [
-        task for it in runners for task in (*(t for t, _ in it.stage.play.tasks()), *it.stage.play.handlers)
-    ]
+def check_playbook(runners: Sequence[PlayRunner], options: PlayOptions) -> None:
+    """Check every play and task, and raise UsageError at the first fault."""
+    plays = [runner.state.play for runner in runners]
+    everything = [task for play in plays for task in (*(task for task, _ in play.tasks()), *play.handlers)]
     tags = {tag for task in everything for tag in task.tags}
     for tag in sorted((options.tags | options.skip_tags) - tags - set(_SELECTORS)):
         known = f"Its tags are {', '.join(sorted(tags))}." if tags else "It has no tags."
         raise UsageError(f"no task of the playbook has the tag '{tag}'", suggestion(tag, tags) or known)
-    if options.limits and not any(runner.stage.hosts for runner in runners):
+    if options.limits and not any(runner.state.hosts for runner in runners):
         raise UsageError("the limit leaves no board for any play", "Compare it with each play's `hosts`.")
     learned = {*_CHANGING, *_AFTER_FAILURE, *(task.plain("register") for task in everything)}
     learned |= {name for task in everything if task.action.open_ended for name in task.arguments}
     if any(runner.gathers for runner in runners) or any(task.action.name == "setup" for task in everything):
         learned |= set(FACT_VARIABLES)
     guarded = {name for task in everything for part, _ in _templates(task) for name in _usage(part).guarded}
-    checker = _Checker({name: later(name) for name in learned - {""}}, guarded)
-    for stage in (runner.stage for runner in runners):
-        checker.check_play(stage)
+    checker = _PlayChecker({name: later(name) for name in learned - {""}}, guarded)
+    for state in (runner.state for runner in runners):
+        checker.check_play(state)
 
 
-class _Checker:
+class _PlayChecker:
     def __init__(self, pending: Mapping[str, Any], guarded: set[str]) -> None:
         self._pending = pending
         self._guarded = guarded
@@ -73,27 +72,27 @@ class _Checker:
         # Once a task may have ended a board's play, those after it may never run.
         self._may_have_ended = False
 
-    def check_play(self, stage: Stage) -> None:
+    def check_play(self, state: PlayState) -> None:
         self._may_have_ended = False
-        for host in stage.hosts:
+        for host in state.hosts:
             with contextlib.suppress(LaterError):
-                stage.login(host, stage.play.gathering, self._scope(stage, host, stage.play.gathering))
-        tasks = [(task, safe) for task, safe in stage.play.tasks() if stage.options.selects(task.tags)]
-        for task, rescued in (*tasks, *((handler, False) for handler in stage.play.handlers)):
-            self._check_task(stage, task, rescued or "ignore_errors" in task.keywords)
+                state.login(host, state.play.gathering, self._scope(state, host, state.play.gathering))
+        tasks = [(task, safe) for task, safe in state.play.tasks() if state.options.selects(task.tags)]
+        for task, rescued in (*tasks, *((handler, False) for handler in state.play.handlers)):
+            self._check_task(state, task, rescued or "ignore_errors" in task.keywords)
             self._may_have_ended |= task.action.name == "meta"
-        stage.forget()
 
     def _scope(
-        self, stage: Stage, host: Host, task: Task, item: Mapping[str, Any] | None = None
+        self, state: PlayState, host: Host, task: Task, item: Mapping[str, Any] | None = None
     ) -> dict[str, Any]:
-        pending = {name: it for name, it in self._pending.items() if name not in stage.company.extra}
-        return {**stage.raw(host.name, task), **pending, **(item or {})}
+        pending = {name: value for name, value in self._pending.items() if name not in state.playbook.extra}
+        return {**state.raw_variables(host.name, task), **pending, **(item or {})}
 
-    def _check_task(self, stage: Stage, task: Task, may_fail: bool) -> None:
+    def _check_task(self, state: PlayState, task: Task, may_fail: bool) -> None:
+        state.start_task()
         unknown_item = loop_variables(task, later("item"), later("index")) if task.loop else {}
-        scopes = {host: self._scope(stage, host, task, unknown_item) for host in stage.hosts}
-        # A name that only some boards have is no slip: the others fail when they come to it.
+        scopes = {host: self._scope(state, host, task, unknown_item) for host in state.hosts}
+        # A name that only some boards have is no typo: the others fail when they come to it.
         names = {name: value for scope in scopes.values() for name, value in scope.items()}
         if scopes:
             for condition in task.when:
@@ -104,17 +103,14 @@ class _Checker:
         for part, needed in _templates(task) if hosts else ():
             self._check_names(part, names, sure and needed)
         writes_here = task.action.name == "fetch"
-        for step in (
-            step
-            for host in hosts
-            for step in self._steps(stage, host, task, not may_fail and not self._may_have_ended)
-        ):
-            self._inspect(step, names, sure)
-            writes_here |= step.login.settings.endpoint.local and task.action.name in _WRITERS
+        for host in hosts:
+            for call in self._calls(state, host, task, not may_fail and not self._may_have_ended):
+                self._check_files(task, call, names, sure)
+                writes_here |= call.login.settings.endpoint.local and task.action.name in _WRITERS
         self._files_may_appear |= writes_here
 
     def _check_names(
-        self, part: Written, scope: Mapping[str, Any], sure: bool, seen: tuple[str, ...] = ()
+        self, part: Located, scope: Mapping[str, Any], sure: bool, seen: tuple[str, ...] = ()
     ) -> None:
         used = _usage(part)
         sure = sure and not used.branches and not self._may_have_ended
@@ -122,10 +118,10 @@ class _Checker:
             if name in used.guarded or name in self._guarded or name in seen:
                 continue
             if name in scope:
-                for inner in part.holding(scope[name]).templates() if len(seen) < 3 else ():
+                for inner in part.with_value(scope[name]).templates() if len(seen) < 3 else ():
                     with contextlib.suppress(TemplateError):
                         self._check_names(inner, scope, sure, (*seen, name))
-            elif sure or difflib.get_close_matches(name, scope.keys() - set(seen), 1, _SLIP):
+            elif sure or difflib.get_close_matches(name, scope.keys() - set(seen), 1, _TYPO_SIMILARITY):
                 hint = (
                     suggestion(name, scope.keys() - set(seen))
                     or f"Define it, pass -e {name}=VALUE, or add '| default(...)'."
@@ -135,15 +131,15 @@ class _Checker:
                 cause = f"'{name}' is not defined anywhere" + (f", and '{seen[-1]}' uses it" if seen else "")
                 raise PlaybookError(part.path, cause, hint, line=part.line or line)
 
-    def _steps(self, stage: Stage, host: Host, task: Task, sure: bool) -> Iterator[Step]:
-        """The steps that the task may take on a board."""
+    def _calls(self, state: PlayState, host: Host, task: Task, sure: bool) -> Iterator[TaskCall]:
+        """The calls that the task may make on a board."""
         items = [loop_variables(task, later("item"), later("index"))] if task.loop else [{}]
         if task.loop:
             with _leniently(sure and not task.when):
-                found = loop_items(task, self._scope(stage, host, task))
+                found = loop_items(task, self._scope(state, host, task))
                 items = [as_data(loop_variables(task, item, index)) for index, item in enumerate(found)]
         for item in items:
-            variables = Variables(self._scope(stage, host, task, item))
+            variables = Variables(self._scope(state, host, task, item))
             verdict = _will_run(task, variables, sure)
             if verdict is False:
                 continue
@@ -151,39 +147,30 @@ class _Checker:
             for name, entry in task.keywords.items():
                 with _leniently(strict and name != "name"):
                     entry.get(_KEYWORDS.get(name, texts), variables)
-            _check_notify(stage, task, variables)
+            _check_notify(state, task, variables)
             with _leniently(strict):
-                rendered = render_arguments(task, variables)
-                arguments = {name: it for name, it in rendered.items() if it is not ...}
-                yield Step(
-                    stage=stage,
-                    host=host,
-                    task=task,
-                    arguments=arguments,
-                    variables=variables,
-                    login=stage.login(host, task, variables),
-                    complete=len(arguments) == len(rendered),
-                )
+                yield state.call_for(host, task, variables)
 
-    def _inspect(self, step: Step, names: Mapping[str, Any], sure: bool) -> None:
-        action = step.task.action
-        with step.task.source.blamed():
+    def _check_files(self, task: Task, call: TaskCall, names: Mapping[str, Any], sure: bool) -> None:
+        action = task.action
+        with task.source.locating_errors():
             try:
-                if action.inspect:
-                    action.inspect(step)
-                if action.name == "template" and "src" in step.arguments:
-                    self._check_names(template_file(step), {**TEMPLATE_VARIABLES, **names}, sure)
+                if action.check_files:
+                    action.check_files(call)
+                if action.name == "template" and "src" in call.arguments:
+                    self._check_names(template_file(call), {**TEMPLATE_VARIABLES, **names}, sure)
             except MissingFile:
                 if not self._files_may_appear:
                     raise
 
 
-def _usage(part: Written) -> Usage:
-    """Expressions, and template files, which have no line, keep Jinja's own meaning of a backslash."""
+def _usage(part: Located) -> Usage:
+    """Find the variables that a template uses."""
+    # Expressions, and template files, which have no line, keep Jinja's own meaning of a backslash.
     return usage(part.value, in_file=part.line is None or part.key in (*CONDITIONS, "when", "that", "var"))
 
 
-def _templates(task: Task) -> Iterator[tuple[Written, bool]]:
+def _templates(task: Task) -> Iterator[tuple[Located, bool]]:
     """Each template of a task, and whether running the task is sure to evaluate it."""
     arguments = [entry for name, entry in task.arguments.items() if name not in task.action.expressions]
     for entry in (*arguments, *task.environment, *task.keywords.values()):
@@ -193,11 +180,14 @@ def _templates(task: Task) -> Iterator[tuple[Written, bool]]:
             (template, False) for template in entry.templates() if not entry.key.startswith("ansible_")
         )
     for conditions in (task.when, *task.conditions.values()):
-        yield from ((it.template, it is conditions[0] and it.source.key != "var") for it in conditions)
+        yield from (
+            (condition.template, condition is conditions[0] and condition.source.key != "var")
+            for condition in conditions
+        )
 
 
 def _will_run(task: Task, scope: Mapping[str, Any], strict: bool = False) -> bool | None:
-    """None if that is not known yet."""
+    """Whether the task's `when` holds, or None if that is not known yet."""
     verdict: bool | None = True
     for condition in task.when:
         holds = None
@@ -209,14 +199,16 @@ def _will_run(task: Task, scope: Mapping[str, Any], strict: bool = False) -> boo
     return verdict
 
 
-def _check_notify(stage: Stage, task: Task, variables: Variables) -> None:
+def _check_notify(state: PlayState, task: Task, variables: Variables) -> None:
     entry = task.keywords.get("notify")
     if entry is None or not any(entry.templates()):
         return
     with _leniently():
-        known = {topic for handler in stage.play.handlers for topic in topics(handler)}
+        known = {topic for handler in state.play.handlers for topic in topics(handler)}
         known |= {
-            it.keywords["name"].get(string, variables) for it in stage.play.handlers if "name" in it.keywords
+            handler.keywords["name"].get(string, variables)
+            for handler in state.play.handlers
+            if "name" in handler.keywords
         }
         for name in set(entry.get(texts, variables)) - known:
             raise entry.error(f"there is no handler '{name}'", suggestion(name, known))

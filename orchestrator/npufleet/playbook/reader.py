@@ -9,13 +9,24 @@ from pathlib import Path
 
 from npufleet.errors import suggestion
 from npufleet.inventory.definitions import BECOME_PASSWORD, HOST, KEY, PASSWORD, PORT, USER
-from npufleet.playbook import vocabulary as words
 from npufleet.playbook.arguments import read_arguments
-from npufleet.playbook.structure import Block, Heritage, Play, Task, walk
+from npufleet.playbook.keywords import (
+    CONDITIONS,
+    CUMULATIVE,
+    INHERITED,
+    OF_BLOCKS,
+    OF_LOOPS,
+    OF_PLAYS,
+    OF_TASKS,
+    SECTIONS,
+    short_name,
+    unknown,
+)
+from npufleet.playbook.located import Condition, Located
+from npufleet.playbook.structure import Block, Inherited, Play, Task, walk
+from npufleet.playbook.tasks import ACTIONS
 from npufleet.playbook.values import Converter, comma_list, environment, text, texts, variable_name
 from npufleet.playbook.variables import read_variables, values_of
-from npufleet.playbook.vocabulary import ACTIONS, short_name, unknown
-from npufleet.playbook.written import Condition, Written
 from npufleet.text.yamlfile import written_at
 
 _MAX_IMPORTS = 20
@@ -30,53 +41,55 @@ _PLAIN = ("register", "loop_var", "index_var", "listen", "tags")
 
 
 @dataclass(frozen=True)
-class _Context:
-    heritage: Heritage
+class _ReadingContext:
+    inherited: Inherited
     # The files being read, the playbook first.
     files: tuple[str, ...]
     folder: Path
-    # What the name of an imported file may use, beside the heritage's variables and -e.
-    variables: Mapping[str, Written]
+    # What the name of an imported file may use, beside the inherited variables and -e.
+    variables: Mapping[str, Located]
     for_handlers: bool = False
 
 
-class Reader:
-    def __init__(self, extra: Mapping[str, Written]) -> None:
+class PlaybookReader:
+    def __init__(self, extra: Mapping[str, Located]) -> None:
         self._extra = extra
         self._count = 0
 
-    def plays(self, path: str, outer: _Context | None = None) -> list[Play]:
-        document = Written.read(path)
+    def plays(self, path: str, outer: _ReadingContext | None = None) -> list[Play]:
+        document = Located.read(path)
         if not isinstance(document.value, list) or not document.value:
             raise document.error("a playbook is a list of plays", "Start it with '- hosts: all'.")
-        heritage, files = (outer.heritage, outer.files) if outer else (Heritage(), ())
-        context = _Context(heritage, (*files, path), Path(path).absolute().parent, {})
+        inherited, files = (outer.inherited, outer.files) if outer else (Inherited(), ())
+        context = _ReadingContext(inherited, (*files, path), Path(path).absolute().parent, {})
         plays = []
         for source in document.items():
             entries = _entries(source, "a play", "- hosts: all")
             if "import_playbook" in entries:
                 _refuse_others(entries, ("import_playbook", "name", "when", "tags", "vars"), "in an import")
-                inner = replace(context, heritage=_inherit(heritage, entries, {}))
+                inner = replace(context, inherited=_inherit(inherited, entries, {}))
                 plays += self.plays(self._imported(entries["import_playbook"], inner), inner)
             else:
                 plays.append(self._play(source, entries, context))
         return plays
 
-    def _play(self, source: Written, entries: dict[str, Written], context: _Context) -> Play:
-        lists = (*words.SECTIONS, "handlers", "vars_files")
+    def _play(self, source: Located, entries: dict[str, Located], context: _ReadingContext) -> Play:
+        lists = (*SECTIONS, "handlers", "vars_files")
         for key in entries.keys() & ACTIONS.keys():
             raise entries[key].error(f"'{key}' is a task, and stands in no play", "Put it under `tasks`.")
-        _refuse_others(entries, (*words.OF_PLAYS, *words.INHERITED, *words.ADDING_UP, *lists), "in a play")
-        keywords = _keywords(entries, words.OF_PLAYS)
+        _refuse_others(entries, (*OF_PLAYS, *INHERITED, *CUMULATIVE, *lists), "in a play")
+        keywords = _keywords(entries, OF_PLAYS)
         if "hosts" not in keywords:
             raise source.error("this play names no boards", "Add 'hosts: all'.")
-        variables = read_variables(entries.pop("vars", source.holding(None)))
-        heritage = _inherit(context.heritage, entries, words.INHERITED)
-        context = replace(context, heritage=heritage, variables=variables)
-        nothing = source.holding(None)
+        variables = read_variables(entries.pop("vars", source.with_value(None)))
+        inherited = _inherit(context.inherited, entries, INHERITED)
+        context = replace(context, inherited=inherited, variables=variables)
+        nothing = source.with_value(None)
         handlers = self._tasks(entries.get("handlers", nothing), replace(context, for_handlers=True))
         kept = {
-            name: it for name, it in heritage.keywords.items() if name not in ("run_once", "ignore_errors")
+            name: entry
+            for name, entry in inherited.keywords.items()
+            if name not in ("run_once", "ignore_errors")
         }
         play = Play(
             source=source,
@@ -84,24 +97,24 @@ class Reader:
             keywords={**keywords, "vars_files": entries.get("vars_files", nothing).checked()},
             variables=variables,
             gathering=Task(
-                **{**vars(heritage), "keywords": {**kept, "name": source.holding("Gathering Facts")}},
+                **{**vars(inherited), "keywords": {**kept, "name": source.with_value("Gathering Facts")}},
                 source=source,
                 action=ACTIONS["setup"],
                 arguments={},
                 folders=(),
             ),
-            sections=tuple(self._tasks(entries.get(name, nothing), context) for name in words.SECTIONS),
+            sections=tuple(self._tasks(entries.get(name, nothing), context) for name in SECTIONS),
             handlers=tuple(task for task, _ in walk(handlers)),
         )
         _check_handlers(play)
         return play
 
-    def _tasks(self, source: Written, context: _Context) -> tuple[Task | Block, ...]:
+    def _tasks(self, source: Located, context: _ReadingContext) -> tuple[Task | Block, ...]:
         if not isinstance(source.value, list | None):
             raise source.error("tasks must be a list", "Start each task with '- '.")
         return tuple(self._item(item, context) for item in source.items())
 
-    def _item(self, source: Written, context: _Context) -> Task | Block:
+    def _item(self, source: Located, context: _ReadingContext) -> Task | Block:
         self._count += 1
         if self._count > _MAX_TASKS:
             raise source.error(f"the playbook has more than {_MAX_TASKS:,} tasks", "Split it.")
@@ -113,19 +126,19 @@ class Reader:
             raise source.error(
                 "`rescue` and `always` need a `block`", "Indent them as far as it, with no '-'."
             )
-        known = (*parts, "name", "when", *words.OF_BLOCKS, *words.ADDING_UP)
+        known = (*parts, "name", "when", *OF_BLOCKS, *CUMULATIVE)
         _refuse_others(entries, known, "on an import" if len(parts) == 1 else "on a block")
-        context = replace(context, heritage=_inherit(context.heritage, entries, words.OF_BLOCKS))
+        context = replace(context, inherited=_inherit(context.inherited, entries, OF_BLOCKS))
         if "import_tasks" in entries:
             path = self._imported(entries["import_tasks"], context)
-            return Block(self._tasks(Written.read(path), replace(context, files=(*context.files, path))))
+            return Block(self._tasks(Located.read(path), replace(context, files=(*context.files, path))))
         if context.for_handlers and entries.keys() & {"rescue", "always"}:
             raise source.error("handlers have no `rescue` or `always`", "Use ignore_errors or failed_when.")
-        return Block(*(self._tasks(entries.get(part, source.holding(None)), context) for part in parts))
+        return Block(*(self._tasks(entries.get(part, source.with_value(None)), context) for part in parts))
 
-    def _task(self, source: Written, entries: dict[str, Written], context: _Context) -> Task:
-        table = {**words.OF_TASKS, **({"listen": texts} if context.for_handlers else {})}
-        known = (*table, *words.ADDING_UP, *words.CONDITIONS, "when", "args", "loop_control")
+    def _task(self, source: Located, entries: dict[str, Located], context: _ReadingContext) -> Task:
+        table = {**OF_TASKS, **({"listen": texts} if context.for_handlers else {})}
+        known = (*table, *CUMULATIVE, *CONDITIONS, "when", "args", "loop_control")
         _refuse_others(entries, (*known, *ACTIONS, "block", "import_tasks"), "in a task")
         named = [entry for key, entry in entries.items() if key in ACTIONS]
         if len(named) != 1:
@@ -138,15 +151,15 @@ class Reader:
             raise (named[1] if named else source).error(cause, hint)
         action, own = ACTIONS[short_name(named[0].key)], named[0]
         if isinstance(own.value, bool):
-            own = own.holding(written_at(source.value, own.key))
+            own = own.with_value(written_at(source.value, own.key))
         arguments = read_arguments(action, own, entries.get("args"))
-        heritage = _inherit(context.heritage, entries, table)
-        control = entries.get("loop_control", source.holding(None)).entries()
-        _refuse_others(control, words.OF_LOOPS, "in loop_control")
-        bare = {name: entries[name] for name in words.CONDITIONS if name in entries}
+        inherited = _inherit(context.inherited, entries, table)
+        control = entries.get("loop_control", source.with_value(None)).entries()
+        _refuse_others(control, OF_LOOPS, "in loop_control")
+        bare = {name: entries[name] for name in CONDITIONS if name in entries}
         bare |= {name: arguments[name] for name in action.expressions if name in arguments}
         task = Task(
-            **{**vars(heritage), "keywords": {**heritage.keywords, **_keywords(control, words.OF_LOOPS)}},
+            **{**vars(inherited), "keywords": {**inherited.keywords, **_keywords(control, OF_LOOPS)}},
             source=source,
             action=action,
             arguments=arguments,
@@ -156,11 +169,11 @@ class Reader:
         _check_task(task, entries, context.for_handlers)
         return task
 
-    def _imported(self, entry: Written, context: _Context) -> str:
+    def _imported(self, entry: Located, context: _ReadingContext) -> str:
         if isinstance(entry.value, dict):
             _refuse_others(entry.entries(), ("file",), "in an import")
             entry = entry.entries().get("file", entry)
-        scope = values_of({**context.variables, **context.heritage.variables, **self._extra})
+        scope = values_of({**context.variables, **context.inherited.variables, **self._extra})
         name = os.path.expanduser(entry.get(text, scope))
         places = [os.path.join(folder, name) for folder in (os.path.dirname(entry.path), context.folder)]
         path = next((place for place in places if os.path.isfile(place)), None)
@@ -179,27 +192,29 @@ def topics(handler: Task) -> set[str]:
     return {handler.plain("name"), *listens} - {""}
 
 
-def _entries(source: Written, what: str, example: str) -> dict[str, Written]:
+def _entries(source: Located, what: str, example: str) -> dict[str, Located]:
     if not isinstance(source.value, dict):
         raise source.error(
             f"{what} must be a mapping", f"Write it like '{example}', with a space after the colon."
         )
-    entries: dict[str, Written] = {}
+    entries: dict[str, Located] = {}
     for key, entry in source.entries().items():
         if entries.setdefault(short_name(key), entry) is not entry:
             raise entry.error(f"'{short_name(key)}' is given twice", "Keep one of them.")
     return entries
 
 
-def _refuse_others(entries: Mapping[str, Written], known: Collection[str], where: str) -> None:
+def _refuse_others(entries: Mapping[str, Located], known: Collection[str], where: str) -> None:
     for key, entry in entries.items():
         if key not in known:
             raise unknown(entry, where, known)
 
 
-def _keywords(entries: Mapping[str, Written], table: Mapping[str, Converter]) -> dict[str, Written]:
+def _keywords(entries: Mapping[str, Located], table: Mapping[str, Converter]) -> dict[str, Located]:
     given = {
-        key: it for key, it in entries.items() if key in table and (it.value is not None or key == "loop")
+        key: entry
+        for key, entry in entries.items()
+        if key in table and (entry.value is not None or key == "loop")
     }
     for key in given.keys() & set(_PLAIN):
         if any(given[key].templates()):
@@ -207,12 +222,12 @@ def _keywords(entries: Mapping[str, Written], table: Mapping[str, Converter]) ->
     return {key: entry.checked(table[key]) for key, entry in given.items()}
 
 
-def _inherit(outer: Heritage, entries: Mapping[str, Written], table: Mapping[str, Converter]) -> Heritage:
+def _inherit(outer: Inherited, entries: Mapping[str, Located], table: Mapping[str, Converter]) -> Inherited:
     variables = read_variables(entries["vars"]) if "vars" in entries else {}
     _refuse_connection(variables)
     tags = _keywords(entries, {"tags": comma_list}).values()
     scopes = entries["environment"].items() if "environment" in entries else []
-    return Heritage(
+    return Inherited(
         keywords={**outer.keywords, **_keywords(entries, table)},
         when=outer.when + (Condition.all_of(entries["when"]) if "when" in entries else ()),
         tags=outer.tags.union(*(comma_list(entry.value) for entry in tags)),
@@ -221,23 +236,23 @@ def _inherit(outer: Heritage, entries: Mapping[str, Written], table: Mapping[str
     )
 
 
-def _refuse_connection(variables: Mapping[str, Written]) -> None:
+def _refuse_connection(variables: Mapping[str, Located]) -> None:
     for name in variables.keys() & set(_CONNECTION):
         hint = "Set it in the inventory, in the play's vars or with -e."
         raise variables[name].error(f"a task cannot set '{name}'", hint)
 
 
-def _check_task(task: Task, own: Mapping[str, Written], is_handler: bool) -> None:
+def _check_task(task: Task, own: Mapping[str, Located], is_handler: bool) -> None:
     """Refuse the keywords that would have no effect on this task."""
     action, is_command = task.action, task.action.free_form == "cmd"
-    idle = {
+    ineffective = {
         "with_items": "loop" in own and "the task has a `loop` already",
         "loop_control": task.loop is None and "the task has no `loop`",
         "delay": not own.keys() & {"until", "retries"} and "the task has no `until` or `retries`",
         "timeout": not is_command and "only command and shell take this keyword",
         "environment": not is_command and "only command and shell take it",
     }
-    for key, cause in idle.items():
+    for key, cause in ineffective.items():
         if key in own and cause:
             hint = (
                 f"If it is an argument, indent it below '{action.name}'."
@@ -245,14 +260,14 @@ def _check_task(task: Task, own: Mapping[str, Written], is_handler: bool) -> Non
                 else None
             )
             raise own[key].error(f"'{key}' has no effect: {cause}", hint or "Remove it.")
-    if action.together and "delegate_to" in task.keywords:
+    if action.on_fleet and "delegate_to" in task.keywords:
         raise task.keywords["delegate_to"].error(
             f"{action.name} cannot be delegated", "Give it a play of its own."
         )
     if action.open_ended:
         _refuse_connection(task.arguments)
         for name, entry in task.arguments.items():
-            entry.holding(name).get(variable_name, {})
+            entry.with_value(name).get(variable_name, {})
     if action.name == "meta":
         _refuse_others(own, ("meta", "name", "when", "tags", "vars"), "on a meta task")
         if is_handler or any(task.arguments["order"].templates()):

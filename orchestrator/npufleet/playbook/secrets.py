@@ -29,19 +29,24 @@ class Secrets:
         self._adding = threading.Lock()
 
     def add(self, *passwords: str | None) -> None:
-        """Also hide each as JSON, Python and the shell would quote it."""
-        for it in filter(None, passwords):
+        """Hide these from now on, also as JSON, Python and the shell would quote them."""
+        for password in filter(None, passwords):
             with self._adding:
-                self._texts |= {it, json.dumps(it)[1:-1], repr(it)[1:-1], shlex.quote(it).strip("'") or it}
+                self._texts |= {
+                    password,
+                    json.dumps(password)[1:-1],
+                    repr(password)[1:-1],
+                    shlex.quote(password).strip("'") or password,
+                }
 
     def learn(self, raw: Mapping[str, Any], scope: Variables) -> None:
-        """Take in the variables that a listing would hide."""
+        """Add the values of the variables that an inventory listing would hide."""
         for name, listed in shown(raw).items():
             with contextlib.suppress(TemplateError):
                 if name in (*PASSWORD, *BECOME_PASSWORD) and not isinstance(scope[name], bool | None):
                     self.add(as_written(scope[name]))
                 elif HIDDEN in str(listed):
-                    self.add(*(it for it in _hidden(scope[name], listed) if len(it) >= _SHORT))
+                    self.add(*(secret for secret in _hidden(scope[name], listed) if len(secret) >= _SHORT))
 
     def hide_text(self, text: str) -> str:
         for secret in sorted(self._texts, key=len, reverse=True):
@@ -59,7 +64,7 @@ class Secrets:
             write_file(log, self.hide_text(log.read_bytes().decode(errors="replace")).encode())
 
     def _hide_texts(self, data: Any) -> Any:
-        """Keys and numbers stay, so that the document can still be read."""
+        """Hide secrets in text values only, so that the document can still be read."""
         if isinstance(data, dict):
             return {key: self._hide_texts(item) for key, item in data.items()}
         if isinstance(data, list):
@@ -67,7 +72,7 @@ class Secrets:
         return self.hide_text(data) if isinstance(data, str) else data
 
     def hide(self, value: Any) -> Any:
-        """Return plain JSON data."""
+        """Return the value as plain JSON data, with its secrets hidden."""
         if isinstance(value, Mapping):
             return {self.hide_text(str(key)): self.hide(_read(value, key)) for key in value}
         if isinstance(value, list | tuple):
@@ -92,9 +97,9 @@ def _hidden(value: Any, listed: Any) -> Iterator[str]:
         for key, item in value.items():
             yield from _hidden(item, listed.get(as_written(key)) if isinstance(listed, dict) else listed)
     elif isinstance(value, list):
-        for item, its in zip(
+        for item, listed_item in zip(
             value, listed if isinstance(listed, list) else [listed] * len(value), strict=False
         ):
-            yield from _hidden(item, its)
+            yield from _hidden(item, listed_item)
     elif isinstance(value, str) and listed == HIDDEN:
         yield value

@@ -5,17 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from npufleet.playbook.written import Condition, Written
-
-if TYPE_CHECKING:
-    from npufleet.playbook.action import Action
+from npufleet.playbook.action import Action
+from npufleet.playbook.located import Condition, Located
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
-    """A board must match every pattern in `limits`. `extra_vars` are spelled as for -e."""
+class PlayOptions:
+    """How to run a playbook. A board must match all of `limits`; `extra_vars` are spelled as for -e."""
 
     extra_vars: tuple[str, ...] = ()
     limits: tuple[str, ...] = ()
@@ -38,23 +35,23 @@ class Options:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Heritage:
+class Inherited:
     """What plays, blocks and imports hand down. Of `keywords` the innermost wins; the rest add up."""
 
-    keywords: Mapping[str, Written] = field(default_factory=dict)
+    keywords: Mapping[str, Located] = field(default_factory=dict)
     when: tuple[Condition, ...] = ()
     tags: frozenset[str] = frozenset()
-    variables: Mapping[str, Written] = field(default_factory=dict)
-    environment: tuple[Written, ...] = ()
+    variables: Mapping[str, Located] = field(default_factory=dict)
+    environment: tuple[Located, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Task(Heritage):
-    """`folders` are where its files are looked for: beside its own file, then beside the playbook."""
+class Task(Inherited):
+    """A task as read. Its files are looked for in `folders`: beside its own file, then the playbook."""
 
-    source: Written
+    source: Located
     action: Action
-    arguments: Mapping[str, Written]
+    arguments: Mapping[str, Located]
     folders: tuple[Path, ...]
     # `until`, `failed_when`, `changed_when`, and those among the action's arguments.
     conditions: Mapping[str, tuple[Condition, ...]] = field(default_factory=dict)
@@ -64,11 +61,11 @@ class Task(Heritage):
     __hash__ = object.__hash__
 
     def plain(self, keyword: str, default: str = "") -> str:
-        """A keyword that takes no template."""
+        """The value of a keyword that takes no template."""
         return str(self.keywords[keyword].value) if keyword in self.keywords else default
 
     @property
-    def loop(self) -> Written | None:
+    def loop(self) -> Located | None:
         return self.keywords.get("loop") or self.keywords.get("with_items")
 
 
@@ -81,18 +78,18 @@ class Block:
 
 @dataclass(frozen=True, kw_only=True)
 class Play:
-    """Handlers run after each of the `sections`: pre_tasks, tasks and post_tasks."""
+    """A play as read. Handlers run after each of its `sections`: pre_tasks, tasks and post_tasks."""
 
-    source: Written
+    source: Located
     folder: Path
-    keywords: Mapping[str, Written]
-    variables: Mapping[str, Written]
+    keywords: Mapping[str, Located]
+    variables: Mapping[str, Located]
     gathering: Task
     sections: tuple[tuple[Task | Block, ...], ...]
     handlers: tuple[Task, ...]
 
     def tasks(self) -> Iterator[tuple[Task, bool]]:
-        """Every task but the handlers, and whether a failure of it is provided for."""
+        """Every task but the handlers, and whether a `rescue` would catch its failure."""
         for section in self.sections:
             yield from walk(section)
 

@@ -93,7 +93,7 @@ def one_of(*choices: str) -> Callable[[Any], str]:
     return choose
 
 
-def listed(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     if not isinstance(value, list):
         hint = "For a mapping, add '| dict2items'." if isinstance(value, Mapping) else 'Write "{{ name }}".'
         raise ValueError("must be a list", hint)

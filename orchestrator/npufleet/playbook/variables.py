@@ -8,23 +8,23 @@ from pathlib import Path
 from typing import Any
 
 from npufleet.errors import PlaybookError, UsageError
+from npufleet.playbook.located import Located
 from npufleet.playbook.pairs import split_pairs
 from npufleet.playbook.values import text, variable_name
-from npufleet.playbook.written import Written
 from npufleet.text.templates import LaterError
 from npufleet.text.yamlfile import parse_yaml
 
 _FLAG = "-e"
 
 
-def values_of(variables: Mapping[str, Written]) -> dict[str, Any]:
+def values_of(variables: Mapping[str, Located]) -> dict[str, Any]:
     return {name: entry.value for name, entry in variables.items()}
 
 
-def read_variables(source: Written) -> dict[str, Written]:
+def read_variables(source: Located) -> dict[str, Located]:
     variables = source.entries()
     for name, entry in variables.items():
-        with entry.blamed():
+        with entry.locating_errors():
             variable_name(name)
         # The checker's message could quote a part of a password, and the inventory's does not.
         if not name.startswith("ansible_"):
@@ -32,26 +32,26 @@ def read_variables(source: Written) -> dict[str, Written]:
     return variables
 
 
-def extra_variables(given: Iterable[str]) -> dict[str, Written]:
-    """Each is `@file`, a YAML or JSON mapping, or `name=value` words, whose values stay text."""
-    variables: dict[str, Written] = {}
+def extra_variables(given: Iterable[str]) -> dict[str, Located]:
+    """Read the values of -e: `@file`, a YAML or JSON mapping, or `name=value` words, which stay text."""
+    variables: dict[str, Located] = {}
     for line in given:
         if line.startswith("@"):
-            source = Written.read(os.path.expanduser(line[1:]))
+            source = Located.read(os.path.expanduser(line[1:]))
         elif line.lstrip().startswith(("{", "[")):
-            source = Written(parse_yaml(line, _FLAG, PlaybookError), _FLAG)
+            source = Located(parse_yaml(line, _FLAG, PlaybookError), _FLAG)
         else:
             pairs, rest = split_pairs(line)
             if rest.strip() or not pairs:
                 hint = "Put quotes around a value with spaces: -e \"note='two words'\". A file is -e @FILE."
                 raise UsageError("-e takes name=value, a JSON or YAML mapping, or @FILE", hint)
-            source = Written(pairs, _FLAG)
+            source = Located(pairs, _FLAG)
         variables |= read_variables(source)
     return variables
 
 
-def find_vars_file(entry: Written, folder: Path, scope: Mapping[str, Any]) -> str:
-    """An entry of vars_files. Of a list, the first file that exists counts."""
+def find_vars_file(entry: Located, folder: Path, scope: Mapping[str, Any]) -> str:
+    """Find the file that an entry of vars_files names. Of a list, the first that exists counts."""
     try:
         names = [os.path.expanduser(choice.get(text, scope)) for choice in entry.items()]
     except LaterError as fault:

@@ -48,24 +48,24 @@ class _Float(float):
     written: str
 
 
-class _Located:
+class _WithLines:
     def __init__(self) -> None:
         self.line: int | None = None
         self.lines: dict[Any, int] = {}
         self.spellings: dict[Any, str] = {}
 
 
-class _Mapping(_Located, dict[Any, Any]):
+class _Mapping(_WithLines, dict[Any, Any]):
     pass
 
 
-class _List(_Located, list[Any]):
+class _List(_WithLines, list[Any]):
     pass
 
 
 def line_of(container: object, key: object = None) -> int | None:
     """Return the line of a mapping's key or a list's index; with no key, the container's own."""
-    if not isinstance(container, _Located):
+    if not isinstance(container, _WithLines):
         return None
     return container.line if key is None else container.lines.get(key)
 
@@ -79,7 +79,7 @@ def as_written(value: object) -> str:
 
 def written_at(container: Any, key: object) -> str:
     """Like `as_written(container[key])`, but also knows how a boolean or null was spelled: `no`, `Off`."""
-    if isinstance(container, _Located) and key in container.spellings:
+    if isinstance(container, _WithLines) and key in container.spellings:
         return container.spellings[key]
     return as_written(container[key])
 
@@ -293,7 +293,7 @@ class _Builder:
                     if key in source.spellings:
                         mapping.spellings[key] = source.spellings[key]
 
-    def _note(self, container: _Located, key: Any, value: Any, event: Any, line: int) -> None:
+    def _note(self, container: _WithLines, key: Any, value: Any, event: Any, line: int) -> None:
         container.lines[key] = line
         container.spellings.pop(key, None)
         if value is None or isinstance(value, bool):

@@ -18,7 +18,7 @@ from npufleet.cli.progress import progress
 from npufleet.cli.tables import board_cell
 from npufleet.cli.terminal import console, say, show_notes, text
 from npufleet.events import Event, Listener
-from npufleet.playbook import Line, Options, perform
+from npufleet.playbook import PlayListener, PlayOptions, TaskLine, run_playbook
 from npufleet.results.document import Interrupted, Run
 from npufleet.results.play import PlayResult
 
@@ -65,7 +65,7 @@ def play(
 
     Each play names its boards under `hosts`; --limit and --board narrow them.
     """
-    options = Options(
+    options = PlayOptions(
         extra_vars=extra_vars,
         limits=tuple(",".join(patterns) for patterns in (limit, call.board) if patterns),
         tags=_tags(tags),
@@ -79,7 +79,7 @@ def play(
     # There is always a localhost, so a playbook for it alone needs no inventory.
     fleet = replace(call, board=("localhost",)).fleet(screen.event)
     try:
-        run = perform(fleet, playbook, options, screen)
+        run = run_playbook(fleet, playbook, options, screen)
     except Interrupted as interrupted:
         run = interrupted.run  # type: ignore[assignment]
     screen.recap(run)
@@ -92,7 +92,7 @@ def _tags(given: tuple[str, ...]) -> frozenset[str]:
     return frozenset(tag.strip() for line in given for tag in line.split(",") if tag.strip())
 
 
-class _Screen:
+class _Screen(PlayListener):
     """The account of a run, laid out as Ansible's is. With --json it goes to stderr."""
 
     def __init__(self, as_json: bool, verbosity: int) -> None:
@@ -110,9 +110,9 @@ class _Screen:
     def note(self, message: str) -> None:
         self._print(text(message, "cyan"))
 
-    def line(self, line: Line) -> None:
+    def line(self, line: TaskLine) -> None:
         who = f"[{line.board} -> {line.delegate}]" if line.delegate else f"[{line.board}]"
-        shown = text(f"{line.word}: {who}", _STYLES[line.word])
+        shown = text(f"{line.status}: {who}", _STYLES[line.status])
         shown += text(" (simulated)" if line.simulated and not line.delegate else "", "magenta")
         shown += text("" if line.item is None else f" (item={line.item})")
         details = self._details(line)
@@ -142,12 +142,14 @@ class _Screen:
 
             write_own_report(run.folder)
         # Each board's error follows in its own line.
-        show_notes(replace(run, error=None, results=tuple(replace(it, error=None) for it in run.results)))
+        show_notes(
+            replace(run, error=None, results=tuple(replace(result, error=None) for result in run.results))
+        )
 
     def recap(self, run: Run[PlayResult]) -> None:
         if run.results:
             self.heading("PLAY RECAP", "")
-        width = max((len(board_cell(it)) for it in run.results), default=0)
+        width = max((len(board_cell(result)) for result in run.results), default=0)
         for result in run.results:
             shown = board_cell(result) + text(" " * (width - len(board_cell(result))) + " :")
             for name, count in asdict(result.recap).items():
@@ -157,18 +159,20 @@ class _Screen:
         # After Ctrl-C, boards' threads outlive the run.
         self._ended = True
 
-    def _details(self, line: Line) -> str:
+    def _details(self, line: TaskLine) -> str:
         result = line.result
-        if self._verbosity and line.word != "retrying":
+        if self._verbosity and line.status != "retrying":
             return _as_text(result)
-        if line.word in ("failed", "unreachable", "retrying"):
+        if line.status in ("failed", "unreachable", "retrying"):
             parts = [_as_text(result.get("msg", "")), result.get("hint")]
             parts += [f"{name}: {_tail(result[name])}" for name in ("stdout", "stderr") if result.get(name)]
             return "\n".join(filter(None, parts))
-        if line.speaks and line.word != "skipping":
+        if line.always_shown and line.status != "skipping":
             shown = [f"{name}: {_as_text(value)}" for name, value in result.items() if name not in _ROUTINE]
             return "\n".join(shown) or _as_text(result.get("msg", ""))
-        return "\n".join(it["message"] for it in result.get("findings", ()) if it["code"] == "not-fetched")
+        return "\n".join(
+            finding["message"] for finding in result.get("findings", ()) if finding["code"] == "not-fetched"
+        )
 
     def _print(self, line: Text) -> None:
         with self._lock:

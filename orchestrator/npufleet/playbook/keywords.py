@@ -1,4 +1,4 @@
-"""The words that a playbook may use, and what to say of those that it may not."""
+"""The keywords of plays, blocks and tasks, and the errors for unsupported ones."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ import re
 from collections.abc import Iterable, Mapping
 
 from npufleet.errors import PlaybookError, suggestion
-from npufleet.playbook import command_tasks, file_tasks, model_tasks, variable_tasks
-from npufleet.playbook.action import Action
+from npufleet.playbook.located import Located
+from npufleet.playbook.tasks import ACTIONS
 from npufleet.playbook.values import (
     Converter,
     anything,
+    as_list,
     count,
     flag,
-    listed,
     one_of,
     percentage,
     seconds,
@@ -23,13 +23,6 @@ from npufleet.playbook.values import (
     texts,
     variable_name,
 )
-from npufleet.playbook.written import Written
-
-ACTIONS: Mapping[str, Action] = {
-    action.name: action
-    for module in (command_tasks, file_tasks, variable_tasks, model_tasks)
-    for action in module.ACTIONS
-}
 
 # Handed down from a play, a block or an import, with the innermost winning.
 INHERITED: Mapping[str, Converter] = {
@@ -41,13 +34,13 @@ INHERITED: Mapping[str, Converter] = {
     "connection": one_of("ssh", "local"),
     "throttle": count,
 }
-ADDING_UP = ("tags", "vars", "environment")
+CUMULATIVE = ("tags", "vars", "environment")
 OF_BLOCKS: Mapping[str, Converter] = {**INHERITED, "delegate_to": text, "notify": texts}
 OF_TASKS: Mapping[str, Converter] = {
     **OF_BLOCKS,
     "name": string,
     "register": variable_name,
-    "loop": listed,
+    "loop": as_list,
     "with_items": anything,
     "retries": count,
     "delay": seconds,
@@ -101,10 +94,10 @@ _ADVICE = (
 def short_name(key: str) -> str:
     """The name without Ansible's own prefix, which the model tasks do not have."""
     name = re.sub(r"^ansible\.(builtin|legacy)\.", "", key)
-    return key if name in ACTIONS and ACTIONS[name].together else name
+    return key if name in ACTIONS and ACTIONS[name].on_fleet else name
 
 
-def unknown(entry: Written, where: str, known: Iterable[str]) -> PlaybookError:
+def unknown(entry: Located, where: str, known: Iterable[str]) -> PlaybookError:
     """The error for a key that has no meaning `where` it stands."""
     last = entry.key.rpartition(".")[2]
     for pattern, advice in _ADVICE:

@@ -5,15 +5,17 @@ from __future__ import annotations
 import shlex
 import time
 from datetime import datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from npufleet.board.command import Completed
 from npufleet.errors import AgentError, UsageError
 from npufleet.operations import facts as survey
 from npufleet.operations.system import reboot, service
 from npufleet.operations.system.shell import complaint, find_programs, run_guarded
-from npufleet.playbook.action import Action, Arguments, Outcome, Step
+from npufleet.playbook.action import Action, Arguments, TaskCall, TaskOutcome
 from npufleet.playbook.values import flag, one_of, seconds, string, strings, text
+
+if TYPE_CHECKING:
+    from npufleet.board.command import Completed
 
 # Ansible's status for a program that is not there.
 _NOT_FOUND = 2
@@ -28,7 +30,7 @@ _COMMAND = {
 }
 
 
-def words(value: Any) -> list[str]:
+def split_words(value: Any) -> list[str]:
     line = text(value)
     try:
         return shlex.split(line)
@@ -47,36 +49,36 @@ def _one_command(given: Arguments) -> None:
         raise UsageError("command needs either a command line or argv", "Write `command: uname -r`.")
 
 
-def _command(step: Step) -> Outcome:
-    argv = step.arguments.get("argv") or step.arguments["cmd"]
-    return {"cmd": argv, **_run(step, argv, step.arguments.get("expand_argument_vars", True))}
+def _command(call: TaskCall) -> TaskOutcome:
+    argv = call.arguments.get("argv") or call.arguments["cmd"]
+    return {"cmd": argv, **_run(call, argv, call.arguments.get("expand_argument_vars", True))}
 
 
-def _shell(step: Step) -> Outcome:
-    line = step.arguments["cmd"]
-    return {"cmd": line, **_run(step, [step.arguments.get("executable", "sh"), "-c", line], expand=False)}
+def _shell(call: TaskCall) -> TaskOutcome:
+    line = call.arguments["cmd"]
+    return {"cmd": line, **_run(call, [call.arguments.get("executable", "sh"), "-c", line], expand=False)}
 
 
-def _run(step: Step, argv: list[str], expand: bool) -> Outcome:
-    given = step.arguments
-    if step.check and "creates" not in given and "removes" not in given:
+def _run(call: TaskCall, argv: list[str], expand: bool) -> TaskOutcome:
+    given = call.arguments
+    if call.check and "creates" not in given and "removes" not in given:
         return {**_output(0), "skipped": True, "msg": "the command would have run, but for --check"}
     stdin = given.get("stdin", "") + (
         "\n" if given.get("stdin") and given.get("stdin_add_newline", True) else ""
     )
-    with step.target() as target:
+    with call.target() as target:
         try:
             guarded = run_guarded(
                 target,
                 argv,
-                timeout_s=step.timeout_s,
-                env=step.environment,
-                cwd=step.on_board(given.get("chdir", "")) or None,
+                timeout_s=call.timeout_s,
+                env=call.environment,
+                cwd=call.board_path(given.get("chdir", "")) or None,
                 stdin=stdin.encode(errors="replace"),
                 creates=given.get("creates"),
                 removes=given.get("removes"),
                 expand=expand,
-                check=step.check,
+                check=call.check,
             )
         except AgentError as fault:
             if fault.code != "not-started":
@@ -86,12 +88,12 @@ def _run(step: Step, argv: list[str], expand: bool) -> Outcome:
         return {**_output(0, f"skipped, since {guarded.spared}"), "msg": f"not run, since {guarded.spared}"}
     if guarded.completed is None:
         return {**_output(0), "changed": True, "msg": "the command would have run, but for --check"}
-    return _ended(step, guarded.completed)
+    return _ended(call, guarded.completed)
 
 
-def _ended(step: Step, ended: Completed) -> Outcome:
-    cut = "\r\n" if step.arguments.get("strip_empty_ends", True) else ""
-    cause, end, delta = complaint(ended, step.timeout_s), datetime.now(), timedelta(seconds=ended.elapsed_s)
+def _ended(call: TaskCall, ended: Completed) -> TaskOutcome:
+    cut = "\r\n" if call.arguments.get("strip_empty_ends", True) else ""
+    cause, end, delta = complaint(ended, call.timeout_s), datetime.now(), timedelta(seconds=ended.elapsed_s)
     return {
         **_output(ended.rc, ended.stdout.rstrip(cut), ended.stderr.rstrip(cut)),
         "start": str(end - delta),
@@ -103,7 +105,7 @@ def _ended(step: Step, ended: Completed) -> Outcome:
     }
 
 
-def _output(rc: int | None, stdout: str = "", stderr: str = "") -> Outcome:
+def _output(rc: int | None, stdout: str = "", stderr: str = "") -> TaskOutcome:
     lines = {"stdout_lines": stdout.splitlines(), "stderr_lines": stderr.splitlines()}
     return {"rc": rc, "stdout": stdout, "stderr": stderr, **lines}
 
@@ -113,11 +115,11 @@ def _state_or_enabled(given: Arguments) -> None:
         raise UsageError("service needs `state` or `enabled`", "Such as state: restarted.")
 
 
-def _service(step: Step) -> Outcome:
-    given = step.arguments
+def _service(call: TaskCall) -> TaskOutcome:
+    given = call.arguments
     wanted = given["name"], given.get("state"), given.get("enabled"), given.get("daemon_reload", False)
-    with step.target() as target:
-        change = service.ensure_service(target, *wanted, step.check)
+    with call.target() as target:
+        change = service.ensure_service(target, *wanted, call.check)
     return {**given, "changed": change.changed, "status": change.status}
 
 
@@ -126,36 +128,36 @@ def _message_or_command(given: Arguments) -> None:
         raise UsageError("reboot_command takes no `msg`", "Put the message in the command.")
 
 
-def _reboot(step: Step) -> Outcome:
-    given = step.arguments
+def _reboot(call: TaskCall) -> TaskOutcome:
+    given = call.arguments
     argv = given.get("reboot_command", ["reboot"])
-    with step.target() as target:
+    with call.target() as target:
         if "msg" in given and find_programs(target, "shutdown")[0]:
             argv = ["shutdown", "-r", "now", f" {given['msg']}"]
         reboot.reboot_program(target, argv)
-        if step.check:
+        if call.check:
             return {"changed": True, "rebooted": True, "elapsed": 0}
         time.sleep(given.get("pre_reboot_delay", 0))
         started = time.monotonic()
         waits = given.get("reboot_timeout", 600), given.get("post_reboot_delay", 0)
-        with step.stage.crew.redialing(target, given.get("connect_timeout")):
+        with call.connections.redialing(target, given.get("connect_timeout")):
             reboot.reboot(target, argv, *waits, given.get("test_command"))
     return {"changed": True, "rebooted": True, "elapsed": int(time.monotonic() - started)}
 
 
-def _wait_for_connection(step: Step) -> Outcome:
-    if step.check:
+def _wait_for_connection(call: TaskCall) -> TaskOutcome:
+    if call.check:
         return {"skipped": True, "msg": "nothing is waited for under --check"}
     started = time.monotonic()
-    time.sleep(step.arguments.get("delay", 0))
-    connect_timeout_s = step.arguments.get("connect_timeout")
-    with step.target(connect=False) as target, step.stage.crew.redialing(target, connect_timeout_s):
-        reboot.wait_for(target, step.arguments.get("timeout", 600), step.arguments.get("sleep", 1))
+    time.sleep(call.arguments.get("delay", 0))
+    connect_timeout_s = call.arguments.get("connect_timeout")
+    with call.target(connect=False) as target, call.connections.redialing(target, connect_timeout_s):
+        reboot.wait_for(target, call.arguments.get("timeout", 600), call.arguments.get("sleep", 1))
     return {"elapsed": int(time.monotonic() - started)}
 
 
-def _ping(step: Step) -> Outcome:
-    with step.target() as target:
+def _ping(call: TaskCall) -> TaskOutcome:
+    with call.target() as target:
         survey.ping(target)
     return {"ping": "pong"}
 
@@ -163,17 +165,17 @@ def _ping(step: Step) -> Outcome:
 ACTIONS = (
     Action(
         name="command",
-        parameters={**_COMMAND, "cmd": words, "argv": _argv, "expand_argument_vars": flag},
+        parameters={**_COMMAND, "cmd": split_words, "argv": _argv, "expand_argument_vars": flag},
         free_form="cmd",
-        relate=_one_command,
-        perform=_command,
+        check_arguments=_one_command,
+        on_board=_command,
     ),
     Action(
         name="shell",
         parameters={**_COMMAND, "executable": text},
         required=("cmd",),
         free_form="cmd",
-        perform=_shell,
+        on_board=_shell,
     ),
     Action(
         name="service",
@@ -184,8 +186,8 @@ ACTIONS = (
             "daemon_reload": flag,
         },
         required=("name",),
-        relate=_state_or_enabled,
-        perform=_service,
+        check_arguments=_state_or_enabled,
+        on_board=_service,
     ),
     Action(
         name="reboot",
@@ -194,16 +196,16 @@ ACTIONS = (
                 ("reboot_timeout", "pre_reboot_delay", "post_reboot_delay", "connect_timeout"), seconds
             ),
             "msg": text,
-            "reboot_command": words,
+            "reboot_command": split_words,
             "test_command": text,
         },
-        relate=_message_or_command,
-        perform=_reboot,
+        check_arguments=_message_or_command,
+        on_board=_reboot,
     ),
     Action(
         name="wait_for_connection",
         parameters=dict.fromkeys(("timeout", "delay", "sleep", "connect_timeout"), seconds),
-        perform=_wait_for_connection,
+        on_board=_wait_for_connection,
     ),
-    Action(name="ping", perform=_ping),
+    Action(name="ping", on_board=_ping),
 )

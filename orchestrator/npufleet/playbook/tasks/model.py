@@ -16,14 +16,14 @@ from npufleet.inference.request import check_release_name, is_model_file
 from npufleet.models.description.settings import OVERRIDES
 from npufleet.operations.releases.rollout import Push
 from npufleet.platforms.plan import check_backend_name
-from npufleet.playbook.action import Action, Arguments, Step
+from npufleet.playbook.action import Action, Arguments, TaskCall
 from npufleet.playbook.values import Converter, anything, comma_list, count, flag, number, one_of, text, texts
 from npufleet.results.document import Run, exit_code_of
 from npufleet.results.records import Problem
 from npufleet.results.releases import PushResult, StatusResult
 from npufleet.text.durations import parse_duration
 
-Operation = Callable[[Fleet, Step, Path | None], Run[Any]]
+Operation = Callable[[Fleet, TaskCall, Path | None], Run[Any]]
 
 # Where Fleet's keyword is not the option's name.
 _KEYWORDS = {
@@ -52,7 +52,7 @@ def _backends(value: Any) -> list[str]:
 
 def _ranges(value: Any) -> list[int]:
     spans = [re.fullmatch(r"([0-9]{1,3})(?:-([0-9]{1,3}))?", word) for word in comma_list(value)]
-    ranges = [range(int(it[1]), int(it[2] or it[1]) + 1) if it else range(0) for it in spans]
+    ranges = [range(int(span[1]), int(span[2] or span[1]) + 1) if span else range(0) for span in spans]
     if not all(ranges):
         raise ValueError("must be numbers or ranges", "Such as [1, 4] or 4-7.")
     return [found for span in ranges for found in span]
@@ -62,61 +62,63 @@ def _release(value: Any) -> str:
     return check_release_name(text(value))
 
 
-def _options(step: Step) -> dict[str, Any]:
+def _options(call: TaskCall) -> dict[str, Any]:
     """A task's arguments as Fleet's keywords, with its files found."""
     options: dict[str, Any] = {}
-    for name, value in step.arguments.items():
+    for name, value in call.arguments.items():
         if name in _LAYOUT:
             options.setdefault("layout", {})[name] = value
         elif name in _FILES:
-            options[name] = step.find(value, here_too=True)
+            options[name] = call.find(value, cwd_too=True)
         elif name in ("inputs", "verify"):
-            options[name] = [_input(step, it) for it in value]
+            options[name] = [_input(call, pattern) for pattern in value]
         elif name in ("model", "models"):
-            found = [step.find(it, here_too=True) if is_model_file(it) else it for it in texts(value)]
+            found = [
+                call.find(model, cwd_too=True) if is_model_file(model) else model for model in texts(value)
+            ]
             options[name] = found if name == "models" else found[0]
         else:
             options[_KEYWORDS.get(name, name)] = value
     return options
 
 
-def _input(step: Step, name: str) -> str:
-    for folder in step.folders("files", here_too=True) if re.search(r"[*?[]", name) else ():
+def _input(call: TaskCall, name: str) -> str:
+    for folder in call.folders("files", cwd_too=True) if re.search(r"[*?[]", name) else ():
         pattern = os.path.join(glob.escape(str(folder)), os.path.expanduser(name))
         if not (folder / name).exists() and glob.glob(pattern, recursive=True):
             return pattern
-    return step.find(name, here_too=True)
+    return call.find(name, cwd_too=True)
 
 
-def _push(fleet: Fleet, step: Step, out: Path | None) -> Run[Any]:
-    return fleet.push(**_options(step), check=step.check, out=out)
+def _push(fleet: Fleet, call: TaskCall, out: Path | None) -> Run[Any]:
+    return fleet.push(**_options(call), check=call.check, out=out)
 
 
-def is_rollout(step: Step) -> bool:
-    return step.task.action.name == "push" and bool(step.arguments.keys() & _ROLLING)
+def is_rollout(call: TaskCall) -> bool:
+    return call.action.name == "push" and bool(call.arguments.keys() & _ROLLING)
 
 
-def operate(fleet: Fleet, steps: Sequence[Step], out: Path | None) -> Run[Any]:
-    """The steps have equal arguments, unless they form a rollout."""
-    first = steps[0]
-    if any(map(is_rollout, steps)):
-        pushes = {step.login.board.name: Push.of(**_options(step)) for step in steps}
-        return first.stage.crew.roll_out(fleet, pushes, first.check, out)
-    assert first.task.action.together is not None
-    return first.task.action.together(fleet, first, out)
+def operate(fleet: Fleet, calls: Sequence[TaskCall], out: Path | None) -> Run[Any]:
+    """Run a model task as one operation. Only in a rollout may the calls differ in their arguments."""
+    first = calls[0]
+    if any(map(is_rollout, calls)):
+        pushes = {call.login.board.name: Push.of(**_options(call)) for call in calls}
+        return first.connections.roll_out(fleet, pushes, first.check, out)
+    assert first.action.on_fleet is not None
+    return first.action.on_fleet(fleet, first, out)
 
 
-def leaves_files(step: Step) -> bool:
-    verifies = step.arguments.keys() & {"verify", *_GATES} or (is_rollout(step) and step.login.settings.gates)
-    return step.task.action.measures or (bool(verifies) and not step.check)
+def leaves_files(call: TaskCall) -> bool:
+    verifies = call.arguments.keys() & {"verify", *_GATES} or (is_rollout(call) and call.login.settings.gates)
+    return call.action.measures or (bool(verifies) and not call.check)
 
 
-def _rollback(fleet: Fleet, step: Step, out: Path | None) -> Run[Any]:
-    if not step.check:
-        return fleet.rollback(**step.arguments, out=out)
+def _rollback(fleet: Fleet, call: TaskCall, out: Path | None) -> Run[Any]:
+    if not call.check:
+        return fleet.rollback(**call.arguments, out=out)
     run = fleet.status(out=None)
     results = tuple(
-        _forecast(result, step.arguments["name"], step.arguments.get("to")) for result in run.results
+        _forecast(result, call.arguments["name"], call.arguments.get("to")) for result in run.results
     )
     return Run(command="rollback", results=results, exit_code=exit_code_of(results))
 
@@ -125,7 +127,7 @@ def _forecast(found: StatusResult, name: str, to: str | None) -> PushResult:
     result = PushResult(
         board=found.board, status=found.status, error=found.error, simulated=found.simulated, check=True
     )
-    release = next((it for it in found.models if it.name == name), None)
+    release = next((model for model in found.models if model.name == name), None)
     if found.status != "ok":
         return result
     if release and to and (release.sha256 or "").startswith(to.lower()):
@@ -135,9 +137,9 @@ def _forecast(found: StatusResult, name: str, to: str | None) -> PushResult:
     return replace(result, status="failed", error=Problem(f"'{name}' has no such release to go back to"))
 
 
-def _verify(fleet: Fleet, step: Step, out: Path | None) -> Run[Any]:
-    operation: Callable[..., Run[Any]] = fleet.verify_command if "command" in step.arguments else fleet.verify
-    return operation(**_options(step), out=out)
+def _verify(fleet: Fleet, call: TaskCall, out: Path | None) -> Run[Any]:
+    operation: Callable[..., Run[Any]] = fleet.verify_command if "command" in call.arguments else fleet.verify
+    return operation(**_options(call), out=out)
 
 
 def _model_or_command(given: Arguments) -> None:
@@ -148,41 +150,38 @@ def _model_or_command(given: Arguments) -> None:
         raise UsageError(f"`{idle[0]}` needs a model", "With `command`, only require and the timeouts apply.")
 
 
-def _bench(fleet: Fleet, step: Step, out: Path | None) -> Run[Any]:
-    options = _options(step)
+def _bench(fleet: Fleet, call: TaskCall, out: Path | None) -> Run[Any]:
+    options = _options(call)
     axes = {"backends": options.pop("backend", ()), "thread_counts": options.pop("threads", ())}
     return fleet.bench(**axes, **options, out=out)
 
 
-def _eval(fleet: Fleet, step: Step, out: Path | None) -> Run[Any]:
-    options = _options(step)
+def _eval(fleet: Fleet, call: TaskCall, out: Path | None) -> Run[Any]:
+    options = _options(call)
     return fleet.eval(backends=options.pop("backend", ()), **options, out=out)
 
 
 def _action(name: str, operation: Operation, parameters: Mapping[str, Converter], **rest: Any) -> Action:
-    def inspect(step: Step) -> None:
-        found = _options(step)
-        if (
-            "serial" in found
-            and step.stage.once(step.task, "serial", lambda: found["serial"]) != found["serial"]
-        ):
+    def check_files(call: TaskCall) -> None:
+        found = _options(call)
+        if "serial" in found and call.cache.once("serial", lambda: found["serial"]) != found["serial"]:
             raise UsageError("a rollout has one `serial`, and the boards differ in it", "Give all the same.")
         # The operation would miss an argument that is not known yet, such as the name of a rollout.
-        if step.complete:
+        if not call.unknown:
             key = repr(
-                (found, step.login.settings.gates, step.login.settings.stop, step.login.settings.start)
+                (found, call.login.settings.gates, call.login.settings.stop, call.login.settings.start)
             )
-            step.stage.once(
-                step.task,
+            call.cache.once(
                 key,
-                lambda: step.stage.crew.rehearse(step.login, lambda fleet, out: operation(fleet, step, out)),
+                lambda: call.connections.rehearse(call.login, lambda fleet, out: operation(fleet, call, out)),
             )
 
-    return Action(name=name, parameters=parameters, together=operation, inspect=inspect, **rest)
+    return Action(name=name, parameters=parameters, on_fleet=operation, check_files=check_files, **rest)
 
 
 _LAYOUT: Mapping[str, Converter] = {
-    it.name: flag if it.type is bool else one_of(*it.choices) if it.choices else anything for it in OVERRIDES
+    option.name: flag if option.type is bool else one_of(*option.choices) if option.choices else anything
+    for option in OVERRIDES
 }
 _LOADING: Mapping[str, Converter] = {
     "backend": _backend,
@@ -241,7 +240,7 @@ ACTIONS = (
     _action("rollback", _rollback, {"name": _release, "to": text}, required=("name",)),
     _action(
         "run",
-        lambda fleet, step, out: fleet.run(**_options(step), out=out),
+        lambda fleet, call, out: fleet.run(**_options(call), out=out),
         {"model": text, "inputs": texts, "runs": count, "raw": flag, **_DECODING},
         required=("model", "inputs"),
         aliases={"input": "inputs"},
@@ -252,7 +251,7 @@ ACTIONS = (
         _verify,
         {"model": text, "inputs": texts, "command": text, **_GATES, **_LOCKED, **_DECODING},
         aliases={"input": "inputs"},
-        relate=_model_or_command,
+        check_arguments=_model_or_command,
         measures=True,
     ),
     _action(
@@ -274,7 +273,7 @@ ACTIONS = (
     ),
     _action(
         "pipeline",
-        lambda fleet, step, out: fleet.pipeline(**_options(step), out=out),
+        lambda fleet, call, out: fleet.pipeline(**_options(call), out=out),
         {
             **dict.fromkeys(("model", "launch", "video", "camera"), text),
             "duration": _seconds,

@@ -1,35 +1,32 @@
-"""A play with its boards: what each knows, and how each is reached."""
+"""The state of a running playbook and of each play: boards, variables and logins."""
 
 from __future__ import annotations
 
-import threading
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
 from npufleet.errors import UsageError
-from npufleet.fleet.control import board_folders
 from npufleet.fleet.crew import Crew, Login
 from npufleet.inventory import Board, Inventory, Settings
 from npufleet.inventory.definitions import Definition, Layer, Place
 from npufleet.playbook import facts
-from npufleet.playbook.arguments import OMIT
+from npufleet.playbook.action import TaskCache, TaskCall
+from npufleet.playbook.arguments import OMIT, render_arguments
+from npufleet.playbook.host import Host
+from npufleet.playbook.keywords import OF_TASKS
+from npufleet.playbook.located import Located
 from npufleet.playbook.secrets import Secrets
-from npufleet.playbook.structure import Options, Play, Task
+from npufleet.playbook.structure import Play, PlayOptions, Task
 from npufleet.playbook.values import text, texts
 from npufleet.playbook.variables import find_vars_file, read_variables, values_of
-from npufleet.playbook.vocabulary import OF_TASKS
-from npufleet.playbook.written import Written
-from npufleet.results.play import TaskRecord
-from npufleet.results.records import Problem, Status
 from npufleet.text.templates import Variables, as_data, later
 
 Value = TypeVar("Value")
 
 FACT_VARIABLES = ("ansible_facts", *(f"ansible_{name}" for name in facts.NAMES))
 # `backend` or `deploy_dir` in a play is the user's own variable; only the inventory's is a setting.
-_SETTINGS = frozenset({it.name for it in fields(Settings)} | {"deploy_env", "deploy_launcher"})
+_SETTINGS = frozenset({setting.name for setting in fields(Settings)} | {"deploy_env", "deploy_launcher"})
 _KEYWORD_VARIABLES = {
     "become": "ansible_become",
     "become_user": "ansible_become_user",
@@ -38,46 +35,29 @@ _KEYWORD_VARIABLES = {
 }
 
 
-@dataclass(eq=False)
-class Host:
-    """A board through all the plays of a run."""
-
-    name: str
-    facts: dict[str, Any] = field(default_factory=dict)
-    # From `register` and `set_fact`.
-    saved: dict[str, Any] = field(default_factory=dict)
-    counts: Counter[str] = field(default_factory=Counter)
-    records: list[TaskRecord] = field(default_factory=list)
-    status: Status = "ok"
-    error: Problem | None = None
-    simulated: bool | None = None
-
-
 @dataclass(frozen=True)
-class Company:
+class PlaybookState:
     """What the plays of a run share."""
 
-    crew: Crew
-    options: Options
-    extra: Mapping[str, Written]
+    connections: Crew
+    options: PlayOptions
+    extra: Mapping[str, Located]
     secrets: Secrets = field(default_factory=Secrets)
     hosts: dict[str, Host] = field(default_factory=dict)
 
 
-class Stage:
-    """Making one reads the play's files and checks its boards' settings. It touches no board."""
+class PlayState:
+    """A play's boards, with their variables and logins. The constructor reads files and touches no board."""
 
-    def __init__(self, play: Play, company: Company, inventory: Inventory) -> None:
-        self.play, self.company, self.inventory = play, company, inventory
-        self.crew, self.options = company.crew, company.options
+    def __init__(self, play: Play, playbook: PlaybookState, inventory: Inventory) -> None:
+        self.play, self.playbook, self.inventory = play, playbook, inventory
+        self.connections, self.options = playbook.connections, playbook.options
         self._boards = {board.name: board for board in inventory.boards}
-        self._files: dict[str, dict[str, Written]] = {}
-        self._own: dict[str, dict[str, Written]] = {}
+        self._files: dict[str, dict[str, Located]] = {}
+        self._own: dict[str, dict[str, Located]] = {}
         self._logins: dict[tuple[object, ...], Login] = {}
-        self._kept: dict[tuple[Task, str], Any] = {}
-        self._keeping = threading.Lock()
-        self._folders: dict[str, str] = {}
-        self.hosts = [company.hosts.setdefault(it.name, Host(it.name)) for it in self._select()]
+        self._cache = TaskCache()
+        self.hosts = [playbook.hosts.setdefault(board.name, Host(board.name)) for board in self._select()]
         self._magic = as_data({"ansible_play_hosts_all": [host.name for host in self.hosts]})
         self._pending = {name: later(name) for name in FACT_VARIABLES}
         self.enter_batch(self.hosts)
@@ -99,13 +79,15 @@ class Stage:
         if name not in self.play.keywords:
             return default
         first = self.hosts[0].name if name != "hosts" and self.hosts else None
-        scope = {**self._own.get(first or "", self.play.variables), **self.company.extra}
+        scope = {**self._own.get(first or "", self.play.variables), **self.playbook.extra}
         known = {"groups": as_data(dict(self.inventory.groups)), **self._constants()}
         return self.play.keywords[name].get(convert, {**values_of(scope), **known})
 
-    def raw(self, name: str, task: Task | None = None, *overlays: Mapping[str, Any]) -> dict[str, Any]:
+    def raw_variables(
+        self, name: str, task: Task | None = None, *overlays: Mapping[str, Any]
+    ) -> dict[str, Any]:
         """A board's variables, unrendered. `overlays` rank with what `set_fact` has set."""
-        board, host = self.board(name), self.company.hosts.get(name) or Host(name)
+        board, host = self.board(name), self.playbook.hosts.get(name) or Host(name)
         layers = [
             as_data({"ansible_host": name, "ansible_facts": {}}),
             *(
@@ -117,9 +99,9 @@ class Stage:
                 values_of(task.variables if task else {}),
                 host.saved,
                 *overlays,
-                values_of(self.company.extra),
+                values_of(self.playbook.extra),
             ),
-            *(board.magic_vars(), self._constants(), self._magic, {"hostvars": _HostVars(self)}),
+            *(board.magic_vars(), self._constants(), self._magic, {"hostvars": _PlayHostVars(self)}),
         ]
         return {key: value for layer in layers for key, value in layer.items()}
 
@@ -132,7 +114,10 @@ class Stage:
         return self._boards[name]
 
     def login(self, host: Host, task: Task, variables: Mapping[str, Any]) -> Login:
-        """As in Ansible, a board's variables beat a task's keywords, which beat --become."""
+        """Choose the board and the user for a task.
+
+        As in Ansible, a board's variables beat a task's keywords, which beat --become.
+        """
         delegate = task.keywords.get("delegate_to")
         name = delegate.get(lambda value: self.board(text(value)).name, variables) if delegate else host.name
         given = {
@@ -140,33 +125,40 @@ class Stage:
             for keyword, variable in _KEYWORD_VARIABLES.items()
             if keyword in task.keywords
         }
-        given.setdefault("ansible_become", self.crew.become)
+        given.setdefault("ansible_become", self.connections.become)
         key = (name, host.name, *given.items())
         if key not in self._logins:
             self._logins[key] = self._login(name, host, given, Place(task.source.path, task.source.line))
         return self._logins[key]
 
-    def once(self, task: Task, key: str, make: Callable[[], Value]) -> Value:
-        """Do for all the boards what need not be done for each. It is kept until `forget`."""
-        with self._keeping:
-            if (task, key) not in self._kept:
-                self._kept[task, key] = make()
-            return self._kept[task, key]  # type: ignore[no-any-return]
+    def start_task(self) -> None:
+        """Drop what the boards shared during the previous task."""
+        self._cache = TaskCache()
 
-    def forget(self) -> None:
-        self._kept = {}
-
-    def folder_name(self, host: Host) -> str:
-        self._folders = self._folders or board_folders(
-            [*(it.name for it in self.inventory.boards), *self.company.hosts]
+    def call_for(self, host: Host, task: Task, variables: Variables) -> TaskCall:
+        """Render a task's arguments for one board, and gather what its action needs."""
+        rendered = render_arguments(task, variables)
+        return TaskCall(
+            action=task.action,
+            arguments={name: value for name, value in rendered.items() if value is not ...},
+            unknown=frozenset(name for name, value in rendered.items() if value is ...),
+            conditions=task.conditions,
+            variables=variables,
+            host=host,
+            login=self.login(host, task, variables),
+            connections=self.connections,
+            cache=self._cache,
+            play_folder=self.play.folder,
+            task_folders=task.folders,
+            verbosity=self.options.verbosity,
         )
-        return self._folders[host.name]
 
     def _select(self) -> list[Board]:
         patterns = self.keyword("hosts", texts, list[str]())
-        with self.play.keywords["hosts"].blamed():
+        with self.play.keywords["hosts"].locating_errors():
             patterns = [
-                "localhost" if it == "127.0.0.1" and it not in self._boards else it for it in patterns
+                "localhost" if pattern == "127.0.0.1" and pattern not in self._boards else pattern
+                for pattern in patterns
             ]
             boards = self.inventory.select(*patterns, allow_empty=bool(self.inventory.boards))
         for limit in self.options.limits:
@@ -174,7 +166,9 @@ class Stage:
             # The implicit localhost is in no group, so '!name' would leave it out.
             only_excludes = all(term.strip().startswith("!") for term in limit.split(","))
             boards = [
-                it for it in boards if it.name in allowed or (only_excludes and it.name not in self._boards)
+                board
+                for board in boards
+                if board.name in allowed or (only_excludes and board.name not in self._boards)
             ]
         self._boards |= {board.name: board for board in boards}
         return boards
@@ -194,52 +188,52 @@ class Stage:
     def _read_vars_files(self, name: str) -> None:
         own = self._own[name] = dict(self.play.variables)
         for entry in self.play.keywords["vars_files"].items():
-            path = find_vars_file(entry, self.play.folder, {**self.raw(name), **self._pending})
+            path = find_vars_file(entry, self.play.folder, {**self.raw_variables(name), **self._pending})
             if path not in self._files:
-                self._files[path] = read_variables(Written.read(path))
+                self._files[path] = read_variables(Located.read(path))
             own |= self._files[path]
             self._learn_secrets(name)
 
     def _learn_secrets(self, name: str) -> None:
         given = {
             **self.board(name).vars,
-            **values_of({**self._own.get(name, self.play.variables), **self.company.extra}),
+            **values_of({**self._own.get(name, self.play.variables), **self.playbook.extra}),
         }
-        self.company.secrets.learn(given, Variables(self.raw(name)))
+        self.playbook.secrets.learn(given, Variables(self.raw_variables(name)))
 
     def _login(self, name: str, host: Host, keywords: Mapping[str, Any], place: Place) -> Login:
         weaker = {variable: Definition(as_data(value), place) for variable, value in keywords.items()}
         stronger: Layer = {
             variable: Definition(entry.value, Place(entry.path, entry.line))
-            for variable, entry in {**self._own[host.name], **self.company.extra}.items()
+            for variable, entry in {**self._own[host.name], **self.playbook.extra}.items()
             if variable not in _SETTINGS
         }
         stronger |= {variable: Definition(value, place) for variable, value in self._constants().items()}
-        login = self.crew.login(self.board(name).with_layers(weaker, stronger))
+        login = self.connections.login(self.board(name).with_layers(weaker, stronger))
         if not login.settings.become and "ansible_become_user" in weaker:
             # Without become the user means nothing, and must not cost a second agent.
             del weaker["ansible_become_user"]
-            login = self.crew.login(self.board(name).with_layers(weaker, stronger))
-        self.company.secrets.add(login.settings.endpoint.password, login.settings.become_password)
+            login = self.connections.login(self.board(name).with_layers(weaker, stronger))
+        self.playbook.secrets.add(login.settings.endpoint.password, login.settings.become_password)
         return login
 
 
-class _HostVars(Mapping[str, Variables]):
+class _PlayHostVars(Mapping[str, Variables]):
     """Ansible's `hostvars`, with each board's facts and what its tasks have set."""
 
-    def __init__(self, stage: Stage) -> None:
-        self._stage = stage
+    def __init__(self, state: PlayState) -> None:
+        self._state = state
 
     def __getitem__(self, name: str) -> Variables:
-        stage = self._stage
-        if name != "localhost" and name not in stage._boards:
+        state = self._state
+        if name != "localhost" and name not in state._boards:
             raise KeyError(name)
-        board, host = stage.board(name), stage.company.hosts.get(name) or Host(name)
+        board, host = state.board(name), state.playbook.hosts.get(name) or Host(name)
         magic = {key: value for key, value in board.magic_vars().items() if key != "hostvars"}
-        return Variables(board.vars, host.facts, host.saved, values_of(stage.company.extra), magic)
+        return Variables(board.vars, host.facts, host.saved, values_of(state.playbook.extra), magic)
 
     def __iter__(self) -> Iterator[str]:
-        return (board.name for board in self._stage.inventory.boards)
+        return (board.name for board in self._state.inventory.boards)
 
     def __len__(self) -> int:
-        return len(self._stage.inventory.boards)
+        return len(self._state.inventory.boards)

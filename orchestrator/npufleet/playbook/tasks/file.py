@@ -14,10 +14,10 @@ from npufleet.errors import AgentError, PlaybookError, UsageError
 from npufleet.operations.system.copy import CopyRules, Source, board_source, copy, local_source, text_source
 from npufleet.operations.system.fetch import fetch, inside
 from npufleet.operations.system.files import Attributes, ensure_path
-from npufleet.playbook.action import Action, Arguments, Outcome, Step
-from npufleet.playbook.command_tasks import words
+from npufleet.playbook.action import Action, Arguments, TaskCall, TaskOutcome
+from npufleet.playbook.located import Located
+from npufleet.playbook.tasks.command import split_words
 from npufleet.playbook.values import flag, mode, mode_or_preserve, one_of, string, text
-from npufleet.playbook.written import Written
 from npufleet.results.control import TransferResult
 from npufleet.results.encoding import to_data
 from npufleet.text.templates import SyntaxFault, Variables, render_file, usage
@@ -29,7 +29,7 @@ TEMPLATE_VARIABLES = {"ansible_managed": "Ansible managed"}
 def _validator(value: Any) -> list[str]:
     if "%s" not in text(value):
         raise ValueError("must hold %s, which stands for the new file")
-    return words(value)
+    return split_words(value)
 
 
 def _content(value: Any) -> bytes:
@@ -48,28 +48,26 @@ def _one_source(given: Arguments) -> None:
         raise UsageError("with `content` there is no source for mode: preserve or remote_src")
 
 
-def _local_source(step: Step) -> Source | None:
-    if "src" not in step.arguments or (
-        "remote_src" in step.task.arguments and step.arguments.get("remote_src", True)
-    ):
+def _local_source(call: TaskCall) -> Source | None:
+    if "src" not in call.arguments or "remote_src" in call.unknown or call.arguments.get("remote_src"):
         return None
-    path = step.find(step.arguments["src"])
-    return step.stage.once(step.task, path, lambda: local_source(path))
+    path = call.find(call.arguments["src"])
+    return call.cache.once(path, lambda: local_source(path))
 
 
-def _copy(step: Step) -> Outcome:
-    if "content" in step.arguments:
-        return _send(step, text_source("", step.arguments["content"]))
-    source = _local_source(step)
+def _copy(call: TaskCall) -> TaskOutcome:
+    if "content" in call.arguments:
+        return _send(call, text_source("", call.arguments["content"]))
+    source = _local_source(call)
     if source is None:
-        with step.target() as target:
-            source = board_source(target, step.on_board(step.arguments["src"]))
-    return _send(step, source)
+        with call.target() as target:
+            source = board_source(target, call.board_path(call.arguments["src"]))
+    return _send(call, source)
 
 
-def template_file(step: Step) -> Written:
-    path = step.find(step.arguments["src"], "templates")
-    source = step.stage.once(step.task, path, lambda: read_text(path, PlaybookError))
+def template_file(call: TaskCall) -> Located:
+    path = call.find(call.arguments["src"], "templates")
+    source = call.cache.once(path, lambda: read_text(path, PlaybookError))
     try:
         usage(source, in_file=True)
     except SyntaxFault as fault:
@@ -77,20 +75,20 @@ def template_file(step: Step) -> Written:
         raise PlaybookError(path, fault.message, hint, line=fault.line) from None
     if source.startswith("#jinja2:"):
         raise PlaybookError(path, "a #jinja2: line is not supported", "Trim space with {%- and -%}.", line=1)
-    return Written(source, path)
+    return Located(source, path)
 
 
-def _template(step: Step) -> Outcome:
-    file = template_file(step)
-    with file.blamed():
-        data = render_file(file.value, Variables(TEMPLATE_VARIABLES, step.variables)).encode(errors="replace")
+def _template(call: TaskCall) -> TaskOutcome:
+    file = template_file(call)
+    with file.locating_errors():
+        data = render_file(file.value, Variables(TEMPLATE_VARIABLES, call.variables)).encode(errors="replace")
     return _send(
-        step, text_source(os.path.basename(file.path), data, stat.S_IMODE(os.stat(file.path).st_mode))
+        call, text_source(os.path.basename(file.path), data, stat.S_IMODE(os.stat(file.path).st_mode))
     )
 
 
-def _send(step: Step, source: Source) -> Outcome:
-    given = step.arguments
+def _send(call: TaskCall, source: Source) -> TaskOutcome:
+    given = call.arguments
     rules = CopyRules(
         attributes=_attributes(given),
         folder_mode=given.get("directory_mode"),
@@ -101,12 +99,12 @@ def _send(step: Step, source: Source) -> Outcome:
         like_source=given.get("remote_src", False) and source.name is None,
         variables=True,
     )
-    with step.target() as target:
-        return _moved(copy(target, source, step.on_board(given["dest"]), rules, step.check))
+    with call.target() as target:
+        return _moved(copy(target, source, call.board_path(given["dest"]), rules, call.check))
 
 
-def _moved(result: TransferResult) -> Outcome:
-    outcome: Outcome = {"changed": result.changed, "dest": result.path}
+def _moved(result: TransferResult) -> TaskOutcome:
+    outcome: TaskOutcome = {"changed": result.changed, "dest": result.path}
     for file in result.files[:1]:
         if file.path == result.path:
             outcome |= {"sha256": file.sha256, "size": file.size_bytes}
@@ -114,21 +112,21 @@ def _moved(result: TransferResult) -> Outcome:
     return outcome | ({"findings": to_data(result.findings)} if result.findings else {})
 
 
-def _fetch(step: Step) -> Outcome:
-    src, dest = step.on_board(step.arguments["src"]), step.arguments["dest"]
-    top = step.stage.play.folder / os.path.expanduser(dest)
+def _fetch(call: TaskCall) -> TaskOutcome:
+    src, dest = call.board_path(call.arguments["src"]), call.arguments["dest"]
+    top = call.play_folder / os.path.expanduser(dest)
 
     def place(root: str) -> Path:
-        if not step.arguments.get("flat"):
+        if not call.arguments.get("flat"):
             path = root if src.startswith(("/", "~", "$")) else src
-            return inside(top / step.stage.folder_name(step.host), posixpath.normpath(f"/{path}").lstrip("/"))
+            return inside(top / call.host.folder_name, posixpath.normpath(f"/{path}").lstrip("/"))
         return inside(top, posixpath.basename(root)) if dest.endswith(("/", os.sep)) else top
 
-    with step.target() as target:
+    with call.target() as target:
         try:
-            return {**_moved(fetch(target, src, place, variables=True, check=step.check)), "file": src}
+            return {**_moved(fetch(target, src, place, variables=True, check=call.check)), "file": src}
         except AgentError as fault:
-            if fault.code != "missing" or step.arguments.get("fail_on_missing", True):
+            if fault.code != "missing" or call.arguments.get("fail_on_missing", True):
                 raise
             return {"file": src, "msg": fault.message}
 
@@ -148,12 +146,12 @@ def _consistent_state(given: Arguments) -> None:
         raise UsageError("only state: touch sets times, and both or neither", "Set both to preserve.")
 
 
-def _file(step: Step) -> Outcome:
-    given = step.arguments
-    with step.target() as target:
+def _file(call: TaskCall) -> TaskOutcome:
+    given = call.arguments
+    with call.target() as target:
         found = ensure_path(
             target,
-            step.on_board(given["path"]),
+            call.board_path(given["path"]),
             given.get("state"),
             _attributes(given),
             source=given.get("src"),
@@ -161,7 +159,7 @@ def _file(step: Step) -> Outcome:
             recurse=given.get("recurse", False),
             follow=given.get("follow", True),
             keep_times=given.get("modification_time") == "preserve",
-            check=step.check,
+            check=call.check,
         )
     return {**asdict(found), "dest": found.path}
 
@@ -181,22 +179,22 @@ ACTIONS = (
         name="copy",
         parameters={**_SENDING, "content": _content, "directory_mode": mode, "remote_src": flag},
         required=("dest",),
-        relate=_one_source,
-        inspect=_local_source,
-        perform=_copy,
+        check_arguments=_one_source,
+        check_files=_local_source,
+        on_board=_copy,
     ),
     Action(
         name="template",
         parameters=_SENDING,
         required=("src", "dest"),
-        inspect=lambda step: template_file(step) if "src" in step.arguments else None,
-        perform=_template,
+        check_files=lambda call: template_file(call) if "src" in call.arguments else None,
+        on_board=_template,
     ),
     Action(
         name="fetch",
         parameters={"src": text, "dest": text, "flat": flag, "fail_on_missing": flag},
         required=("src", "dest"),
-        perform=_fetch,
+        on_board=_fetch,
     ),
     Action(
         name="file",
@@ -211,7 +209,7 @@ ACTIONS = (
         },
         required=("path",),
         aliases={"dest": "path", "name": "path"},
-        relate=_consistent_state,
-        perform=_file,
+        check_arguments=_consistent_state,
+        on_board=_file,
     ),
 )

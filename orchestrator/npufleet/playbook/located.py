@@ -1,4 +1,4 @@
-"""A value of a playbook, with the place where it stands."""
+"""A value of a playbook, with its file and line for error messages."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
-class Written:
+class Located:
     value: Any = field(repr=False)
     path: str
     line: int | None = None
@@ -24,7 +24,7 @@ class Written:
     key: str = ""
 
     @classmethod
-    def read(cls, path: str) -> Written:
+    def read(cls, path: str) -> Located:
         document = read_yaml(path, PlaybookError)
         return cls(document, path, line_of(document) or 1)
 
@@ -34,28 +34,28 @@ class Written:
     def error(self, cause: str, hint: str | None = None) -> PlaybookError:
         return PlaybookError(self.path, cause, hint, line=self.line)
 
-    def holding(self, value: Any, key: str | None = None) -> Written:
-        return Written(value, self.path, self.line, self.key if key is None else key)
+    def with_value(self, value: Any, key: str | None = None) -> Located:
+        return Located(value, self.path, self.line, self.key if key is None else key)
 
-    def entries(self) -> dict[str, Written]:
-        """The parts of a mapping. Nothing counts as an empty one."""
+    def entries(self) -> dict[str, Located]:
+        """The parts of a mapping. A null counts as an empty one."""
         if not isinstance(self.value, dict | None):
             raise self.error(f"{self._subject} must be a mapping", "Write 'name: value' lines below it.")
         return {
-            as_written(key): Written(value, self.path, line_of(self.value, key) or self.line, as_written(key))
+            as_written(key): Located(value, self.path, line_of(self.value, key) or self.line, as_written(key))
             for key, value in (self.value or {}).items()
         }
 
-    def items(self) -> list[Written]:
-        """The parts of a list. One value counts as a list of one, and nothing as an empty one."""
+    def items(self) -> list[Located]:
+        """The parts of a list. One value counts as a list of one, and a null as an empty one."""
         if not isinstance(self.value, list):
             return [] if self.value is None else [self]
         return [
-            Written(value, self.path, line_of(self.value, index) or self.line, self.key)
+            Located(value, self.path, line_of(self.value, index) or self.line, self.key)
             for index, value in enumerate(self.value)
         ]
 
-    def templates(self) -> Iterator[Written]:
+    def templates(self) -> Iterator[Located]:
         """Every template in it, at any depth."""
         if isinstance(self.value, dict | list):
             for part in self.entries().values() if isinstance(self.value, dict) else self.items():
@@ -63,23 +63,23 @@ class Written:
         elif is_template(self.value):
             yield self
 
-    def checked(self, convert: Callable[[Any], object] | None = None) -> Written:
+    def checked(self, convert: Callable[[Any], object] | None = None) -> Located:
         """Check its templates or, if it has none, its value."""
         templates = list(self.templates())
         for template in templates:
-            with template.blamed():
+            with template.locating_errors():
                 usage(template.value)
         if convert and not templates:
             self.get(convert, {})
         return self
 
     def get(self, convert: Callable[[Any], Value], variables: Mapping[str, Any]) -> Value:
-        with self.blamed():
+        with self.locating_errors():
             return convert(render(self.value, variables))
 
     @contextlib.contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Give this place to what goes wrong. A converter's ValueError says what the value must be."""
+    def locating_errors(self) -> Iterator[None]:
+        """Report errors at this file and line. A converter's ValueError says what the value must be."""
         try:
             yield
         except (PlaybookError, LaterError):
@@ -98,15 +98,15 @@ class Written:
 class Condition:
     """A bare expression, as under `when`."""
 
-    source: Written
+    source: Located
     expression: str
 
     @classmethod
-    def all_of(cls, source: Written) -> tuple[Condition, ...]:
+    def all_of(cls, source: Located) -> tuple[Condition, ...]:
         return tuple(map(cls.of, source.items()))
 
     @classmethod
-    def of(cls, source: Written) -> Condition:
+    def of(cls, source: Located) -> Condition:
         if isinstance(source.value, dict | list | Vaulted | Unsafe | None):
             raise source.error(
                 f"'{source.key}' must be an expression", "If it holds ': ', put quotes around it."
@@ -117,16 +117,16 @@ class Condition:
             hint = "Name variables bare, and join text with ~: name == 'v' ~ version."
             raise source.error(f"'{source.key}' is an expression already, and cannot hold {{{{ }}}}", hint)
         condition = cls(source, whole[1].strip() if whole else text)
-        with source.blamed():
+        with source.locating_errors():
             usage(condition.template.value, in_file=True)
         return condition
 
     @property
-    def template(self) -> Written:
-        return self.source.holding(f"{{{{ {self.expression} }}}}")
+    def template(self) -> Located:
+        return self.source.with_value(f"{{{{ {self.expression} }}}}")
 
     def holds(self, variables: Mapping[str, Any]) -> bool:
-        with self.source.blamed():
+        with self.source.locating_errors():
             value = evaluate(self.expression, variables)
         if not isinstance(value, bool):
             hint = "Compare it with something, or add '| bool' or '| length > 0'."

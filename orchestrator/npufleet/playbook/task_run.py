@@ -1,7 +1,7 @@
 """One task on one board: its loop, its conditions and its retries.
 
-It is a generator, which yields each Step and is sent its Outcome. A model task's steps can thus be
-gathered from all the boards, and carried out as one operation.
+`TaskRun.calls` is a generator, which yields each TaskCall and is sent its outcome. A model task's
+calls can thus be gathered from all the boards, and carried out as one operation.
 """
 
 from __future__ import annotations
@@ -9,27 +9,28 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Callable, Generator, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from npufleet.errors import DeployError, UnreachableError, UsageError
 from npufleet.playbook import values
-from npufleet.playbook.action import Outcome, Step
-from npufleet.playbook.arguments import render_arguments
-from npufleet.playbook.audience import Audience, Line
-from npufleet.playbook.stage import Host, Stage
+from npufleet.playbook.action import TaskCall, TaskOutcome
+from npufleet.playbook.host import Host
+from npufleet.playbook.listener import PlayListener, TaskLine
+from npufleet.playbook.located import Condition
+from npufleet.playbook.state import PlayState
 from npufleet.playbook.structure import Task
-from npufleet.playbook.written import Condition
 from npufleet.text.templates import Variables, as_data
 
 Value = TypeVar("Value")
-Steps = Generator[Step, Outcome, Outcome]
+_Calls = Generator[TaskCall, TaskOutcome, TaskOutcome]
 
 _RETRIES = 3
 _DELAY_S = 5.0
 _KEPT_UNDER_NO_LOG = ("changed", "failed", "skipped", "unreachable")
 
 
-def failed(error: DeployError) -> Outcome:
+def failed(error: DeployError) -> TaskOutcome:
     kind = "unreachable" if isinstance(error, UnreachableError) else "failed"
     return {
         "changed": False,
@@ -39,15 +40,15 @@ def failed(error: DeployError) -> Outcome:
     }
 
 
-def word_for(outcome: Outcome) -> str:
+def _status_of(outcome: TaskOutcome) -> str:
     words = {"unreachable": "unreachable", "failed": "failed", "skipped": "skipping", "changed": "changed"}
-    return next((word for key, word in words.items() if outcome.get(key)), "ok")
+    return next((status for key, status in words.items() if outcome.get(key)), "ok")
 
 
 def loop_items(task: Task, variables: Mapping[str, Any]) -> list[Any]:
     assert task.loop is not None
     if task.loop.key == "loop":
-        return task.loop.get(values.listed, variables)
+        return task.loop.get(values.as_list, variables)
     given = task.loop.get(lambda value: value if isinstance(value, list) else [value], variables)
     return [item for entry in given for item in (entry if isinstance(entry, list) else [entry])]
 
@@ -57,24 +58,27 @@ def loop_variables(task: Task, item: Any, index: Any) -> dict[str, Any]:
     return {task.plain("loop_var", "item"): item, **({index_name: index} if index_name else {})}
 
 
-class Attempt:
-    """After `steps`, `outcome` is the task's result, and `saved` and `facts` are what it has set."""
+class TaskRun:
+    """Runs one task on one board.
 
-    def __init__(self, stage: Stage, host: Host, task: Task, audience: Audience) -> None:
+    Once `calls` has ended, `outcome` is the task's result, and `saved` and `facts` are the variables it set.
+    """
+
+    def __init__(self, state: PlayState, host: Host, task: Task, listener: PlayListener) -> None:
         self.host = host
-        self.outcome: Outcome = {}
+        self.outcome: TaskOutcome = {}
         self.saved: dict[str, Any] = {}
         self.facts: dict[str, Any] = {}
         self.notified: list[str] = []
         self.ignored = False
-        self._stage, self._task, self._audience = stage, task, audience
+        self._state, self._task, self._listener = state, task, listener
         self._item: dict[str, Any] = {}
         self._delegate: str | None = None
         self._quiet = False
         # Until it is known to be false.
         self._no_log = "no_log" in task.keywords
 
-    def steps(self) -> Generator[Step, Outcome, None]:
+    def calls(self) -> Generator[TaskCall, TaskOutcome, None]:
         task = self._task
         try:
             outcome = yield from (self._once() if task.loop is None else self._loop())
@@ -85,25 +89,25 @@ class Attempt:
             outcome = failed(fault)
         self.outcome = self._register(outcome)
         if not outcome.get("results") or task.loop is None or self.ignored:
-            self._tell(outcome)
+            self._report(outcome)
 
-    def shown(self, outcome: Outcome) -> dict[str, Any]:
+    def shown(self, outcome: TaskOutcome) -> dict[str, Any]:
         if self._no_log:
             kept = {key: outcome[key] for key in _KEPT_UNDER_NO_LOG if key in outcome}
             return {**kept, "msg": "hidden by no_log"}
         if self._task.action.name == "setup" and "ansible_facts" in outcome:
             # A login's environment is where secrets are kept.
             outcome = {**outcome, "ansible_facts": {**outcome["ansible_facts"], "env": None}}
-        return dict(self._stage.company.secrets.hide(outcome))
+        return dict(self._state.playbook.secrets.hide(outcome))
 
     def variables(self) -> Variables:
-        return Variables(self._stage.raw(self.host.name, self._task, self.saved, self._item))
+        return Variables(self._state.raw_variables(self.host.name, self._task, self.saved, self._item))
 
     def _keyword(self, name: str, convert: Callable[[Any], Value], default: Value) -> Value:
         keywords = self._task.keywords
         return keywords[name].get(convert, self.variables()) if name in keywords else default
 
-    def _loop(self) -> Steps:
+    def _loop(self) -> _Calls:
         task = self._task
         try:
             items = loop_items(task, self.variables())
@@ -112,23 +116,23 @@ class Attempt:
             if unmet := self._unmet(task.when):
                 return _skipped(unmet)
             raise
-        results: list[Outcome] = []
+        results: list[TaskOutcome] = []
         for index, item in enumerate(items):
             self._item = as_data(loop_variables(task, item, index))
             time.sleep(self._keyword("pause", values.seconds, 0.0) if index else 0)
             outcome = self._register((yield from self._once()))
-            self._tell(outcome, self._keyword("label", values.anything, item))
+            self._report(outcome, self._keyword("label", values.anything, item))
             results.append({**outcome, **self._item, "ansible_loop_var": task.plain("loop_var", "item")})
             if outcome.get("unreachable"):
                 break
         return _summary(results)
 
-    def _once(self) -> Steps:
+    def _once(self) -> _Calls:
         try:
             if unmet := self._unmet(self._task.when):
                 return _skipped(unmet)
             self._no_log = self._keyword("no_log", values.flag, False)
-            # The runner has read these for the whole batch, and leaves their faults to be told here.
+            # The runner has read these for the whole batch, and leaves their faults to be reported here.
             for name in ("run_once", "any_errors_fatal"):
                 self._keyword(name, values.flag, False)
             self._keyword("throttle", values.count, 0)
@@ -139,55 +143,54 @@ class Attempt:
         except UsageError as fault:
             return failed(fault)
 
-    def _until(self) -> Steps:
-        task, step = self._task, self._step()
+    def _until(self) -> _Calls:
+        task, call = self._task, self._call()
         repeats = "until" in task.conditions or "retries" in task.keywords
         retries = self._keyword("retries", values.count, _RETRIES) if repeats else 0
-        for attempt in range(1, retries + 2):
-            outcome = {"changed": False, **(yield step), **({"attempts": attempt} if repeats else {})}
+        for number in range(1, retries + 2):
+            outcome = {"changed": False, **(yield call), **({"attempts": number} if repeats else {})}
             if outcome.get("unreachable") or outcome.get("skipped"):
                 return outcome
-            self._judge(outcome)
+            self._evaluate(outcome)
             if not repeats or not (
                 self._unmet(task.conditions["until"]) if "until" in task.conditions else outcome["failed"]
             ):
                 return outcome
-            if attempt <= retries:
-                self._tell({"msg": f"{retries - attempt + 1} retries left"}, word="retrying")
+            if number <= retries:
+                self._report({"msg": f"{retries - number + 1} retries left"}, status="retrying")
                 time.sleep(self._keyword("delay", values.seconds, _DELAY_S))
         message = outcome.get("msg") if outcome["failed"] else f"`until` did not hold in {retries + 1} tries"
         return {**outcome, "attempts": retries, "failed": True, "msg": message}
 
-    def _step(self) -> Step:
+    def _call(self) -> TaskCall:
         task, variables = self._task, self.variables()
-        arguments = render_arguments(task, variables)
-        login = self._stage.login(self.host, task, variables)
-        self._delegate = login.board.name if "delegate_to" in task.keywords else None
-        self._quiet = task.action.name == "assert" and arguments.get("quiet", False)
+        call = self._state.call_for(self.host, task, variables)
+        self._delegate = call.login.board.name if "delegate_to" in task.keywords else None
+        self._quiet = task.action.name == "assert" and call.arguments.get("quiet", False)
         scopes = task.environment if task.action.free_form == "cmd" else ()
-        return Step(
-            stage=self._stage,
-            host=self.host,
-            task=task,
-            arguments=arguments,
-            variables=variables,
-            login=login,
-            check=self._keyword("check_mode", values.flag, self._stage.options.check),
+        return replace(
+            call,
+            check=self._keyword("check_mode", values.flag, self._state.options.check),
             environment={
-                name: it for scope in scopes for name, it in scope.get(values.environment, variables).items()
+                name: value
+                for scope in scopes
+                for name, value in scope.get(values.environment, variables).items()
             },
             timeout_s=self._keyword("timeout", values.seconds, 0.0) or None,
         )
 
-    def _judge(self, outcome: Outcome) -> None:
+    def _evaluate(self, outcome: TaskOutcome) -> None:
         outcome.setdefault("failed", False)
         if self._task.action.name == "set_fact":
             given = as_data(outcome.get("ansible_facts", {}))
             self.saved |= given
-            self._stage.company.secrets.learn(given, Variables(given))
+            self._state.playbook.secrets.learn(given, Variables(given))
         elif self._task.action.name == "setup" and "ansible_facts" in outcome:
             found = as_data(outcome["ansible_facts"])
-            self.facts = {"ansible_facts": found, **{f"ansible_{name}": it for name, it in found.items()}}
+            self.facts = {
+                "ansible_facts": found,
+                **{f"ansible_{name}": value for name, value in found.items()},
+            }
         self._register(outcome)
         for key in ("changed", "failed"):
             if conditions := self._task.conditions.get(f"{key}_when"):
@@ -195,48 +198,50 @@ class Attempt:
                 if key == "failed":
                     outcome["failed_when_result"] = outcome[key]
                 if key == "failed" and outcome[key] and not outcome.get("msg"):
-                    outcome["msg"] = "failed_when holds: " + " and ".join(it.expression for it in conditions)
+                    outcome["msg"] = "failed_when holds: " + " and ".join(
+                        condition.expression for condition in conditions
+                    )
                 self._register(outcome)
 
     def _unmet(self, conditions: tuple[Condition, ...]) -> Condition | None:
         variables = self.variables() if conditions else {}
         return next((condition for condition in conditions if not condition.holds(variables)), None)
 
-    def _register(self, outcome: Outcome) -> Outcome:
+    def _register(self, outcome: TaskOutcome) -> TaskOutcome:
         if name := self._task.plain("register"):
             self.saved[name] = as_data(outcome)
         return outcome
 
-    def _tell(self, outcome: Outcome, *item: Any, word: str | None = None) -> None:
-        label = self._stage.company.secrets.hide(item[0]) if item and not self._no_log else "..."
-        line = Line(
+    def _report(self, outcome: TaskOutcome, *item: Any, status: str | None = None) -> None:
+        label = self._state.playbook.secrets.hide(item[0]) if item and not self._no_log else "..."
+        line = TaskLine(
             board=self.host.name,
-            word=word or word_for(outcome),
+            status=status or _status_of(outcome),
             result=self.shown(outcome),
             simulated=self.host.simulated,
             delegate=self._delegate,
             item=(label if isinstance(label, str) else json.dumps(label, ensure_ascii=False))
             if item
             else None,
-            speaks=self._task.action.speaks and not self._quiet,
+            always_shown=self._task.action.always_shown and not self._quiet,
             ignored=self.ignored,
         )
-        self._audience.line(line)
+        self._listener.line(line)
 
 
-def _skipped(condition: Condition) -> Outcome:
+def _skipped(condition: Condition) -> TaskOutcome:
     reason = {"skip_reason": "Conditional result was False", "false_condition": condition.expression}
     return {"changed": False, "skipped": True, **reason}
 
 
-def _summary(results: list[Outcome]) -> Outcome:
-    outcome: Outcome = {
-        "changed": any(it.get("changed") for it in results),
-        "skipped": all(it.get("skipped") for it in results),
+def _summary(results: list[TaskOutcome]) -> TaskOutcome:
+    outcome: TaskOutcome = {
+        "changed": any(result.get("changed") for result in results),
+        "skipped": all(result.get("skipped") for result in results),
         "results": results,
         "msg": "All items completed" if results else "No items in the list",
     }
     for key in ("failed", "unreachable"):
-        if first := next((it for it in results if it.get(key)), None):
+        if first := next((result for result in results if result.get(key)), None):
             outcome |= {key: True, "msg": f"One or more items failed: {first.get('msg')}"}
     return outcome

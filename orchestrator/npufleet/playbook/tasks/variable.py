@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from npufleet.errors import UsageError
-from npufleet.playbook.action import Action, Arguments, Outcome, Step
+from npufleet.playbook.action import Action, Arguments, TaskCall, TaskOutcome
 from npufleet.playbook.facts import gather
 from npufleet.playbook.values import anything, count, flag, one_of
 from npufleet.text.templates import UndefinedError, evaluate
@@ -16,30 +16,30 @@ def _message_or_variable(given: Arguments) -> None:
         raise UsageError("debug takes `msg` or `var`, not both")
 
 
-def _debug(step: Step) -> Outcome:
-    if step.arguments.get("verbosity", 0) > step.stage.options.verbosity:
+def _debug(call: TaskCall) -> TaskOutcome:
+    if call.arguments.get("verbosity", 0) > call.verbosity:
         return {"skipped": True, "skip_reason": "it needs more -v"}
-    for shown in step.task.conditions.get("var", ()):
+    for shown in call.conditions.get("var", ()):
         # A variable named `failed` must not fail the task.
         key = f"({shown.expression})" if shown.expression in _OUTCOME_KEYS else shown.expression
-        with shown.source.blamed():
+        with shown.source.locating_errors():
             try:
-                return {key: evaluate(shown.expression, step.variables)}
+                return {key: evaluate(shown.expression, call.variables)}
             except UndefinedError as fault:
                 return {key: f"VARIABLE IS NOT DEFINED: {fault.message}"}
-    return {"msg": step.arguments.get("msg", "Hello world!")}
+    return {"msg": call.arguments.get("msg", "Hello world!")}
 
 
-def _assert(step: Step) -> Outcome:
-    for condition in step.task.conditions["that"]:
-        if not condition.holds(step.variables):
-            message = step.arguments.get("fail_msg", f"Assertion failed: {condition.expression}")
+def _assert(call: TaskCall) -> TaskOutcome:
+    for condition in call.conditions["that"]:
+        if not condition.holds(call.variables):
+            message = call.arguments.get("fail_msg", f"Assertion failed: {condition.expression}")
             return {"failed": True, "assertion": condition.expression, "evaluated_to": False, "msg": message}
-    return {"msg": step.arguments.get("success_msg", "All assertions passed")}
+    return {"msg": call.arguments.get("success_msg", "All assertions passed")}
 
 
-def _fail(step: Step) -> Outcome:
-    return {"failed": True, "msg": step.arguments.get("msg", "Failed as requested from task")}
+def _fail(call: TaskCall) -> TaskOutcome:
+    return {"failed": True, "msg": call.arguments.get("msg", "Failed as requested from task")}
 
 
 def _some_fact(given: Arguments) -> None:
@@ -49,8 +49,8 @@ def _some_fact(given: Arguments) -> None:
         raise UsageError("`cacheable` is not supported", "Remove it: facts last for one run.")
 
 
-def _setup(step: Step) -> Outcome:
-    with step.target() as target:
+def _setup(call: TaskCall) -> TaskOutcome:
+    with call.target() as target:
         return {"ansible_facts": gather(target)}
 
 
@@ -59,9 +59,9 @@ ACTIONS = (
         name="debug",
         parameters={"msg": anything, "var": anything, "verbosity": count},
         expressions=("var",),
-        relate=_message_or_variable,
-        perform=_debug,
-        speaks=True,
+        check_arguments=_message_or_variable,
+        on_board=_debug,
+        always_shown=True,
     ),
     Action(
         name="assert",
@@ -69,17 +69,17 @@ ACTIONS = (
         required=("that",),
         aliases={"msg": "fail_msg"},
         expressions=("that",),
-        perform=_assert,
-        speaks=True,
+        on_board=_assert,
+        always_shown=True,
     ),
-    Action(name="fail", parameters={"msg": anything}, perform=_fail),
+    Action(name="fail", parameters={"msg": anything}, on_board=_fail),
     Action(
         name="set_fact",
         open_ended=True,
-        relate=_some_fact,
-        perform=lambda step: {"ansible_facts": dict(step.arguments)},
+        check_arguments=_some_fact,
+        on_board=lambda call: {"ansible_facts": dict(call.arguments)},
     ),
-    Action(name="setup", perform=_setup),
+    Action(name="setup", on_board=_setup),
     # The play itself carries these out.
     Action(
         name="meta",

@@ -1,0 +1,99 @@
+"""Reads a playbook, checks it, runs its plays and records the result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from npufleet.errors import UsageError
+from npufleet.fleet import Fleet
+from npufleet.fleet.control import board_folders
+from npufleet.fleet.crew import Crew
+from npufleet.playbook.executor import PlayRecorder, TaskExecutor
+from npufleet.playbook.host import Host
+from npufleet.playbook.listener import PlayListener
+from npufleet.playbook.preflight import check_playbook
+from npufleet.playbook.reader import PlaybookReader
+from npufleet.playbook.runner import PlayRunner, mark_stopped
+from npufleet.playbook.state import PlaybookState, PlayState
+from npufleet.playbook.structure import PlayOptions
+from npufleet.playbook.variables import extra_variables
+from npufleet.results.document import Run
+from npufleet.results.folder import RunFolder
+from npufleet.results.play import PlayResult, Recap
+from npufleet.results.records import Problem
+
+
+def run_playbook(
+    fleet: Fleet, path: str, options: PlayOptions, listener: PlayListener | None = None
+) -> Run[PlayResult]:
+    """Run a playbook with a fleet's inventory and options; each play chooses its own boards.
+
+    A UsageError means that no board was touched. Ctrl-C raises Interrupted.
+    Without a listener, nothing is shown.
+    """
+    listener = listener or PlayListener()
+    with Crew(fleet) as connections:
+        playbook = PlaybookState(connections, options, extra_variables(options.extra_vars))
+        runners = _prepare(path, playbook)
+        if options.syntax_check:
+            return Run(command="play")
+        folder = RunFolder.create(options.out, "play") if options.out else None
+        asked = {"playbook": path, "check": options.check}
+        recorder = PlayRecorder("play", PlayResult, [], folder, asked)
+        try:
+            _run(runners, listener, TaskExecutor(listener, recorder))
+        except KeyboardInterrupt:
+            # Recorded first, or the cut links would show as unreachable boards.
+            for result in _results(playbook.hosts.values()):
+                unfinished = result.status == "ok"
+                recorder.add(
+                    replace(result, status="skipped", error=Problem("interrupted")) if unfinished else result
+                )
+            connections.abort()
+            raise recorder.interrupt() from None
+        return recorder.finish(results=_results(playbook.hosts.values()))
+
+
+def _prepare(path: str, playbook: PlaybookState) -> list[PlayRunner]:
+    try:
+        plays = PlaybookReader(playbook.extra).plays(path)
+        inventories = {
+            folder: playbook.connections.inventory.with_vars_folder(folder)
+            for folder in {play.folder for play in plays}
+        }
+        runners = [PlayRunner(PlayState(play, playbook, inventories[play.folder])) for play in plays]
+        names = [*(board.name for board in playbook.connections.inventory.boards), *playbook.hosts]
+        folders = board_folders(names)
+        for host in playbook.hosts.values():
+            host.folder_name = folders[host.name]
+        check_playbook(runners, playbook.options)
+        return runners
+    except UsageError as fault:
+        fault.message = playbook.secrets.hide_text(fault.message)
+        fault.hint = fault.hint and playbook.secrets.hide_text(fault.hint)
+        raise
+
+
+def _run(runners: list[PlayRunner], listener: PlayListener, executor: TaskExecutor) -> None:
+    stop = None
+    for runner in runners:
+        if stop:
+            mark_stopped(runner.state.hosts, stop)
+        else:
+            stop = runner.run(listener, executor)
+
+
+def _results(hosts: Iterable[Host]) -> list[PlayResult]:
+    return [
+        PlayResult(
+            board=host.name,
+            status=host.status,
+            error=host.error,
+            simulated=host.simulated,
+            changed=host.counts["changed"] > 0,
+            recap=Recap(**host.counts),
+            tasks=tuple(host.records),
+        )
+        for host in hosts
+    ]
