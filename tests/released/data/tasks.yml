@@ -1,0 +1,232 @@
+# Every task of the release, with each of its arguments and aliases. The release accepts them all.
+- {command: {cmd: echo a}}
+- {command: {cmd: echo a, chdir: .}}
+- {command: {cmd: echo a, creates: out}}
+- {command: {cmd: echo a, removes: out}}
+- {command: {cmd: echo a, stdin: text}}
+- {command: {cmd: echo a, stdin_add_newline: true}}
+- {command: {cmd: echo a, strip_empty_ends: true}}
+- {command: {argv: [echo, a]}}
+- {command: {cmd: echo a, expand_argument_vars: true}}
+- {shell: {cmd: echo a}}
+- {shell: {cmd: echo a, chdir: .}}
+- {shell: {cmd: echo a, creates: out}}
+- {shell: {cmd: echo a, removes: out}}
+- {shell: {cmd: echo a, stdin: text}}
+- {shell: {cmd: echo a, stdin_add_newline: true}}
+- {shell: {cmd: echo a, strip_empty_ends: true}}
+- {shell: {cmd: echo a, executable: /bin/sh}}
+- {service: {name: app, state: started}}
+- {service: {name: app, enabled: true}}
+- {service: {name: app, state: started, daemon_reload: true}}
+- {reboot: {reboot_timeout: 2}}
+- {reboot: {pre_reboot_delay: 2}}
+- {reboot: {post_reboot_delay: 2}}
+- {reboot: {connect_timeout: 2}}
+- {reboot: {msg: text}}
+- {reboot: {reboot_command: echo a}}
+- {reboot: {test_command: echo a}}
+- {wait_for_connection: {timeout: 2}}
+- {wait_for_connection: {delay: 2}}
+- {wait_for_connection: {sleep: 2}}
+- {wait_for_connection: {connect_timeout: 2}}
+- {ping: null}
+- {copy: {dest: out, src: labels.txt, owner: root}}
+- {copy: {dest: out, src: labels.txt, group: root}}
+- {copy: {dest: out, src: labels.txt, force: true}}
+- {copy: {dest: out, src: labels.txt, follow: true}}
+- {copy: {dest: out, src: labels.txt}}
+- {copy: {dest: out, src: labels.txt, mode: '0644'}}
+- {copy: {dest: out, src: labels.txt, backup: true}}
+- {copy: {dest: out, src: labels.txt, validate: cat %s}}
+- {copy: {dest: out, content: text}}
+- {copy: {dest: out, src: labels.txt, directory_mode: '0755'}}
+- {copy: {dest: out, src: labels.txt, remote_src: true}}
+- {template: {src: labels.txt, dest: out, owner: root}}
+- {template: {src: labels.txt, dest: out, group: root}}
+- {template: {src: labels.txt, dest: out, force: true}}
+- {template: {src: labels.txt, dest: out, follow: true}}
+- {template: {src: labels.txt, dest: out}}
+- {template: {src: labels.txt, dest: out, mode: '0644'}}
+- {template: {src: labels.txt, dest: out, backup: true}}
+- {template: {src: labels.txt, dest: out, validate: cat %s}}
+- {fetch: {src: labels.txt, dest: out}}
+- {fetch: {src: labels.txt, dest: out, flat: true}}
+- {fetch: {src: labels.txt, dest: out, fail_on_missing: true}}
+- {file: {path: out, owner: root}}
+- {file: {path: out, group: root}}
+- {file: {path: out, force: true}}
+- {file: {path: out, follow: true}}
+- {file: {path: out}}
+- {file: {path: out, state: directory}}
+- {file: {path: out, state: link, src: labels.txt}}
+- {file: {path: out, mode: '0644'}}
+- {file: {path: out, recurse: true}}
+- {file: {path: out, modification_time: now}}
+- {file: {path: out, state: touch, access_time: now}}
+- {file: {dest: out}}
+- {file: {name: app}}
+- {debug: {msg: text}}
+- {debug: {var: inventory_hostname}}
+- {debug: {verbosity: 2}}
+- {assert: {that: 1 == 1}}
+- {assert: {that: 1 == 1, fail_msg: text}}
+- {assert: {that: 1 == 1, success_msg: text}}
+- {assert: {that: 1 == 1, quiet: true}}
+- {assert: {that: 1 == 1, msg: text}}
+- {fail: {msg: text}}
+- {set_fact: {answer: 42}}
+- {setup: null}
+- {meta: {order: noop}}
+- {push: {model: parts.tflite}}
+- {push: {model: parts.tflite, name: app}}
+- {push: {model: parts.tflite, name: app, serial: [1, 50%]}}
+- {push: {model: parts.tflite, name: app, verify: belt.jpg}}
+- {push: {model: parts.tflite, name: app, start: echo a, stop: echo a}}
+- {push: {model: parts.tflite, name: app, start: echo a}}
+- {push: {model: parts.tflite, name: app, health: echo a}}
+- {push: {model: parts.tflite, health_timeout: 2}}
+- {push: {model: parts.tflite, name: app, require: proven}}
+- {push: {model: parts.tflite, name: app, min_delegated: 90%}}
+- {push: {model: parts.tflite, name: app, max_latency: 30ms}}
+- {push: {model: parts.tflite, name: app, min_speedup: 2}}
+- {push: {model: parts.tflite, lock_timeout: 2}}
+- {push: {model: parts.tflite, backend: cpu}}
+- {push: {model: parts.tflite, threads: 2}}
+- {push: {model: parts.tflite, source: parts.tflite}}
+- {push: {model: parts.tflite, force: true}}
+- {push: {model: parts.tflite, timeout: 2}}
+- {push: {model: parts.tflite, task: detect}}
+- {push: {model: parts.tflite, mean: 0}}
+- {push: {model: parts.tflite, std: 255}}
+- {push: {model: parts.tflite, resize: stretch}}
+- {push: {model: parts.tflite, size: 192}}
+- {push: {model: parts.tflite, bgr: true}}
+- {push: {model: parts.tflite, labels: labels.txt}}
+- {push: {model: parts.tflite, conf: 0.3}}
+- {push: {model: parts.tflite, iou: 0.5}}
+- {rollback: {name: app}}
+- {rollback: {name: app, to: 0123456789ab}}
+- {run: {model: parts.tflite, inputs: [belt.jpg]}}
+- {run: {model: parts.tflite, inputs: [belt.jpg], runs: 2}}
+- {run: {model: parts.tflite, inputs: [belt.jpg], raw: true}}
+- {run: {model: parts.tflite, inputs: [belt.jpg], backend: cpu}}
+- {run: {model: parts.tflite, inputs: [belt.jpg], threads: 2}}
+- {run: {model: parts.tflite, inputs: [belt.jpg], source: parts.tflite}}
+- {run: {model: parts.tflite, inputs: [belt.jpg], force: true}}
+- {run: {model: parts.tflite, inputs: [belt.jpg], timeout: 2}}
+- {run: {model: parts.tflite, inputs: [belt.jpg], task: detect}}
+- {run: {model: parts.tflite, inputs: [belt.jpg], mean: 0}}
+- {run: {model: parts.tflite, inputs: [belt.jpg], std: 255}}
+- {run: {model: parts.tflite, inputs: [belt.jpg], resize: stretch}}
+- {run: {model: parts.tflite, inputs: [belt.jpg], size: 192}}
+- {run: {model: parts.tflite, inputs: [belt.jpg], bgr: true}}
+- {run: {model: parts.tflite, inputs: [belt.jpg], labels: labels.txt}}
+- {run: {model: parts.tflite, inputs: [belt.jpg], conf: 0.3}}
+- {run: {model: parts.tflite, inputs: [belt.jpg], iou: 0.5}}
+- {run: {model: parts.tflite, input: belt.jpg}}
+- {verify: {model: parts.tflite}}
+- {verify: {model: parts.tflite, inputs: [belt.jpg]}}
+- {verify: {command: echo a}}
+- {verify: {model: parts.tflite, require: proven}}
+- {verify: {model: parts.tflite, min_delegated: 90%}}
+- {verify: {model: parts.tflite, max_latency: 30ms}}
+- {verify: {model: parts.tflite, min_speedup: 2}}
+- {verify: {model: parts.tflite, lock_timeout: 2}}
+- {verify: {model: parts.tflite, backend: cpu}}
+- {verify: {model: parts.tflite, threads: 2}}
+- {verify: {model: parts.tflite, source: parts.tflite}}
+- {verify: {model: parts.tflite, force: true}}
+- {verify: {model: parts.tflite, timeout: 2}}
+- {verify: {model: parts.tflite, task: detect}}
+- {verify: {model: parts.tflite, mean: 0}}
+- {verify: {model: parts.tflite, std: 255}}
+- {verify: {model: parts.tflite, resize: stretch}}
+- {verify: {model: parts.tflite, size: 192}}
+- {verify: {model: parts.tflite, bgr: true}}
+- {verify: {model: parts.tflite, labels: labels.txt}}
+- {verify: {model: parts.tflite, conf: 0.3}}
+- {verify: {model: parts.tflite, iou: 0.5}}
+- {verify: {model: parts.tflite, input: belt.jpg}}
+- {bench: {models: [parts.tflite]}}
+- {bench: {models: [parts.tflite], inputs: [belt.jpg]}}
+- {bench: {models: [parts.tflite], backend: [npu, cpu]}}
+- {bench: {models: [parts.tflite], threads: [1, 4]}}
+- {bench: {models: [parts.tflite], source: parts.tflite}}
+- {bench: {models: [parts.tflite], force: true}}
+- {bench: {models: [parts.tflite], timeout: 2}}
+- {bench: {models: [parts.tflite], task: detect}}
+- {bench: {models: [parts.tflite], mean: 0}}
+- {bench: {models: [parts.tflite], std: 255}}
+- {bench: {models: [parts.tflite], resize: stretch}}
+- {bench: {models: [parts.tflite], size: 192}}
+- {bench: {models: [parts.tflite], bgr: true}}
+- {bench: {models: [parts.tflite], labels: labels.txt}}
+- {bench: {models: [parts.tflite], conf: 0.3}}
+- {bench: {models: [parts.tflite], iou: 0.5}}
+- {bench: {models: [parts.tflite], runs: 2}}
+- {bench: {models: [parts.tflite], min_runs: 2}}
+- {bench: {models: [parts.tflite], min_time: 2}}
+- {bench: {models: [parts.tflite], profile: true}}
+- {bench: {models: [parts.tflite], cooldown: 2}}
+- {bench: {models: [parts.tflite], cool_to: 50}}
+- {bench: {models: [parts.tflite], cores: 0-1}}
+- {bench: {models: [parts.tflite], governor: performance}}
+- {bench: {models: [parts.tflite], lock_timeout: 2}}
+- {bench: {model: parts.tflite}}
+- {bench: {models: [parts.tflite], input: belt.jpg}}
+- {eval: {model: parts.tflite, dataset: truth.json}}
+- {eval: {model: parts.tflite, dataset: truth.json, backend: [npu, cpu]}}
+- {eval: {model: parts.tflite, dataset: truth.json, threads: 2}}
+- {eval: {model: parts.tflite, dataset: truth.json, source: parts.tflite}}
+- {eval: {model: parts.tflite, dataset: truth.json, force: true}}
+- {eval: {model: parts.tflite, dataset: truth.json, timeout: 2}}
+- {eval: {model: parts.tflite, dataset: truth.json, task: detect}}
+- {eval: {model: parts.tflite, dataset: truth.json, mean: 0}}
+- {eval: {model: parts.tflite, dataset: truth.json, std: 255}}
+- {eval: {model: parts.tflite, dataset: truth.json, resize: stretch}}
+- {eval: {model: parts.tflite, dataset: truth.json, size: 192}}
+- {eval: {model: parts.tflite, dataset: truth.json, bgr: true}}
+- {eval: {model: parts.tflite, dataset: truth.json, labels: labels.txt}}
+- {eval: {model: parts.tflite, dataset: truth.json, conf: 0.3}}
+- {eval: {model: parts.tflite, dataset: truth.json, iou: 0.5}}
+- {eval: {model: parts.tflite, dataset: truth.json, images: .}}
+- {eval: {model: parts.tflite, dataset: truth.json, limit: 2}}
+- {eval: {model: parts.tflite, dataset: truth.json, cpu: true}}
+- {eval: {model: parts.tflite, dataset: truth.json, min_map: 0.3}}
+- {eval: {model: parts.tflite, dataset: truth.json, min_top1: '{{ earlier.stdout }}'}}
+- {eval: {model: parts.tflite, dataset: truth.json, max_drop: 0.02}}
+- {eval: {model: parts.tflite, dataset: truth.json, lock_timeout: 2}}
+- {pipeline: {model: parts.tflite}}
+- {pipeline: {launch: videotestsrc ! fakesink}}
+- {pipeline: {model: parts.tflite, video: belt.jpg}}
+- {pipeline: {model: parts.tflite, camera: /dev/video0}}
+- {pipeline: {model: parts.tflite, duration: 2}}
+- {pipeline: {model: parts.tflite, lock_timeout: 2}}
+- {pipeline: {model: parts.tflite, backend: cpu}}
+- {pipeline: {model: parts.tflite, threads: 2}}
+- {pipeline: {model: parts.tflite, source: parts.tflite}}
+- {pipeline: {model: parts.tflite, force: true}}
+- {pipeline: {model: parts.tflite, timeout: 2}}
+- {pipeline: {model: parts.tflite, task: detect}}
+- {pipeline: {model: parts.tflite, mean: 0}}
+- {pipeline: {model: parts.tflite, std: 255}}
+- {pipeline: {model: parts.tflite, resize: stretch}}
+- {pipeline: {model: parts.tflite, size: 192}}
+- {pipeline: {model: parts.tflite, bgr: true}}
+- {service: {name: app, state: stopped}}
+- {service: {name: app, state: restarted}}
+- {service: {name: app, state: reloaded}}
+- {file: {path: app, state: absent}}
+- {file: {path: app, state: file}}
+- {file: {path: app, state: touch}}
+- {file: {path: app, state: link, src: out}}
+- {file: {path: app, state: hard, src: out}}
+- {meta: flush_handlers}
+- {meta: end_host}
+- {meta: end_play}
+- {meta: reset_connection}
+- {ansible.builtin.command: echo a chdir=.}
+- {ansible.legacy.shell: echo a}
+- {verify: {model: parts.tflite, max-latency: 30ms}}
+- {file: path=out state=touch}

@@ -1,0 +1,60 @@
+"""The release and today's code take turns on one board."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from support import belt
+from support.needs import PROJECT
+
+RELEASE = "8becadd"
+
+
+@pytest.fixture(scope="module")
+def released_env(tmp_path_factory):
+    """The variables with which Python imports the release."""
+    folder = tmp_path_factory.mktemp("release")
+    command = ["git", "-C", PROJECT, "archive", RELEASE, "orchestrator", "agent"]
+    try:
+        archive = subprocess.run(command, capture_output=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip(f"this copy has no git history with the release, commit {RELEASE}")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    env = {"PYTHONPATH": f"{folder}/orchestrator:{folder}/agent", "PYTHONDONTWRITEBYTECODE": ""}
+    script = "import npufleet, npufleet_agent; print(npufleet.__file__); print(npufleet_agent.__file__)"
+    paths = subprocess.check_output([sys.executable, "-c", script], env={**os.environ, **env}, text=True)
+    assert [path.startswith(str(folder)) for path in paths.splitlines()] == [True, True]
+    return env
+
+
+def test_each_works_on_what_the_other_left(site, released_env):
+    # A local board inherits our environment, and its agent must not import the release from there.
+    site.add("a", deploy_env={"PYTHONPATH": ""})
+    current = site.store("a") / "current/detector/model.tflite"
+    first, second, third = (belt.version(site.folder, number) for number in (1, 2, 3))
+
+    def released(command, *words):
+        outcome = site.finish(site.spawn(command, "--json", *words, env={**os.environ, **released_env}))
+        assert outcome.code == 0, outcome.err
+        return outcome.only
+
+    def today(*words):
+        return site.json(*words).only
+
+    today("push", "-b", "a", first, "--name", "detector")
+    for writer, reader in ((today, released), (released, today)):
+        pushed = writer("push", "-b", "a", second, "--name", "detector")
+        writer("run", "detector", belt.PHOTO)
+
+        (release,) = reader("status")["models"]
+        assert (release["sha256"], release["intact"]) == (pushed["model"]["sha256"], True)
+        result = reader("run", "detector", belt.PHOTO)
+        assert result["npu"]["verdict"] == "delegated"
+        belt.assert_found_parts(result["inputs"][0])
+        reader("push", "-b", "a", third, "--name", "detector")
+        assert current.read_bytes() == third.read_bytes()
+        for expected in (second, first):
+            reader("rollback", "-b", "a", "detector")
+            assert current.read_bytes() == expected.read_bytes()
