@@ -1,5 +1,6 @@
 """The manual's examples run, its links lead somewhere, and the messages that it quotes exist."""
 
+import ast
 import re
 import shlex
 import shutil
@@ -97,10 +98,21 @@ def test_every_command_is_in_the_manual():
     assert [name for section in app.COMMANDS.values() for name in section if f"`{name}" not in table] == []
 
 
+def literals(source):
+    """The string literals of some code, and the fixed parts of its f-strings, without its docstrings."""
+    nodes = list(ast.walk(ast.parse(source)))
+    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    constants = [node.value for node in nodes if isinstance(node, ast.Constant) and node not in docstrings]
+    return [value for value in constants if isinstance(value, str)]
+
+
+def test_comments_and_docstrings_are_not_taken_for_messages():
+    assert literals('"""A docstring."""\nfail(f"{name} is damaged")  # A comment.') == [" is damaged"]
+
+
 def test_the_messages_in_troubleshooting_exist():
-    source = "".join(
-        path.read_text() for top in ("orchestrator", "agent") for path in (PROJECT / top).rglob("*.py")
-    )
+    paths = [path for top in ("orchestrator", "agent") for path in (PROJECT / top).rglob("*.py")]
+    messages = "\0".join(text for path in paths for text in literals(path.read_text()))
     rows = re.findall(r"^\| (`.*?) \|", (PROJECT / "docs/troubleshooting.md").read_text(), re.MULTILINE)
     assert len(rows) > 20
-    assert [text for row in rows for text in re.findall(r"`(.*?)`", row) if text not in source] == []
+    assert [text for row in rows for text in re.findall(r"`(.*?)`", row) if text not in messages] == []
