@@ -3,14 +3,18 @@ BIN := .venv/bin
 # Without bytecode every start of the command takes twice as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-slow lint bench
 
 demo: .venv/installed
 	$(BIN)/deploy demo
 
 test: .venv/installed-dev
 	$(BIN)/python tools/setup_tests.py
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n auto -m 'not slow' $(ARGS)
+
+test-slow: .venv/installed-dev
+	$(BIN)/python tools/setup_tests.py
+	$(BIN)/pytest -n auto -m slow $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

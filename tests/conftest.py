@@ -1,6 +1,16 @@
+import os
+import signal
+
 import pytest
 
 from support.site import Site
+
+
+def pytest_configure():
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    # A shell starts a background job with SIGINT ignored. Our commands would inherit that, and miss the
+    # tests' Ctrl-C. They do not inherit a handler.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -6,10 +6,13 @@ import site as python_site
 import subprocess
 import sys
 
+import pytest
+
 from support import belt
 from support.needs import PROJECT
 
 
+@pytest.mark.slow
 def test_an_installed_wheel_runs_the_demo(tmp_path):
     build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, PROJECT]
     subprocess.run(build, check=True, capture_output=True)
