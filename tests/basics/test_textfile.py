@@ -1,7 +1,7 @@
 import pytest
 
 from npufleet.errors import FileError, ModelError
-from npufleet.text.textfile import read_text
+from npufleet.text.textfile import read_text, read_text_or_empty
 
 TEXT = "person\ncafé\n時計 and more\n"
 
@@ -25,6 +25,8 @@ def test_joined_files_lose_each_mark(tmp_path):
         ("a\nb\n時計".encode("shift_jis"), "f:3: .*legacy encoding"),
         ("abc".encode("utf-16")[:-1], "UTF-16-LE; the file is damaged"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not a text file"),
+        (b"\x1c\0\0\0TFL3\0\0\0\0", "not a text file"),
+        ("a\ncafé".encode("utf-8-sig")[:-1], "f:2: "),
         (b"\0" * 64, "not a text file"),
         (b"x" * 101, "over the limit"),
     ],
@@ -39,3 +41,19 @@ def test_what_cannot_be_read_names_the_cause(tmp_path, data, message):
 def test_what_is_no_file(tmp_path, name, message):
     with pytest.raises(FileError, match=message):
         read_text(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("data", "text"),
+    [
+        ("Host a\n".encode("utf-16"), "Host a\n"),
+        ("Host a\n".encode("utf-8-sig"), "Host a\n"),
+        ("# café\nHost a\n".encode("cp1252"), "# caf\ufffd\nHost a\n"),
+        (b"\0" * 8 + b"\nHost a\n", "\nHost a\n"),
+        (None, ""),
+    ],
+)
+def test_damage_to_one_of_sshs_files_spoils_only_its_line(tmp_path, data, text):
+    if data:
+        (tmp_path / "f").write_bytes(data)
+    assert read_text_or_empty(tmp_path / "f") == text

@@ -153,8 +153,9 @@ def test_accl_cpu_is_explained_with_no_board_or_inventory(site):
         str.encode,
         lambda text: text.encode("utf-16"),
         lambda text: b"\xff\0\xe9" + text.encode() + b"\0\x1b[2J",
+        lambda text: b"\0" + text.encode() + b"\n" * (len(text) % 2 == 0),
     ],
-    ids=["utf-8", "utf-16", "serial"],
+    ids=["utf-8", "utf-16", "serial", "zero-first"],
 )
 def test_a_failure_in_a_log_fails_however_it_was_saved(site, saved):
     (site.folder / "log").write_bytes(saved("boot\r\nFailed to create ethos_u driver.\r\n"))

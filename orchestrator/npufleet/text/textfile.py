@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import os
+from pathlib import Path
 
 from npufleet.errors import FileError
 
 MAX_BYTES = 16 * 2**20
-
-# UTF-32 comes first because its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+_NOT_TEXT_HINT = "Is this the right file? If it is text, save it as UTF-8."
 
 
 def read_text(
@@ -38,37 +32,36 @@ def read_text(
 
 
 def decode_text(data: bytes, path: str | os.PathLike[str], error: type[FileError] = FileError) -> str:
-    """Decode the bytes of a text file. Legacy code pages are refused: no byte says which one it is."""
-    encoding = _encoding(data)
+    """Decode UTF-8, UTF-16 or UTF-32. Legacy code pages are refused: no byte says which one it is."""
+    encoding = json.detect_encoding(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as cause:
-        if encoding == "utf-8" and b"\0" in data:
-            raise error(path, "is not a text file", "Is this the right file?") from None
-        before = _with_newlines(data[: cause.start].decode(encoding, "replace"))
-        why = "seems to be in a legacy encoding such as Windows-1252" if encoding == "utf-8" else "is damaged"
+        if "\0" in data.decode(encoding, "replace"):
+            raise error(path, "is not a text file", _NOT_TEXT_HINT) from None
+        before = _with_newlines(cause.object[: cause.start].decode(cause.encoding))
+        is_utf8 = cause.encoding == "utf-8"
+        why = "seems to be in a legacy encoding such as Windows-1252" if is_utf8 else "is damaged"
         raise error(
             path,
-            f"is not valid {encoding.upper()}; the file {why}",
+            f"is not valid {cause.encoding.upper()}; the file {why}",
             "Save it as UTF-8.",
             line=before.count("\n") + 1,
         ) from None
     if "\0" in text:
-        raise error(path, "is not a text file", "Is this the right file?")
+        raise error(path, "is not a text file", _NOT_TEXT_HINT)
     # Joined files have a mark at each seam, and DOS tools end a file with Ctrl-Z.
     return _with_newlines(text).lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
 
 
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # UTF-16 without a mark shows in the zero halves of its ASCII characters.
-    even, odd = data[0:4096:2], data[1:4096:2]
-    for zeros, others, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if zeros.count(0) * 2 > len(zeros) and others.count(0) * 10 < len(others):
-            return encoding
-    return "utf-8"
+def read_text_or_empty(path: Path) -> str:
+    """Read a file as ssh reads its own: damage spoils only its line, and an unreadable file is empty."""
+    try:
+        # A crash can leave zeros in place of the first lines. They must not pass for UTF-32.
+        data = path.read_bytes().lstrip(b"\0")
+    except OSError:
+        return ""
+    return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def _with_newlines(text: str) -> str:

@@ -20,10 +20,10 @@ class Process(Protocol):
         """Close its stdin."""
 
     def errors(self) -> str:
-        """The last part of its stderr, which is always drained."""
+        """Return the last part of its stderr, which is always drained."""
 
     def wait(self, timeout_s: float) -> int | None:
-        """Its exit status; None if none came in time or the link is gone."""
+        """Wait for its exit status; None if none came in time or the link is gone."""
 
     def close(self) -> None:
         """Release it. Never blocks for long and never raises."""

@@ -13,8 +13,8 @@ import paramiko
 from paramiko.common import cMSG_CHANNEL_CLOSE
 
 
-class _Outlet:
-    """Stands in for the transport, as one channel sees it."""
+class _CloseGuard:
+    """A proxy for the transport that drops what one channel sends after its close."""
 
     def __init__(self, transport: Any) -> None:
         self._transport = transport
@@ -31,6 +31,7 @@ class _Outlet:
                 self._transport._send_user_message(message)
 
 
-def orderly(channel: paramiko.Channel) -> paramiko.Channel:
-    channel.transport = _Outlet(channel.transport)  # type: ignore[assignment]
+def guard_close(channel: paramiko.Channel) -> paramiko.Channel:
+    """Make the channel send nothing after its close, and return it."""
+    channel.transport = _CloseGuard(channel.transport)  # type: ignore[assignment]
     return channel

@@ -28,6 +28,8 @@ _RETRY_PAUSES_S = (0.1, 0.2, 0.4, 0.8)
 
 @dataclass
 class _JumpHost:
+    """A jump host's connection, shared by the boards behind it."""
+
     lock: threading.Lock = field(default_factory=threading.Lock)
     link: SshConnection | None = None
     # By the keys that were lent to it: when it last failed, and how.
@@ -35,6 +37,8 @@ class _JumpHost:
 
 
 class Connector:
+    """Opens the SSH connection for a route, and retries when the server is too busy to greet."""
+
     def __init__(self, pool: Pool, host_keys: HostKeys, warn: Callable[[str], None]) -> None:
         self._pool = pool
         self._host_keys = host_keys

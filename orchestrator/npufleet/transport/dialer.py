@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Dialer:
-    """Thread-safe. Its boards share jump hosts, loaded keys and the limits on handshakes."""
+    """Connects to boards, from any thread. They share jump hosts, keys and the limits on handshakes."""
 
     def __init__(self, warn: Callable[[str], None] | None = None) -> None:
         self._on_warning = warn

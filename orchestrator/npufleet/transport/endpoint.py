@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Endpoint:
-    """A field left as None is decided by the user's ssh_config."""
+    """A board's address and credentials. A field left as None is decided by the user's ssh_config."""
 
     name: str
     host: str

@@ -17,8 +17,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from npufleet.errors import HostKeyError, UsageError
+from npufleet.text.textfile import read_text_or_empty
 from npufleet.transport.route import Route
-from npufleet.transport.ssh_config import matches, read_text
+from npufleet.transport.ssh_config import matches
 
 FORMAT = 1
 
@@ -61,6 +62,8 @@ class _Entry:
 
 
 class HostKeys:
+    """Checks the keys that hosts show, and remembers new ones."""
+
     def __init__(self, warn: Callable[[str], None]) -> None:
         self._warn = warn
         self._lock = threading.Lock()
@@ -70,7 +73,7 @@ class HostKeys:
         """The keys that this host may show, each with the place that says so."""
         if not route.trust.check:
             return {}
-        remembered, forgotten = _recall(route)
+        remembered, forgotten = _remembered_key(route)
         if not forgotten and (entries := self._entries(route, "")):
             return {entry.key: entry.where for entry in entries}
         return {remembered: str(route.trust.store)} if remembered else {}
@@ -85,7 +88,7 @@ class HostKeys:
                     f"the host key of {route.address}, {key.fingerprint}, is revoked in {entry.where}",
                     "Give the board a new host key.",
                 )
-        expected = self.expected(route) or self._meet(route, key)
+        expected = self.expected(route) or self._accept_new(route, key)
         if key in expected:
             return
         old = next((known for known in expected if known.kind == key.kind), next(iter(expected)))
@@ -96,7 +99,7 @@ class HostKeys:
         )
 
     def forget(self, route: Route) -> bool:
-        remembered, forgotten = _recall(route)
+        remembered, forgotten = _remembered_key(route)
         if not remembered and (forgotten or not self._entries(route, "")):
             return False
         try:
@@ -107,7 +110,7 @@ class HostKeys:
             ) from None
         return route.trust.store is not None
 
-    def _meet(self, route: Route, key: HostKey) -> dict[HostKey, str]:
+    def _accept_new(self, route: Route, key: HostKey) -> dict[HostKey, str]:
         if not route.trust.accept_new:
             raise HostKeyError(
                 f"the host key of {route.address}, {key.fingerprint}, is not known, "
@@ -127,7 +130,7 @@ class HostKeys:
     def _entries(self, route: Route, marker: str) -> list[_Entry]:
         found = []
         for path in route.trust.known_hosts:
-            text = read_text(path)
+            text = read_text_or_empty(path)
             with self._lock:
                 if path not in self._known_hosts or self._known_hosts[path][0] != text:
                     self._known_hosts[path] = text, _parse_known_hosts(path, text)
@@ -154,11 +157,11 @@ def _stored_name(route: Route) -> str:
     return f"{route.trust.name} via {route.via.place}" if route.via else route.trust.name
 
 
-def _recall(route: Route) -> tuple[HostKey | None, bool]:
+def _remembered_key(route: Route) -> tuple[HostKey | None, bool]:
     """The remembered key, and whether this host has ever been forgotten."""
     key, forgotten = None, False
     quoted_name = json.dumps(_stored_name(route))
-    for line in read_text(route.trust.store).splitlines() if route.trust.store else ():
+    for line in read_text_or_empty(route.trust.store).splitlines() if route.trust.store else ():
         if quoted_name not in line:
             continue
         try:

@@ -17,17 +17,17 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from npufleet.errors import LoginError
-from npufleet.transport.ssh_config import read_text
+from npufleet.text.textfile import read_text_or_empty
 
 
 class Sha1RsaKey(paramiko.RSAKey):
-    """Also knows the signatures of Dropbear before 2020.79, which paramiko 5 dropped."""
+    """An RSA key that also knows the signatures of Dropbear before 2020.79, which paramiko 5 dropped."""
 
     HASHES = {**paramiko.RSAKey.HASHES, "ssh-rsa": hashes.SHA1}  # type: ignore[misc]  # noqa: RUF012
 
 
 class Keyring:
-    """Loads each file once, since unlocking or validating a key can take a good part of a second."""
+    """Loads each private key once, since unlocking or validating one can take a good part of a second."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -44,7 +44,8 @@ class Keyring:
 def public_blob(path: Path) -> bytes | None:
     """The public half that lies beside a key file, by which an agent's copy is recognised."""
     try:
-        return base64.b64decode(read_text(path if path.suffix == ".pub" else Path(f"{path}.pub")).split()[1])
+        public = path if path.suffix == ".pub" else Path(f"{path}.pub")
+        return base64.b64decode(read_text_or_empty(public).split()[1])
     except (IndexError, ValueError):
         return None
 
@@ -73,7 +74,7 @@ class SshAgent(paramiko.agent.AgentSSH):
 
 
 def _load(path: Path, passphrase: str | None) -> paramiko.PKey | LoginError:
-    text = "\n".join(line.strip() for line in read_text(path).strip().splitlines()) + "\n"
+    text = "\n".join(line.strip() for line in read_text_or_empty(path).strip().splitlines()) + "\n"
     if not text.strip():
         return LoginError(f"the key {path} is missing, empty or unreadable", "Check the key's path.")
     parse: Any = serialization.load_pem_private_key

@@ -9,7 +9,7 @@ import fabric
 import paramiko
 
 from npufleet.errors import DeployError, LinkLostError, UnreachableError
-from npufleet.transport.channels import orderly
+from npufleet.transport.channels import guard_close
 from npufleet.transport.host_keys import HostKey, HostKeys
 from npufleet.transport.keyring import Sha1RsaKey
 from npufleet.transport.login import HungUp, Login
@@ -25,7 +25,7 @@ _NEVER = 1 << 62
 
 
 class Dropped(UnreachableError):
-    """Closed before its greeting, as a server does when too many logins are under way."""
+    """The server closed before its greeting, as it does when too many logins are under way."""
 
 
 class JumpHostLost(UnreachableError):
@@ -33,7 +33,10 @@ class JumpHostLost(UnreachableError):
 
 
 class _KeyCheck(paramiko.MissingHostKeyPolicy):
-    """paramiko is given no keys, so it asks about every host, before any credential is sent."""
+    """Verifies a host's key for paramiko.
+
+    paramiko is given no keys, so it asks about every host, before any credential is sent.
+    """
 
     def __init__(self, host_keys: HostKeys, route: Route) -> None:
         self._host_keys = host_keys
@@ -44,6 +47,8 @@ class _KeyCheck(paramiko.MissingHostKeyPolicy):
 
 
 class SshConnection:
+    """One SSH connection, to a board or to a jump host."""
+
     session: paramiko.Transport
 
     def __init__(self, route: Route, wire: Wire, pool: Pool, via: SshConnection | None) -> None:
@@ -108,7 +113,7 @@ class SshConnection:
                     f"{failure}: it forbids forwarding", "Allow TCP forwarding in its SSH server."
                 ) from None
             raise UnreachableError(f"{failure}: {getattr(error, 'text', error)}", CHECK_BOARD) from None
-        return Tunnel(orderly(channel), self.abort)
+        return Tunnel(guard_close(channel), self.abort)
 
     def lost(self, cause: str = "was lost") -> LinkLostError:
         return LinkLostError(
@@ -182,7 +187,7 @@ class SshConnection:
                 f"the SSH handshake with {address} failed: {str(error) or 'it closed the connection'}",
                 "Try again; if it persists, read the log of the board's SSH server.",
             )
-        if self.route.proxy_command and (words := self._wire.last_words()):
+        if self.route.proxy_command and (words := self._wire.last_errors()):
             return UnreachableError(f"the ProxyCommand for {address} failed: {words}", "Try it by hand.")
         return Dropped(
             f"{address} closed the connection without an SSH greeting",

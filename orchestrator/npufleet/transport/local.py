@@ -54,7 +54,10 @@ class _Pipe:
 
 
 class LocalProcess:
-    """As over SSH, closing it sends no signal: the command sees its pipes close, and can tidy up."""
+    """A command running on this machine.
+
+    As over SSH, closing it sends no signal: the command sees its pipes close, and can tidy up.
+    """
 
     def __init__(self, command: str) -> None:
         self._child = subprocess.Popen(
@@ -107,6 +110,8 @@ class LocalProcess:
 
 
 class LocalTransport:
+    """Runs commands and writes files on this machine."""
+
     def __init__(self, pool: Pool) -> None:
         if os.name != "posix":
             raise UnreachableError(

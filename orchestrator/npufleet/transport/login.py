@@ -23,7 +23,7 @@ class HungUp(Exception):
 
 
 class Login:
-    """The auth strategy of one dial. It carries on where it was when given a new connection."""
+    """Tries each credential in turn for one dial. It carries on where it was on a new connection."""
 
     def __init__(self, route: Route, keyring: Keyring) -> None:
         self.on_progress: Callable[[], None] = lambda: None

@@ -19,6 +19,8 @@ def interrupted() -> UnreachableError:
 
 
 class Pool:
+    """Tracks open connections, so that any thread can abort or close them all."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._members: list[Member] = []
@@ -32,7 +34,7 @@ class Pool:
             raise interrupted()
 
     def add(self, member: Member) -> None:
-        """After abort(), close the newcomer and raise."""
+        """Track a connection. After `abort`, close it and raise."""
         with self._lock:
             if not self._aborted:
                 self._members.append(member)

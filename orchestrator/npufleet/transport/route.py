@@ -37,6 +37,8 @@ _PLAIN_USER = re.compile(r"\w[\w.@+\\ -]*")
 
 @dataclass(frozen=True)
 class Credentials:
+    """The login methods, keys and password to try for one host."""
+
     methods: tuple[str, ...]
     # The inventory's keys, whose faults are worth reporting, and then ssh_config's or the usual ones.
     named_keys: tuple[Path, ...]
@@ -62,6 +64,8 @@ class Trust:
 
 @dataclass(frozen=True)
 class Route:
+    """Everything that is needed to connect to one host. `via` is its jump host."""
+
     host: str
     port: int
     user: str
@@ -80,16 +84,21 @@ class Route:
 
     @property
     def place(self) -> str:
-        """Tells apart boards that have the same private address behind different jump hosts."""
+        """The address, with those of the jump hosts.
+
+        Tells apart boards that have the same private address behind different jump hosts.
+        """
         return f"{self.address} via {self.via.place}" if self.via else self.address
 
 
 class Router:
+    """Works out routes from endpoints and the user's ssh_config."""
+
     def __init__(self) -> None:
         self._config = SshConfig()
 
     def route(self, endpoint: Endpoint) -> Route:
-        """Raises UsageError."""
+        """Work out the route to an endpoint. Raises UsageError."""
         args = parse_ssh_args(endpoint.ssh_args)
         if endpoint.key_file:
             args.settings.setdefault("identityfile", []).insert(0, endpoint.key_file.replace("%", "%%"))
@@ -102,7 +111,7 @@ class Router:
             route,
             name=endpoint.name,
             credentials=replace(route.credentials, password=endpoint.password),
-            via=_lend(route.credentials.named_keys, route.via),
+            via=_with_borrowed_keys(route.credentials.named_keys, route.via),
         )
 
     def _resolve(
@@ -168,8 +177,8 @@ def _check_names(hop: Hop, depth: int) -> None:
         )
 
 
-def _lend(keys: tuple[Path, ...], route: Route | None) -> Route | None:
-    return route and replace(route, borrowed_keys=keys, via=_lend(keys, route.via))
+def _with_borrowed_keys(keys: tuple[Path, ...], route: Route | None) -> Route | None:
+    return route and replace(route, borrowed_keys=keys, via=_with_borrowed_keys(keys, route.via))
 
 
 def _credentials(given: Settings, configured: Settings, tokens: dict[str, str]) -> Credentials:

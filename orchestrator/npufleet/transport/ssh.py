@@ -17,7 +17,7 @@ from pathlib import Path
 import paramiko
 
 from npufleet.errors import BoardError, LinkLostError
-from npufleet.transport.channels import orderly
+from npufleet.transport.channels import guard_close
 from npufleet.transport.link import LINK_FAULTS, SshConnection
 from npufleet.transport.pool import Pool
 from npufleet.transport.streams import Tail, UploadSource, unwritable
@@ -36,6 +36,8 @@ _MAX_OTHER_STRIPES = 4
 
 
 class SshProcess:
+    """A command running on one SSH channel."""
+
     def __init__(self, channel: paramiko.Channel, link: SshConnection, opening: threading.Lock) -> None:
         self.channel = channel
         self._link = link
@@ -92,6 +94,8 @@ class SshProcess:
 
 
 class SshTransport:
+    """Runs commands and sends files over one SSH connection."""
+
     def __init__(self, link: SshConnection, pool: Pool, warn: Callable[[str], None]) -> None:
         self._link = link
         self._pool = pool
@@ -103,7 +107,7 @@ class SshTransport:
         self._round_trip_s = link.round_trip_s
 
     def start(self, command: str) -> SshProcess:
-        with self._calm(), Watchdog(STALL_S, self._link.abort) as watchdog:
+        with self._opening_channels(), Watchdog(STALL_S, self._link.abort) as watchdog:
             channel = self._run(command)
         if channel is None:
             raise self._refusal(watchdog)
@@ -158,8 +162,8 @@ class SshTransport:
         self._link.close()
 
     @contextlib.contextmanager
-    def _calm(self) -> Iterator[None]:
-        """A stretch in which channels may be opened."""
+    def _opening_channels(self) -> Iterator[None]:
+        """Hold the lock for opening channels, once Dropbear has ended those that were finishing."""
         with self._opening:
             self._channels = [channel for channel in self._channels if not channel.closed]
             deadline = time.monotonic() + _ENDING_PATIENCE_S
@@ -169,8 +173,8 @@ class SshTransport:
             yield
 
     def _start_wave(self, upload: Upload, ranges: list[Range], watchdog: Watchdog) -> list[Range]:
-        """Returns the ranges for which the server had no channel."""
-        with self._calm():
+        """Start a writer for each range, and return the ranges for which the server had no channel."""
+        with self._opening_channels():
             refused = upload.start(ranges, self._run)
             # sshd counts a channel against its limit for a moment after it has closed.
             if not upload.stripes and self._responds():
@@ -183,10 +187,10 @@ class SshTransport:
         return self._link.responds(STALL_S)
 
     def _run(self, command: str) -> paramiko.Channel | None:
-        """None if the board refused, or the link is gone."""
+        """Run a command on a new channel. Returns None if the board refused, or the link is gone."""
         try:
             began = time.monotonic()
-            channel = orderly(self._link.session.open_session(timeout=2 * STALL_S))
+            channel = guard_close(self._link.session.open_session(timeout=2 * STALL_S))
             self._round_trip_s = min(self._round_trip_s, time.monotonic() - began)
             self._channels.append(channel)
             channel.exec_command(command.encode(errors="surrogateescape"))

@@ -6,7 +6,6 @@ when nothing in them applies, and it is the answer on a machine that has no ssh.
 
 from __future__ import annotations
 
-import codecs
 import glob
 import os
 import re
@@ -18,21 +17,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from npufleet.errors import UsageError
+from npufleet.text.textfile import read_text_or_empty
 from npufleet.transport.ssh_args import Hop, Settings, add_setting, split_setting
 
 _SYSTEM_CONFIG = Path("/etc/ssh/ssh_config")
 _MAX_INCLUDE_DEPTH = 16
 _SSH_TIMEOUT_S = 20
-
-
-def read_text(path: Path) -> str:
-    """One of ssh's files, however an editor saved it. Like ssh, take an unreadable one for empty."""
-    try:
-        data = path.read_bytes()
-    except OSError:
-        return ""
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
 
 
 def split_words(text: str) -> list[str]:
@@ -46,7 +36,7 @@ def split_words(text: str) -> list[str]:
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
-    """OpenSSH's patterns: `*`, `?`, and `!` to exclude."""
+    """Whether a name fits OpenSSH's patterns: `*`, `?`, and `!` to exclude."""
     found = False
     for pattern in patterns:
         body = pattern.removeprefix("!").lower()
@@ -73,6 +63,8 @@ def account_home() -> Path:
 
 
 class SshConfig:
+    """Looks up a host's settings, and reads each config file only once."""
+
     def __init__(self) -> None:
         self._files: dict[Path, list[tuple[str, str]]] = {}
 
@@ -108,7 +100,8 @@ class SshConfig:
 
     def _lines(self, path: Path) -> list[tuple[str, str]]:
         if path not in self._files:
-            lines = (split_setting(re.sub(r"(^|\s)#.*", "", line)) for line in read_text(path).splitlines())
+            text = read_text_or_empty(path)
+            lines = (split_setting(re.sub(r"(^|\s)#.*", "", line)) for line in text.splitlines())
             self._files[path] = [(keyword.lower(), value) for keyword, value in lines if value]
         return self._files[path]
 
@@ -136,7 +129,10 @@ def _ask_ssh(ssh: str, hop: Hop, config_file: str | None) -> Settings:
 
 
 def _quote_paths(text: str) -> str:
-    """ssh prints a list of files unquoted, with `~` already replaced by the account's home."""
+    """Quote each path in a list of files that `ssh -G` printed.
+
+    ssh prints a list of files unquoted, with `~` already replaced by the account's home.
+    """
     quoted = []
     for name in re.split(r" (?=[/~]|[A-Za-z]:[\\/]|__PROGRAMDATA__)", text):
         path = Path(name)

@@ -21,7 +21,10 @@ class Tail:
         self._thread.start()
 
     def text(self, *, ending: bool) -> str:
-        """`ending` says that the writer has finished, so that its last words are worth a short wait."""
+        """Return the end of the stream.
+
+        `ending` says that the writer has finished, so that its last words are worth a short wait.
+        """
         if ending:
             self._thread.join(0.5)
         return self._kept.decode(errors="replace")

@@ -47,16 +47,16 @@ def _writer(target: str, offset: int) -> str:
     return f"exec sh -c {shlex.quote(script)}"
 
 
-class _Bell(threading.Condition):
+class _SignallingCondition(threading.Condition):
     """Stands in for a channel's own condition, so that one thread can wait on many windows."""
 
-    def __init__(self, lock: threading.Lock, rung: threading.Event) -> None:
+    def __init__(self, lock: threading.Lock, woken: threading.Event) -> None:
         super().__init__(lock)
-        self._rung = rung
+        self._woken = woken
 
     def notify_all(self) -> None:
         super().notify_all()
-        self._rung.set()
+        self._woken.set()
 
 
 @dataclass
@@ -67,7 +67,7 @@ class _Stripe:
     errors: bytes = b""
 
     def drain(self) -> None:
-        """A login script may print on either stream."""
+        """Read both streams, since a login script may print on either."""
         with contextlib.suppress(*LINK_FAULTS):
             while self.channel.recv_ready():
                 self.channel.recv(BLOCK)
@@ -95,7 +95,7 @@ class Upload:
                 refused.append((offset, length))
                 return
             with channel.lock:
-                channel.out_buffer_cv = _Bell(channel.lock, self._changed)
+                channel.out_buffer_cv = _SignallingCondition(channel.lock, self._changed)
             self.stripes.append(_Stripe(channel, offset, offset + length))
             self._on_progress()
 
@@ -107,7 +107,7 @@ class Upload:
         return refused
 
     def send(self, on_sent: Callable[[int], None]) -> None:
-        """Returns once every writer has exited. Raises ChannelLost or BoardError."""
+        """Send the data, and wait until every writer has exited. Raises ChannelLost or BoardError."""
         for stripe in self.stripes:
             self._put(stripe, b"\n")
         running = self.stripes

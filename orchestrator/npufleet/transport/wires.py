@@ -26,6 +26,8 @@ _JUMP_HOST_PATIENCE_S = 5
 
 
 class Wire:
+    """A byte stream for one SSH connection, which another thread can cut."""
+
     def __init__(self, stream: socket.socket | paramiko.Channel) -> None:
         self.stream = stream
 
@@ -37,7 +39,7 @@ class Wire:
     def release(self) -> None:
         self.stream.close()
 
-    def last_words(self) -> str:
+    def last_errors(self) -> str:
         return ""
 
 
@@ -128,7 +130,7 @@ class Proxy(Wire):
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._child.wait(1)
 
-    def last_words(self) -> str:
+    def last_errors(self) -> str:
         return " ".join(self._tail.text(ending=True).split())[-300:]
 
     def _read_errors(self, limit: int) -> bytes:

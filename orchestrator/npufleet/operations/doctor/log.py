@@ -78,6 +78,9 @@ def _ends(file: BinaryIO) -> tuple[bytes, bool]:
 
 def _text(data: bytes) -> str:
     """A serial console's capture holds stray bytes, which cost a log nothing: the known lines are ASCII."""
+    if not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        # A stray zero at the start would pass for UTF-16.
+        data = data.replace(b"\0", b"")
     try:
         return decode_text(data, "")
     except FileError:
