@@ -39,7 +39,9 @@ def main():
         for name, command in commands.items():
             if bench.cost(command).stdout.count(f"changed={COMMANDS} ") != BOARDS:
                 sys.exit(f"{name} did not run every command on every board")
-        times = medians({name: lambda it=it: bench.seconds(it) for name, it in commands.items()}, 3)
+        times = medians(
+            {name: lambda command=command: bench.seconds(command) for name, command in commands.items()}, 3
+        )
     ratio = times["ansible"] / times["deploy"]
     report(
         f"{COMMANDS} commands on {BOARDS} boards at {ROUND_TRIP_MS} ms round trip",

@@ -67,7 +67,7 @@ def to_openssh():
             bench.as_home(),
             Fleet(
                 bench.folder / "inventory.yml",
-                on_event=lambda it: stages.setdefault(it.text, time.perf_counter()),
+                on_event=lambda event: stages.setdefault(event.text, time.perf_counter()),
             ) as fleet,
         ):
             times = medians(

@@ -54,7 +54,7 @@ def read_board(path: str, name: str | None) -> _Board:
         index = from_data(dict[str, Any], json.loads(file.read(_INDEX_LIMIT_BYTES)))
     if index.get("format") != FORMAT:
         raise ValueError(f"its format is {index.get('format')!r}, and this tool reads {FORMAT}")
-    boards = {it.board: it for it in from_data(list[_Board], index.get("boards")) if it.facts}
+    boards = {board.board: board for board in from_data(list[_Board], index.get("boards")) if board.facts}
     if not boards:
         raise ValueError("none of its boards was reached")
     if name is None and len(boards) == 1:
@@ -83,7 +83,9 @@ def fixture_of(board: _Board) -> dict[str, Any]:
         "groups": [soc.family] if soc else [],
         "cpus": min(board.facts.cpus or 4, 64),
         "soc0": health.numbered_files(texts, "/sys/devices/soc0").get("/sys/devices/soc0", {}),
-        "thermal": {it["type"]: int(it["temp"]) for it in zones.values() if "type" in it and "temp" in it},
+        "thermal": {
+            zone["type"]: int(zone["temp"]) for zone in zones.values() if "type" in zone and "temp" in zone
+        },
         "cpufreq": {int(folder.rpartition("policy")[2]): files for folder, files in policies.items()},
         "interrupts": {
             name: int(irq) for irq, name in _NPU_INTERRUPT.findall(board.texts.get(health.INTERRUPTS) or "")
@@ -112,18 +114,20 @@ def _among(path: str, globs: list[str]) -> bool:
 def _stand_ins(paths: list[str], soc: catalogue.Soc | None) -> dict[str, dict[str, Any]]:
     """What the lab has for those paths, by fixture key. A fixture of the same SoC has the last word."""
     fixtures = [load_fixture(name) for name in fixture_names()]
-    alike = [it for it in fixtures if soc and set(soc.compatible) & set(it.compatible)][:1]
+    alike = [other for other in fixtures if soc and set(soc.compatible) & set(other.compatible)][:1]
     found = {
         key: {
             path: what
-            for it in [*fixtures, *alike]
-            for path, what in getattr(it, key).items()
+            for other in [*fixtures, *alike]
+            for path, what in getattr(other, key).items()
             if path in paths
         }
         for key in ("delegates", "tools")
     }
     # The stand-ins read their own settings there.
-    settings = {path: text for it in alike for path, text in it.files.items() if path.startswith("/lab/")}
+    settings = {
+        path: text for other in alike for path, text in other.files.items() if path.startswith("/lab/")
+    }
     return {**found, "files": settings}
 
 

@@ -102,9 +102,9 @@ def test_a_row_keeps_its_pair_when_a_namesake_joins(digest):
         other, model=ModelId("net.onnx", "cd" * 32), backend=replace(other.backend, runtime="ort")
     )
     own = replace(cell(model="net.tflite"), model=ModelId("net.tflite", digest))
-    found = {it.cell.model: it.outcome for it in compare([cell()], [other, own])}
+    found = {pair.cell.model: pair.outcome for pair in compare([cell()], [other, own])}
     assert found == {"net.tflite": "same", "net.onnx": "new"}
-    assert [it.outcome for it in compare([other, own], [cell()])] == ["missing", "same"]
+    assert [pair.outcome for pair in compare([other, own], [cell()])] == ["missing", "same"]
 
 
 def test_a_regression_names_what_else_changed(site):
@@ -114,7 +114,12 @@ def test_a_regression_names_what_else_changed(site):
     found = site.json("compare", "base", "new", code=1).only
     assert found["change_percent"] == pytest.approx(50)
     assert 2 <= found["noise_percent"] < 3
-    assert {it["name"] for it in found["differences"]} == {"bsp", "governor", "model", "runtime"}
+    assert {difference["name"] for difference in found["differences"]} == {
+        "bsp",
+        "governor",
+        "model",
+        "runtime",
+    }
     shown = site.deploy("compare", "base", "new", "--out", "kept").out
     assert all(part in shown for part in ("+50.0%", "bsp 6.6.52 -> 6.12.3", "(simulated)", "1 regression"))
     assert "+50.0%" in site.deploy("report", "kept", "--format", "markdown", "-o", "-").out
@@ -125,9 +130,9 @@ def test_cells_pair_by_board_model_backend_and_threads(site):
     others = [cell(board="b"), cell(model="other"), cell(backend="cpu"), cell(threads=2)]
     save("one", [cell()]), save("others", others), save("all", [cell(), *others])
     assert "no cell in common" in site.json("compare", "one", "others", code=2).err
-    assert [it["outcome"] for it in site.json("compare", "one", "all").results] == ["same", *["new"] * 4]
+    assert [pair["outcome"] for pair in site.json("compare", "one", "all").results] == ["same", *["new"] * 4]
     lost = site.json("compare", "all", "one", code=1).results
-    assert [it["outcome"] for it in lost] == ["same", *["missing"] * 4]
+    assert [pair["outcome"] for pair in lost] == ["same", *["missing"] * 4]
 
 
 def test_absent_boards_can_be_allowed(site):

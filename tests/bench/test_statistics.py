@@ -15,16 +15,16 @@ from support.sweeps import cell, failed, samples
 @pytest.mark.parametrize("count", [2, 3, 30, 1001])
 def test_figures_agree_with_numpy(count):
     times = samples(7, count, jitter=0.4)
-    it = with_samples(BenchTiming(), times)
-    assert [it.p50_ms, it.p90_ms, it.p99_ms] == pytest.approx(np.percentile(times, [50, 90, 99]))
-    assert (it.mean_ms, it.stdev_ms) == pytest.approx((np.mean(times), np.std(times, ddof=1)))
-    assert it.per_second == pytest.approx(1000 / np.mean(times))
-    assert it.samples_ms == tuple(times)
+    timing = with_samples(BenchTiming(), times)
+    assert [timing.p50_ms, timing.p90_ms, timing.p99_ms] == pytest.approx(np.percentile(times, [50, 90, 99]))
+    assert (timing.mean_ms, timing.stdev_ms) == pytest.approx((np.mean(times), np.std(times, ddof=1)))
+    assert timing.per_second == pytest.approx(1000 / np.mean(times))
+    assert timing.samples_ms == tuple(times)
 
 
 def test_one_sample_has_no_spread():
-    it = with_samples(BenchTiming(), [4.0])
-    assert (it.p99_ms, it.stdev_ms, it.ci95_ms) == (4.0, None, None)
+    timing = with_samples(BenchTiming(), [4.0])
+    assert (timing.p99_ms, timing.stdev_ms, timing.ci95_ms) == (4.0, None, None)
 
 
 @pytest.mark.parametrize("memory", [0, 0.8])
@@ -41,9 +41,9 @@ def test_the_interval_holds_the_true_median_even_where_neighbours_are_alike(memo
 
 
 def test_means_alone_give_no_percentiles():
-    it = with_batches(BenchTiming(), [(10, 4.0), (30, 2.0)])
-    assert (it.mean_ms, it.runs, it.per_second) == (2.5, 40, 400)
-    assert (it.p50_ms, it.p90_ms, it.p99_ms, it.stdev_ms, it.samples_ms) == (None,) * 5
+    timing = with_batches(BenchTiming(), [(10, 4.0), (30, 2.0)])
+    assert (timing.mean_ms, timing.runs, timing.per_second) == (2.5, 40, 400)
+    assert (timing.p50_ms, timing.p90_ms, timing.p99_ms, timing.stdev_ms, timing.samples_ms) == (None,) * 5
 
 
 def readings(kind, name, *values):
@@ -73,7 +73,7 @@ def readings(kind, name, *values):
 )
 def test_warnings(times, conditions, codes):
     result = cell(times, **conditions)
-    assert [it.code for it in condition_findings("net", result.timing, result.conditions)] == codes
+    assert [finding.code for finding in condition_findings("net", result.timing, result.conditions)] == codes
 
 
 def test_the_speedup_is_over_the_same_boards_quickest_cpu_cell():
@@ -91,7 +91,11 @@ def test_the_speedup_is_over_the_same_boards_quickest_cpu_cell():
 
 
 def odd_ones(*results):
-    return {it.board: it.findings[0] for it in with_twin_findings(with_twin_findings(results)) if it.findings}
+    return {
+        result.board: result.findings[0]
+        for result in with_twin_findings(with_twin_findings(results))
+        if result.findings
+    }
 
 
 def test_a_board_unlike_its_twins_is_flagged_with_what_differs():

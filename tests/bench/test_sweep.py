@@ -50,7 +50,7 @@ def test_a_sweep_records_figures_and_conditions(site):
     assert conditions["readings"][-1]["power_w"] == {"ina226/power1": 2.5}
     assert conditions["readings"][0]["temperatures_c"]["soc-thermal"] == 48
     assert "throttled" in findings(npu)
-    files = [name for it in (npu, cpu) for name in (it["log"], it["inputs"][0]["picture"])]
+    files = [name for result in (npu, cpu) for name in (result["log"], result["inputs"][0]["picture"])]
     assert len(set(files)) == 4
     assert all(outcome.file(name).exists() for name in [*files, "report.html"])
     site.json("compare", outcome.document["folder"], outcome.document["folder"])
@@ -96,7 +96,7 @@ def test_a_crash_or_an_unfit_model_costs_its_cell_only(site):
     site.add("b", "imx8mm")
     outcome = site.deploy("bench", MODEL, "--backend", "npu,cpu", *QUICK, "--out", "run")
     assert outcome.code == 1
-    assert [it["status"] for it in stored("run")["results"]] == ["failed", "ok", "failed", "ok"]
+    assert [result["status"] for result in stored("run")["results"]] == ["failed", "ok", "failed", "ok"]
     assert all(words in outcome.out for words in ("SIGSEGV", "has no NPU backend", "a (simulated)"))
     assert "loading" not in site.json("bench", "--resume", "run", code=1).err
 
@@ -124,7 +124,7 @@ def test_a_stopped_sweep_restores_the_governor_and_resumes(site, blow, monkeypat
     until(lambda: board.path(GOVERNOR).read_text() == before)
     first = stored("run")
     assert not first["complete"]
-    assert [it["status"] for it in first["results"]] == ["ok"] + ["skipped"] * (blow == signal.SIGINT)
+    assert [result["status"] for result in first["results"]] == ["ok"] + ["skipped"] * (blow == signal.SIGINT)
 
     board.behave()
     assert "runs = 3, not 4" in site.json("bench", "--resume", "run", "--runs", 4, code=2).err
@@ -181,7 +181,9 @@ def test_the_lock_pinning_and_a_killed_agent(site):
         try:
             wait_for_line(process, "loading on vx")
             second = site.json("bench", MODEL, "-b", "twin", *QUICK, "--lock-timeout", "0.2", code=1)
-            workers = until(lambda: [it for it in site.processes("a") if b"worker" in cmdline(it)])
+            workers = until(
+                lambda: [process for process in site.processes("a") if b"worker" in cmdline(process)]
+            )
             assert os.sched_getaffinity(workers[0]) == {core}
         finally:
             for pid in site.processes("a"):

@@ -34,7 +34,7 @@ def test_each_target_gets_a_result_and_vela_is_asked(site):
     results = site.json(
         "inspect", MODEL, "-t", "imx93", "--target", "i.MX 8M Plus,genio700", "-t", "imx93"
     ).results
-    assert [(it["target"], it["backend"]["name"]) for it in results] == [
+    assert [(result["target"], result["backend"]["name"]) for result in results] == [
         ("imx93", "ethosu"),
         ("imx8mp", "vx"),
         ("genio700", "neuron"),
@@ -69,7 +69,7 @@ def test_a_socs_variant_is_what_is_checked(site):
     graphs.layer(site.folder / "small.tflite")
     (site.folder / "model.yaml").write_text("variants:\n  imx95: small.tflite\n")
     results = site.json("inspect", "model.tflite", "-t", "imx95", "-t", "imx943", code=1).results
-    assert [(it["description"]["path"], it["status"]) for it in results] == [
+    assert [(result["description"]["path"], result["status"]) for result in results] == [
         ("small.tflite", "ok"),
         ("model.tflite", "failed"),
     ]

@@ -21,7 +21,12 @@ HEALTHY = [
 
 def problems(name, *targets):
     results = inspect(needs.kit(f"models/{name}"), targets).results
-    return {(it.code, it.severity) for result in results for it in result.findings if it.severity != "info"}
+    return {
+        (finding.code, finding.severity)
+        for result in results
+        for finding in result.findings
+        if finding.severity != "info"
+    }
 
 
 @pytest.mark.parametrize("name", HEALTHY)

@@ -37,7 +37,9 @@ def found(model, target=None, **options):
 
 def problems(model, target=None, **options):
     return {
-        code: it.severity for code, it in found(model, target, **options).items() if it.severity != "info"
+        code: finding.severity
+        for code, finding in found(model, target, **options).items()
+        if finding.severity != "info"
     }
 
 
@@ -117,7 +119,10 @@ def test_a_shared_scale_is_found_behind_a_float_tail(path):
 def test_wrong_answers_do_not_block_a_run(path):
     (crushed,) = check_model(load_model(graphs.pose(path, scale=2.6)), CPU, Facts())
     (flex,) = check_model(load_model(graphs.then(path, "FlexErf")), CPU, Facts())
-    assert [(it.severity, blocks(it)) for it in (crushed, flex)] == [("error", False), ("error", True)]
+    assert [(finding.severity, blocks(finding)) for finding in (crushed, flex)] == [
+        ("error", False),
+        ("error", True),
+    ]
 
 
 def test_the_logits_of_a_cut_head_may_have_a_coarse_scale(path):
@@ -126,7 +131,7 @@ def test_the_logits_of_a_cut_head_may_have_a_coarse_scale(path):
         path,
         [graphs.int8("x", (1, 256, 256, 3))],
         outputs,
-        [Node("CONV_2D", "x", [it.name]) for it in outputs],
+        [Node("CONV_2D", "x", [output.name]) for output in outputs],
     )
     assert load_model(path).layout["task"] == "detect"
     assert problems(path) == {}
@@ -250,7 +255,9 @@ def test_a_newer_package_beside_an_old_one_serves_the_cpu_only(path):
         soc="imx8mp", packages={"tflite_runtime": Package("2.14.0"), "ai_edge_litert": Package("1.2.0")}
     )
     assert check_model(model, CPU, facts) == []
-    assert [it.code for it in check_model(model, catalogue.backends()["vx"], facts)] == ["runtime-too-old"]
+    assert [finding.code for finding in check_model(model, catalogue.backends()["vx"], facts)] == [
+        "runtime-too-old"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -293,7 +300,7 @@ def test_a_board_short_of_memory_or_disk():
     model, facts = load_model(samples.DETECTOR_TFLITE), Facts(memory_bytes=10**9, free_bytes=10**9)
     assert [*check_model(model, CPU, facts), *notes_for(model, CPU, facts)] == []
     facts = replace(facts, memory_bytes=10**5, free_bytes=10**4)
-    codes = [it.code for it in (*check_model(model, CPU, facts), *notes_for(model, CPU, facts))]
+    codes = [finding.code for finding in (*check_model(model, CPU, facts), *notes_for(model, CPU, facts))]
     assert codes == ["low-memory", "disk-full"]
 
 

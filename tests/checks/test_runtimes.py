@@ -39,12 +39,18 @@ def assert_foreseen(environment, paths):
 
 def test_tflite_refuses_just_the_ops_that_the_table_calls_too_new(tmp_path):
     ops = [(name, version) for added in runtime_limits().tflite.values() for name, version in added.items()]
-    paths = [tflite(tmp_path / f"{name}{it}.tflite", *ENDS, [Node(name, "x", "y", it)]) for name, it in ops]
+    paths = [
+        tflite(tmp_path / f"{name}{version}.tflite", *ENDS, [Node(name, "x", "y", version)])
+        for name, version in ops
+    ]
     assert_foreseen("tflite", paths)
 
 
 def test_onnx_runtime_refuses_just_the_versions_that_the_table_calls_too_new(tmp_path):
     ops = [Node("Identity", "x", "y")]
     versions = [(opset, 7) for opset in range(13, 23)] + [(13, ir) for ir in range(8, 12)]
-    paths = [onnx(tmp_path / f"{it}-{ir}.onnx", *ENDS, ops, opset=it, ir_version=ir) for it, ir in versions]
+    paths = [
+        onnx(tmp_path / f"{opset}-{ir}.onnx", *ENDS, ops, opset=opset, ir_version=ir)
+        for opset, ir in versions
+    ]
     assert_foreseen("oldest", paths)

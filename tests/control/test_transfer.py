@@ -18,7 +18,9 @@ TREE = {"run.sh": b"#!/bin/sh", "sub/.hidden": b"", "sub/it's $HOME *\n.txt": b"
 
 
 def contents(folder):
-    return {str(it.relative_to(folder)): it.read_bytes() for it in Path(folder).rglob("*") if it.is_file()}
+    return {
+        str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()
+    }
 
 
 @pytest.fixture
@@ -40,7 +42,7 @@ def test_copy_sends_only_what_differs(site, tree, home):
     assert site.json("copy", "-b", "a", "tree/", "~/new/app/tree").only["changed"] is False
     (home / "new/app/tree/run.sh").write_text("#!/bin/ed")
     result = site.json("copy", "-b", "a", "tree", "~/new/app").only
-    assert [Path(it["path"]).name for it in result["files"] if it["changed"]] == ["run.sh"]
+    assert [Path(moved["path"]).name for moved in result["files"] if moved["changed"]] == ["run.sh"]
 
 
 def test_copy_replaces_a_file_by_rename_through_a_link_and_keeps_its_mode(site, tree, home):

@@ -74,8 +74,8 @@ def test_a_bundle_becomes_a_fixture_of_the_same_board(site, tool, capsys, monkey
     copy = site.json("doctor", "--board", "copy").only
     for key in ("soc", "bsp", "model", "os", "kernel", "npu", "backends"):
         assert copy["facts"][key] == real["facts"][key]
-    assert [(it["name"], it["status"]) for it in copy["checks"]] == [
-        (it["name"], it["status"]) for it in real["checks"]
+    assert [(check["name"], check["status"]) for check in copy["checks"]] == [
+        (check["name"], check["status"]) for check in real["checks"]
     ]
     assert copy["npu"]["verdict"] == real["npu"]["verdict"] == "proven"
 

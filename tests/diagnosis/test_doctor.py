@@ -140,5 +140,5 @@ def test_checks_of_facts(changes, name, status, words):
 
 def test_a_healthy_board_whose_npu_ran_nothing_says_so(site):
     site.add("a", "genio720")
-    assert [it["code"] for it in site.json("doctor").only["findings"]] == ["npu-untested"]
+    assert [finding["code"] for finding in site.json("doctor").only["findings"]] == ["npu-untested"]
     assert "ok, but the NPU was not tested" in site.deploy("doctor").out

@@ -99,7 +99,7 @@ def test_a_bad_photo_costs_only_itself_and_a_crash_gives_no_score(site, scenes):
     site.add("a", None)
     site.add("b").behave(segfault="invoke")
     outcome = site.json("eval", MODEL, "set", code=1)
-    assert (outcome["a"]["photos"], [it["input"][-5:] for it in outcome["a"]["inputs"]]) == (5, ["3.png"])
+    assert (outcome["a"]["photos"], [item["input"][-5:] for item in outcome["a"]["inputs"]]) == (5, ["3.png"])
     assert outcome["a"]["metrics"]["map50"] > 0.9
     assert (outcome["b"]["status"], outcome["b"]["metrics"]) == ("failed", None)
 

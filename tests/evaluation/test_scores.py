@@ -64,8 +64,11 @@ def invented(random, photos):
                         "keypoints": (points + random.normal(0, 1.5, (17, 3))).ravel().tolist(),
                     }
                 )
-    images = [{"id": it, "file_name": f"{it}.jpg", "width": WIDTH, "height": HEIGHT} for it in range(photos)]
-    categories = [{"id": it, "name": f"kind {it}"} for it in range(4)]
+    images = [
+        {"id": number, "file_name": f"{number}.jpg", "width": WIDTH, "height": HEIGHT}
+        for number in range(photos)
+    ]
+    categories = [{"id": number, "name": f"kind {number}"} for number in range(4)]
     return {"info": {}, "images": images, "annotations": truths, "categories": categories}, detections
 
 
@@ -101,7 +104,7 @@ def test_the_scores_equal_those_of_pycocotools(tmp_path, task, kind, prefix, see
     pairing = Pairing(dataset.classes, {index: index for index in range(4)})
     scores = ObjectScores(pairing, dataset, {"task": task, "head": {"keypoints": [17, 3]}})
     for index, photo in enumerate(dataset.photos):
-        found = tuple(as_detection(it) for it in detections if it["image_id"] == index)
+        found = tuple(as_detection(detection) for detection in detections if detection["image_id"] == index)
         scores.add(photo, InputResult(input=photo.path, width=WIDTH, height=HEIGHT, detections=found))
     ours = [scores.metrics()[prefix + name] for name in ("map50_95", "map50", "map75")]
     assert 0.05 < ours[0] < 0.9

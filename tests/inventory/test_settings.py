@@ -200,4 +200,4 @@ def test_home_may_be_spelled_as_in_a_shell(board, written, meant):
 def test_a_comment_that_joins_an_ini_value_gets_a_warning(load, value, read, warnings):
     inventory = load(f"b1\n[all:vars]\ndeploy_dir={value}\n")
     assert inventory.boards[0].settings().deploy_dir == read
-    assert sum(it.startswith("hosts:3: as in Ansible") for it in inventory.warnings) == warnings
+    assert sum(warning.startswith("hosts:3: as in Ansible") for warning in inventory.warnings) == warnings

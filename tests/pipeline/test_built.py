@@ -39,7 +39,7 @@ def test_each_soc_gets_its_pipeline_and_its_verdict(site, nnstreamer, soc, verdi
 def test_the_warm_up_is_waited_for_and_left_out(site, nnstreamer):
     site.add("evk", deploy_env=nnstreamer).behave(first_invoke_ms=900, counter="none")
     result = site.json("pipeline", MODEL, *BRIEFLY).only
-    (model,) = [it for it in result["elements"] if it["name"] == "model"]
+    (model,) = [element for element in result["elements"] if element["name"] == "model"]
     assert result["first_frame_ms"] > 900 > model["p95_ms"]
     assert (result["npu"]["verdict"], result["npu"]["signal"]) == ("unknown", "flat")
 
@@ -117,7 +117,8 @@ def built(backend="vx", image=None, tensor=None, model=MODEL, **plan):
 def test_the_transforms_give_the_model_what_run_gives_it(image, tensor, steps):
     pipeline, layout = built(image=image, tensor=tensor)
     modes, options = (
-        [it.partition("=")[2] for it in pipeline.words if it.startswith(key)] for key in ("mode=", "option=")
+        [word.partition("=")[2] for word in pipeline.words if word.startswith(key)]
+        for key in ("mode=", "option=")
     )
     pixels = np.arange(768).astype(np.uint8).reshape(1, 8, 32, 3)
     table = np.broadcast_to(pixel_table(layout["image"], layout["inputs"][0]), (3, 256))

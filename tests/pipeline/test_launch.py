@@ -27,7 +27,7 @@ def launch(site, line, *words, code=0):
 def test_an_endless_pipeline_is_timed_and_a_queue_is_not_the_bottleneck(site, board):
     outcome = launch(site, f"{SOURCE} ! queue name=line ! identity name=infer sleep-time=20000 ! fakesink")
     result = outcome.only
-    elements = {it["name"]: it for it in result["elements"]}
+    elements = {element["name"]: element for element in result["elements"]}
     assert (result["bottleneck"], result["tracer"], result["npu"]["verdict"]) == (
         "infer",
         "latency",

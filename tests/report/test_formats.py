@@ -36,7 +36,7 @@ def holds(ours, theirs):
 
 def test_the_stored_sample_of_format_1_is_read_whole(site):
     assert holds(to_data(read_run(SAMPLE).run.results), json.loads(SAMPLE.read_text())["results"])
-    assert [it["outcome"] for it in site.json("compare", SAMPLE, SAMPLE).results].count("same") == 3
+    assert [pair["outcome"] for pair in site.json("compare", SAMPLE, SAMPLE).results].count("same") == 3
 
 
 @pytest.mark.parametrize("form", FORMATS)
@@ -65,7 +65,7 @@ def test_csv_has_the_figures_and_no_formula(site):
     save("run", [failed(cell(board=name, model=name), message=name) for name in names])
     save("other", [cell([1.0, 2.0, 6.0], board='a,"b"\nc')])
     *hostile, plain = csv.DictReader(io.StringIO(rendered(site, "csv", "run", "other")))
-    assert [(it["board"], it["model"], it["error"]) for it in hostile] == [
+    assert [(row["board"], row["model"], row["error"]) for row in hostile] == [
         ("'" + name,) * 3 for name in names
     ]
     assert (plain["board"], plain["p50_ms"], plain["mean_ms"], plain["load_ms"]) == (
@@ -83,7 +83,7 @@ def test_markdown_keeps_names_as_text(site):
     page = MarkdownIt("js-default", {"html": True}).render(rendered(site, "markdown", "run"))
     tree = ElementTree.fromstring(f"<div>{page}</div>")
     assert not {"b", "a", "code", "s", "h1"} & {element.tag for element in tree.iter()}
-    assert [it.text for it in tree.find("table").iter("th")] == ["Model", f"{name} (simulated)"]
+    assert [heading.text for heading in tree.find("table").iter("th")] == ["Model", f"{name} (simulated)"]
 
 
 def test_junit_counts_each_outcome_and_is_valid_xml(site):

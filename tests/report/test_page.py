@@ -43,7 +43,7 @@ def test_fifty_boards_fit_and_sort_with_failures_last(site, browser):
     visit(site, browser, save("run", results))
     assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
     rows = "[...document.querySelectorAll('.headline tbody tr')]"
-    times = sorted(it.typical_ms for it in results if it.typical_ms)
+    times = sorted(result.typical_ms for result in results if result.typical_ms)
     for order in (times, times[::-1]):
         browser.find_elements(By.CSS_SELECTOR, ".headline th")[1].click()
         shown = browser.execute_script(f"return {rows}.map(row => row.cells[1].dataset.value)")

@@ -67,7 +67,7 @@ def test_a_rollout_verifies_each_board_and_a_repeat_changes_nothing(site):
         site, "--serial", "1,100%", "--verify", belt.PHOTO, "--health", "true", *application(site)
     )
     preview = site.json("push", *command, "--check")
-    assert [(it["batch"], it["changed"], it["check"]) for it in preview.results] == [
+    assert [(result["batch"], result["changed"], result["check"]) for result in preview.results] == [
         (1, True, True),
         (2, True, True),
         (2, True, True),
@@ -75,9 +75,9 @@ def test_a_rollout_verifies_each_board_and_a_repeat_changes_nothing(site):
     assert (versions(site), noted(site, "a")) == ([1, 1, None], [])
     outcome = site.json("push", *command)
     assert (versions(site), outcomes(outcome)) == ([2, 2, 2], ["switched"] * 3)
-    assert [it["verify"]["npu"]["verdict"] for it in outcome.results] == ["proven"] * 3
+    assert [result["verify"]["npu"]["verdict"] for result in outcome.results] == ["proven"] * 3
     again = site.json("push", *command)
-    assert [it["changed"] for it in again.results] == [False] * 3
+    assert [result["changed"] for result in again.results] == [False] * 3
     assert [noted(site, name) for name in "abc"] == [["stop", "start"]] * 3
 
 
@@ -89,7 +89,9 @@ def test_a_failed_gate_gives_each_board_back_what_it_had(site):
         "push", *words(site, "--serial", "2,1", "--verify", belt.PHOTO, *application(site)), code=1
     )
     assert outcomes(outcome) == ["undone", "undone", "rejected", "not-started"]
-    assert [(it["status"], it["changed"]) for it in outcome.results] == [("skipped", False)] * 2 + [
+    assert [(result["status"], result["changed"]) for result in outcome.results] == [
+        ("skipped", False)
+    ] * 2 + [
         ("failed", False),
         ("skipped", False),
     ]
@@ -141,7 +143,7 @@ def test_an_unreachable_board_undoes_nothing_and_a_repeat_finishes(site):
         server.stop()
         outcome = site.json("push", *words(site, "--serial", "1,100%"), code=4)
         # The canary was not reached, so the next board takes its place.
-        assert [(it["batch"], it["rollout"]) for it in outcome.results] == [
+        assert [(result["batch"], result["rollout"]) for result in outcome.results] == [
             (1, "not-started"),
             (2, "switched"),
             (3, "switched"),
@@ -220,7 +222,7 @@ def test_a_model_that_reboots_the_application_s_board_goes_no_further(site):
     health += with_new_model(site, "b", reboot)
     outcome = site.json("push", *words(site, "--serial", "1", "--health", health), code=1)
     assert (outcomes(outcome), versions(site)) == (["undone", "undone", "not-started"], [None, 1, None])
-    assert [it["status"] for it in outcome.results] == ["skipped", "failed", "skipped"]
+    assert [result["status"] for result in outcome.results] == ["skipped", "failed", "skipped"]
     assert "rebooted" in outcome["b"]["error"]["message"]
     assert "a: the new release is removed again" in outcome.err
 
@@ -233,7 +235,7 @@ def test_two_boards_that_go_down_under_the_new_model_pause_it(site):
     hang = f"touch {site.folder}/$NAME.down; kill -9 $PPID"
     outcome = site.json("push", *words(site, "--serial", "1", "--health", hang), code=4)
     assert (outcomes(outcome), versions(site)) == (["switched", "switched", "not-started"], [2, 2, None])
-    assert [it["code"] for it in outcome.document["findings"]] == ["rollout-paused"]
+    assert [finding["code"] for finding in outcome.document["findings"]] == ["rollout-paused"]
 
 
 def test_a_link_that_is_cut_in_the_undo_is_dialled_again(site):
@@ -254,10 +256,10 @@ def test_after_ctrl_c_the_document_says_what_each_board_holds(site, held, expect
     start = f"sleep 0.3; echo start >> {site.folder}/$NAME.log"
     with site.spawn(
         "push", "--json", *words(site, "--serial", "1", "--start", start, f"--{held}", wait)
-    ) as it:
+    ) as process:
         until((site.folder / "here").exists)
-        it.send_signal(signal.SIGINT)
-        outcome = site.finish(it)
+        process.send_signal(signal.SIGINT)
+        outcome = site.finish(process)
     until(lambda: not site.processes("a"))
     assert (outcome.code, outcomes(outcome), versions(site)) == (130, expected, [2, None])
     assert (outcome["a"]["status"], outcome["a"]["changed"]) == ("skipped", True)

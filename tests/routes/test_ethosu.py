@@ -33,7 +33,9 @@ def test_boards_alike_compile_once_and_keep_the_labels(site, home):
     results = run(site).results
     assert [where(result) for result in results] == [("ethosu", "delegated")] * 2
     assert all(map(finds_the_parts, results))
-    assert {(it["model"]["sha256"], it["npu"]["total_ops"]) for it in results} == {(digest(MODEL), None)}
+    assert {(result["model"]["sha256"], result["npu"]["total_ops"]) for result in results} == {
+        (digest(MODEL), None)
+    }
     (call,) = [call for board in boards for call in board.calls("vela")]
     assert call[:2] == ["--accelerator-config", "ethos-u65-256"]
     assert not list(site.store("a").glob("cache/compiling-*"))

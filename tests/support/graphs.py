@@ -20,8 +20,14 @@ def layer(path, data="int8", weights="int8", shape=(1, 32, 32, 3), version=1, ke
     size = (8, kernel, kernel, 3)
     tensors = [tensor("w", size, weights, data=np.zeros(size)), tensor("y", (*shape[:3], 8), data), *inner]
     ops = [Node("CONV_2D", ["x", "w"], ["y"], version), *after]
-    outputs = [it for it in tensors if it.name == ops[-1].outputs[0]]
-    return tflite(path, [tensor("x", shape, data)], outputs, ops, [it for it in tensors if it not in outputs])
+    outputs = [candidate for candidate in tensors if candidate.name == ops[-1].outputs[0]]
+    return tflite(
+        path,
+        [tensor("x", shape, data)],
+        outputs,
+        ops,
+        [candidate for candidate in tensors if candidate not in outputs],
+    )
 
 
 def then(path, name, shape=(1, 32, 32, 8), dtype="int8", version=1):

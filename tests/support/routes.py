@@ -20,7 +20,10 @@ def finds_the_parts(result):
     truth = json.loads(samples.PHOTO_TRUTH.read_text())["parts"]
     found = result["inputs"][0]["detections"]
     return len(found) == len(truth) and all(
-        any(it["label"] == part["label"] and iou(it["box"], part["box"]) > 0.7 for it in found)
+        any(
+            detection["label"] == part["label"] and iou(detection["box"], part["box"]) > 0.7
+            for detection in found
+        )
         for part in truth
     )
 

@@ -94,7 +94,7 @@ def test_the_inventory_can_name_a_counter(site):
     site.boards["a"].install_delegate("/opt/libnpu.so", "vx")
     site.boards["a"].write("/proc/interrupts", site.add("c").path("/proc/interrupts").read_text())
     outcome = site.json("verify", "-b", "a,b", belt.MODEL, belt.PHOTO)
-    assert [(it["npu"]["verdict"], it["npu"]["signal"]) for it in outcome.results] == [
+    assert [(result["npu"]["verdict"], result["npu"]["signal"]) for result in outcome.results] == [
         ("proven", "confirmed"),
         ("delegated", "absent"),
     ]

@@ -37,7 +37,7 @@ class _Values(Mapping[str, Any]):
 
 @dataclass(frozen=True)
 class Board:
-    """`groups` is sorted, and leaves out `all` and `ungrouped`."""
+    """One board, with its groups and variables. `groups` is sorted, and leaves out `all` and `ungrouped`."""
 
     name: str
     groups: tuple[str, ...]

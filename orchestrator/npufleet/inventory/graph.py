@@ -17,6 +17,8 @@ MAX_GROUP_DEPTH = 100
 
 @dataclass
 class HostNode:
+    """A host as the sources declare it."""
+
     place: Place
     layer: Layer = field(default_factory=dict)
     groups: dict[str, None] = field(default_factory=dict)
@@ -24,7 +26,10 @@ class HostNode:
 
 @dataclass
 class Group:
-    """The dicts serve as ordered sets; `parents` also says where each link was made."""
+    """A group as the sources declare it.
+
+    The dicts serve as ordered sets; `parents` also says where each link was made.
+    """
 
     layer: Layer = field(default_factory=dict)
     hosts: dict[str, None] = field(default_factory=dict)
@@ -35,7 +40,7 @@ class Group:
 
 
 class GroupGraph:
-    """Sources add to it; after `finish` it is only read."""
+    """All hosts and groups. Sources add to it; after `finish` it is only read."""
 
     def __init__(self) -> None:
         self.hosts: dict[str, HostNode] = {}

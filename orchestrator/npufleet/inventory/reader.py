@@ -23,7 +23,10 @@ from npufleet.text.yamlfile import as_written
 
 
 class SettingReader:
-    """A variable that is null counts as not set. Errors never quote a value."""
+    """Reads one board's variables as typed values.
+
+    A variable that is null counts as not set. Errors never quote a value.
+    """
 
     def __init__(self, board: str, place: Place, layer: Layer, magic: Mapping[str, Any]) -> None:
         self.board = board

@@ -106,7 +106,10 @@ def _endpoint(reader: SettingReader, ask: Ask | None, password: str | None) -> E
 
 
 def _board_path(reader: SettingReader, name: str) -> str | None:
-    """No shell expands it, and a folder that is really named `$HOME` is a trap for whoever removes it."""
+    """Read a path on the board.
+
+    No shell expands it, and a folder that is really named `$HOME` is a trap for whoever removes it.
+    """
     path = reader.text(name)
     return path and re.sub(r"^\$(HOME|\{HOME\})(?=/|$)", "~", path)
 

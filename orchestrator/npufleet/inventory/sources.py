@@ -37,7 +37,7 @@ _EXPORT_HINT = "Save it with `ansible-inventory --list --yaml`, and use that fil
 
 
 def default_sources() -> list[str]:
-    """What stands in for -i. Only the first is read."""
+    """Return the inventories to use when -i is not given. Only the first is read."""
     if named := os.environ.get("DEPLOY_INVENTORY"):
         return [named]
     # A folder that holds only examples must not hide the file beside it.

@@ -38,12 +38,12 @@ _OTHER_WORDS = {
 def misspellings(layer: Layer, *, short: bool = False) -> Iterator[str]:
     """Yield a warning for each. Ansible's form is full of other variables, so it is judged less eagerly."""
     for name, definition in layer.items():
-        if meant := _meant(name, short):
+        if meant := _intended_setting(name, short):
             yield f"{definition.place}: '{name}' is not a setting, only a variable. Did you mean '{meant}'?"
 
 
 @functools.lru_cache(maxsize=4096)
-def _meant(name: str, short: bool) -> str | None:
+def _intended_setting(name: str, short: bool) -> str | None:
     known = (*_ANSIBLE, *(SHORT_KEYS if short else _OWN))
     if name in known:
         return None

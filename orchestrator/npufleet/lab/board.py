@@ -25,7 +25,7 @@ _HOST_FILES = ("/proc/loadavg", "/proc/meminfo", "/proc/stat", "/proc/uptime")
 
 @dataclass
 class SimulatedBoard:
-    """Made by `build_board`. Methods take the board's own paths, such as /dev/galcore."""
+    """A board made by `build_board`. Methods take the board's own paths, such as /dev/galcore."""
 
     fixture: Fixture
     root: Path

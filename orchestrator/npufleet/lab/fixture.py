@@ -16,7 +16,7 @@ _FOLDER = Path(__file__).parent / "fixtures"
 
 @dataclass(frozen=True)
 class Fixture:
-    """Paths are the board's own, such as /dev/galcore."""
+    """The description of a simulated board. Paths are the board's own, such as /dev/galcore."""
 
     model: str
     compatible: Sequence[str]

@@ -30,7 +30,10 @@ _INHERITED = ("LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH", "
 
 
 class Lab:
-    """A context manager. `boards` maps each board's name to a fixture's; all files go in `folder`."""
+    """A context manager that starts simulated boards.
+
+    `boards` maps each board's name to a fixture's; all files go in `folder`.
+    """
 
     def __init__(self, folder: str | os.PathLike[str], boards: Mapping[str, str] = DEMO_BOARDS) -> None:
         self.folder = Path(folder).resolve()

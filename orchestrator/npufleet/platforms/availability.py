@@ -31,6 +31,7 @@ def board_backends(facts: Facts, settings: Settings) -> list[BackendSpec]:
 
 
 def backend_availability(facts: Facts, settings: Settings) -> tuple[Offer, ...]:
+    """Say of each of the board's backends whether it can be used and, if not, why."""
     found = []
     for spec in board_backends(facts, settings):
         blocked = obstacle(spec, facts) or runtime_obstacle(spec, facts)
@@ -128,7 +129,10 @@ def _limit(spec: BackendSpec, facts: Facts, settings: Settings) -> Obstacle | No
 
 
 def _with_delegate(specs: list[BackendSpec], settings: Settings) -> list[BackendSpec]:
-    """A named library counts as a known backend's only if it bears its file name, or `backend` says so."""
+    """Apply the inventory's delegate and its options.
+
+    A named library counts as a known backend's only if it bears its file name, or `backend` says so.
+    """
     delegates = [spec for spec in specs if spec.format == "tflite" and spec.libraries]
     named = [spec for spec in delegates if spec.id == settings.backend]
     if settings.delegate:

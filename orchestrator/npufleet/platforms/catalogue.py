@@ -17,6 +17,8 @@ GENERIC = "generic"
 
 @dataclass(frozen=True, kw_only=True)
 class Soc:
+    """One entry of socs.yml."""
+
     id: str
     name: str
     family: str
@@ -35,6 +37,8 @@ class Soc:
 
 @dataclass(frozen=True, kw_only=True)
 class BackendSpec:
+    """One entry of backends.yml."""
+
     id: str
     format: str
     # None where the user named the delegate or provider, so that we cannot know.
@@ -64,6 +68,8 @@ class BackendSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class CompilerSpec:
+    """One entry of compilers.yml."""
+
     id: str
     name: str
     # The `compiled_for` of its output, and how a message names that NPU.

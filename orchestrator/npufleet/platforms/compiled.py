@@ -29,7 +29,10 @@ Compile = Callable[[tuple[str, ...], Path], Outcome]
 
 @dataclass(frozen=True)
 class _Record:
-    """With no `sha256` the compiler refused, and `attempt` tells that refusal from the next."""
+    """What came of one compilation.
+
+    With no `sha256` the compiler refused, and `attempt` tells that refusal from the next.
+    """
 
     sha256: str | None = None
     attempt: str | None = None

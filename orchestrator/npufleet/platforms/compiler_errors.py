@@ -38,13 +38,16 @@ def compile_failure(tool: Tool, outcome: Outcome, log: Path) -> CompileError:
         return CompileError(f"{tool.title} did not finish in time", "Raise --timeout.", not tool.on_board)
     if ops := refused_ops(outcome.printed):
         groups = [
-            f"{name} at op {_few([str(index) for index in indices], ', ')}" + (f" ({why})" if why else "")
+            f"{name} at op {_first_few([str(index) for index in indices], ', ')}"
+            + (f" ({why})" if why else "")
             for (name, why), indices in ops.items()
         ]
         fix = "Replace those ops, or cut the model ahead of them and do the rest on the CPU."
         if any(name.startswith("MTKEXT_") for name, _ in ops):
             fix = "Convert it again with tflite_op_export_spec='builtin_ignore_version'."
-        return CompileError(f"{tool.spec.name} refuses {_few(groups, '; ')}", f"{fix} {see}", repeatable=True)
+        return CompileError(
+            f"{tool.spec.name} refuses {_first_few(groups, '; ')}", f"{fix} {see}", repeatable=True
+        )
     rc = outcome.rc or 0
     ending = f"died with signal {-rc}" if rc < 0 else f"failed with status {rc}" if rc else "wrote no model"
     lines = [line.strip() for line in outcome.printed.splitlines() if line.strip()]
@@ -72,6 +75,6 @@ def version_mismatch(printed: str, compiled_by: str | None) -> tuple[str, str] |
     return None
 
 
-def _few(items: list[str], separator: str) -> str:
+def _first_few(items: list[str], separator: str) -> str:
     more = f" and {len(items) - _SHOWN} more" if len(items) > _SHOWN else ""
     return separator.join(items[:_SHOWN]) + more

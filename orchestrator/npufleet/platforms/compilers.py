@@ -23,7 +23,7 @@ VERSION_TIMEOUT_S = 120.0
 
 
 class CompileError(BoardError):
-    """No compiled model could be had. It is `repeatable` if any board alike would get the same."""
+    """A model could not be compiled. It is `repeatable` if any similar board would get the same."""
 
     def __init__(self, message: str, hint: str | None = None, repeatable: bool = False) -> None:
         super().__init__(message, hint)
@@ -53,7 +53,7 @@ class Outcome:
 
 
 def tools(spec: CompilerSpec, facts: Facts, settings: Settings) -> list[Tool]:
-    """The copies to try, best first. One that the inventory names is the only one."""
+    """Return the copies of a compiler to try, best first. One that the inventory names is the only one."""
     named = getattr(settings, spec.setting) if spec.setting else None
     if named:
         return [Tool(spec, (os.path.abspath(shutil.which(named) or named),))]
@@ -91,7 +91,7 @@ def flags_for(tool: Tool, soc: Soc, file: ModelFile) -> tuple[str, ...]:
 
 
 def version_in(printed: str, program_sha256: str) -> str:
-    """A compiler that will not tell its version is known by its own hash."""
+    """Find a compiler's version in its output. One that prints none is known by its hash."""
     number = r"(\d+(?:\.\d+){1,3}(?:[-+][\w.+-]{1,40})?)"
     found = re.search(rf"(?i)version\W{{1,3}}v?{number}", printed) or re.search(rf"(?m)^v?{number}", printed)
     return found[1] if found else f"build {program_sha256[:12]}"
@@ -108,7 +108,10 @@ def host_version(tool: Tool) -> str:
 def compile_on_host(
     tool: Tool, file: ModelFile, timeout_s: float, flags: tuple[str, ...], output: Path
 ) -> Outcome:
-    """Compilers name what they write after what they read, so they get a copy under a fixed name."""
+    """Run a compiler on this computer.
+
+    Compilers name what they write after what they read, so they get a copy under a fixed name.
+    """
     with tempfile.TemporaryDirectory(dir=output.parent, ignore_cleanup_errors=True) as folder:
         shutil.copyfile(file.path, Path(folder, "model.tflite"))
         outcome = _execute(tool, [*flags, *tool.spec.files], folder, timeout_s)
@@ -149,7 +152,10 @@ def _execute(tool: Tool, arguments: list[str], folder: str | None, timeout_s: fl
 
 
 def _environment(program: Path) -> dict[str, str]:
-    """An unpacked SDK of either vendor keeps the libraries of its bin/ in lib/."""
+    """Return the environment in which a compiler finds its libraries.
+
+    An unpacked SDK of either vendor keeps the libraries of its bin/ in lib/.
+    """
     sdk = program.parent.parent
     installed = str(sdk) in ("/", "/usr", "/usr/local", sys.prefix)
     if installed or program.parent.name != "bin" or not any(sdk.glob("lib/*.so*")):

@@ -37,7 +37,7 @@ class Probed:
 
 
 def questions(settings: Settings) -> dict[str, list[str]]:
-    """The SoC is not known yet, so this asks about the files of every backend."""
+    """List the files and packages to probe: those of every backend, since the SoC is not known yet."""
     paths = [path for spec in catalogue.backends().values() for path in (*spec.libraries, spec.device)]
     paths += [
         path for spec in catalogue.compilers().values() for path in spec.on_board + spec.runtime_libraries
@@ -50,6 +50,7 @@ def questions(settings: Settings) -> dict[str, list[str]]:
 
 
 def identify(probed: Probed, settings: Settings) -> Facts:
+    """Work out a board's SoC, BSP and backends from the probe's answer."""
     soc = catalogue.find_soc(settings.soc) if settings.soc else _match_soc(probed.texts)
     release = parse_os_release(probed.texts.get(_OS_RELEASE) or "")
     memory = re.search(r"MemTotal:\s*(\d{1,15}) kB", probed.texts.get(_MEMORY) or "")

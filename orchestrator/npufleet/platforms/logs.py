@@ -68,14 +68,18 @@ def delegated_partitions(text: str) -> list[tuple[str, int]]:
     if not text:
         return []
     text, delegates = _plain(text), _known_lines().delegates
-    loaded = {name: it for name, it in delegates.items() if it.loaded and re.search(it.loaded, text)}
+    loaded = {
+        name: patterns
+        for name, patterns in delegates.items()
+        if patterns.loaded and re.search(patterns.loaded, text)
+    }
     found: list[tuple[str, int]] = []
-    for name, it in delegates.items():
-        counts = [int(count) for count in re.findall(it.counted, text)] if it.counted else []
+    for name, patterns in delegates.items():
+        counts = [int(count) for count in re.findall(patterns.counted, text)] if patterns.counted else []
         # benchmark_model names only the kind of delegate, so its line needs one that stands alone.
-        alike = [other for other in loaded if loaded[other].applied_as == it.applied_as]
-        if not counts and it.applied_as and alike == [name]:
-            counts = _kernels(text, it.applied_as)
+        alike = [other for other in loaded if loaded[other].applied_as == patterns.applied_as]
+        if not counts and patterns.applied_as and alike == [name]:
+            counts = _kernels(text, patterns.applied_as)
         found += [(name, count) for count in counts]
     for provider, count in _PLACED.findall(text):
         owners = [spec.id for spec in backends().values() if provider in spec.providers]

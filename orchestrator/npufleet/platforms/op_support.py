@@ -1,4 +1,4 @@
-"""The tables of what accelerators, runtimes and BSPs can do, as records."""
+"""The tables of what accelerators, runtimes and BSPs support, as records."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ Version = tuple[int, ...]
 
 @dataclass(frozen=True, kw_only=True)
 class OpSupport:
+    """The ops, types and sizes that one accelerator takes."""
+
     name: str
     backends: tuple[str, ...]
     npu: str | None = None

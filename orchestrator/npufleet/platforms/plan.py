@@ -94,7 +94,7 @@ def plans(
     if not chosen or (
         wanted == AUTO and soc.npu and all(spec.accelerator in ("gpu", "cpu") for spec in chosen)
     ):
-        found.append(_none_for(file, facts, "npu" if wanted == AUTO else wanted, specs))
+        found.append(_no_backend(file, facts, "npu" if wanted == AUTO else wanted, specs))
     for spec in chosen:
         blocked = obstacle(spec, facts) or (runtime_obstacle(spec, facts) if to_run else None)
         if blocked:
@@ -117,7 +117,7 @@ def answers_to(spec: BackendSpec, wanted: str, on_request: tuple[str, ...]) -> b
     return wanted in (spec.id, spec.accelerator) or (spec.accelerator is None and wanted in ("npu", "gpu"))
 
 
-def _none_for(file: ModelFile, facts: Facts, wanted: str, specs: list[BackendSpec]) -> Finding:
+def _no_backend(file: ModelFile, facts: Facts, wanted: str, specs: list[BackendSpec]) -> Finding:
     kind = wanted.upper() if wanted in _KINDS else f"'{wanted}'"
     hint = f"For this file it has: {', '.join(spec.id for spec in specs) or 'nothing'}."
     if facts.soc is None:

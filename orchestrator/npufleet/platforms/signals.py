@@ -30,6 +30,8 @@ class JobCount:
 
 @dataclass(frozen=True)
 class Signals:
+    """The hardware signals that can show a SoC's NPU at work."""
+
     counter: str | None = None
     gpu_counter: str | None = None
     job_count: JobCount | None = None
@@ -48,7 +50,10 @@ class Signals:
 
 @dataclass(frozen=True)
 class Window:
-    """`invokes` is 0 in a pause, and None while a user's program ran."""
+    """How far each counter rose in one period of work or rest.
+
+    `invokes` is 0 in a pause, and None while a user's program ran.
+    """
 
     invokes: int | None
     seconds: float
@@ -57,6 +62,8 @@ class Window:
 
 @dataclass(frozen=True)
 class CounterReading:
+    """What the agent read of the counters around a model's or a program's work."""
+
     windows: tuple[Window, ...]
     unreadable: tuple[str, ...]
     cpu_cores: float
@@ -66,7 +73,10 @@ class CounterReading:
 
 @dataclass(frozen=True)
 class Observation:
-    """`signal` is None where a signal moved as ours would, but too briefly to be sure."""
+    """What one signal showed.
+
+    `signal` is None where a signal moved as ours would, but too briefly to be sure.
+    """
 
     signal: Signal | None
     evidence: Evidence
@@ -82,10 +92,11 @@ def signals_of(soc: str | None, own_counter: str | None) -> Signals:
 
 
 def observe_counter(name: str, reading: CounterReading) -> Observation:
-    """A system-wide counter confirms only if it is flat in every pause and rises with each of two bursts.
+    """Judge one system-wide counter.
 
-    Where we counted the invokes, the longer burst must also raise it further. Where we paused a program,
-    it must restart with the program.
+    A system-wide counter confirms only if it is flat in every pause and rises with each of two bursts.
+    Where we counted the invokes, the longer burst must also raise it further. Where we paused a program, it
+    must restart with the program.
     """
 
     def observed(signal: Signal | None, words: str, **values: object) -> Observation:
@@ -111,7 +122,7 @@ def observe_counter(name: str, reading: CounterReading) -> Observation:
         return observed("busy", "moved, but not in step with the work.", **values)
     if counted:
         steps = ", then by ".join(
-            f"{n} in {it.invokes} inference(s)" for n, it in zip(rises, work, strict=True)
+            f"{n} in {window.invokes} inference(s)" for n, window in zip(rises, work, strict=True)
         )
         return observed("confirmed", f"rose by {steps}, and was flat before, between and after.", **values)
     restarts = reading.restarts.get(name, 0)
@@ -125,7 +136,10 @@ def observe_counter(name: str, reading: CounterReading) -> Observation:
 
 
 def observe_jobs(count: JobCount, printed: Sequence[str]) -> Observation:
-    """`printed` holds the output of each of our invokes. Every one must have counts, all above zero."""
+    """Judge the job counts that a delegate printed.
+
+    `printed` holds the output of each of our invokes. Every one must have counts, all above zero.
+    """
     found = [[int(number) for number in re.findall(count.pattern, text)] for text in printed]
     values = {"counts": [sum(numbers) if numbers else None for numbers in found], "unit": count.unit}
     signal: Signal
@@ -140,7 +154,10 @@ def observe_jobs(count: JobCount, printed: Sequence[str]) -> Observation:
 
 
 def observe_logged_jobs(count: JobCount, log: str, ours: bool) -> Observation:
-    """Only counts from a command of ours confirm: another could as well be printing an old log."""
+    """Judge the job counts in a program's log.
+
+    Only counts from a command of ours confirm: another could as well be printing an old log.
+    """
     found = [int(number) for number in re.findall(count.pattern, log)]
     if not found:
         wanted = ", ".join(f"{key}={value}" for key, value in count.options.items())
@@ -184,7 +201,7 @@ def weigh(
 
 
 def cpu_load(npu: Npu, cores: float) -> Evidence:
-    """The load is no proof either way; this says what it should look like."""
+    """Report the CPU load, and what to expect of it. It is no proof either way."""
     if npu.verdict == "cpu":
         expected = "On the CPU, expect about one core per thread."
     elif npu.cpu_ops:

@@ -20,7 +20,7 @@ class ProviderShare:
 
 @dataclass(frozen=True)
 class Placement:
-    """The agent's reading; see `Runtime.placement` there. None is unknown."""
+    """Which ops the accelerator took, as the agent's `Runtime.placement` reads it. None is unknown."""
 
     partitions: int | None = None
     delegated: tuple[int, ...] | None = None
@@ -30,7 +30,10 @@ class Placement:
 
 
 def judge(plan: Plan, placement: Placement, loaded: ModelFile) -> Npu:
-    """`loaded` is the file that the runtime was given. This never says `proven`: that takes a signal."""
+    """Give the verdict that a placement supports.
+
+    `loaded` is the file that the runtime was given. This never says `proven`: that takes a signal.
+    """
     fused = loaded.compiled_for is not None
     total = None if fused else len(loaded.ops)
     if plan.accelerator == "cpu":
@@ -94,6 +97,7 @@ def _share(plan: Plan, count: int | None, total: int | None, partitions: int, fu
 def _providers(shares: dict[str, ProviderShare]) -> Evidence:
     whole = sum(share.time_ms for share in shares.values()) or 1.0
     parts = [
-        f"{name} ran {it.nodes} node(s), {it.time_ms / whole:.0%} of the time" for name, it in shares.items()
+        f"{name} ran {share.nodes} node(s), {share.time_ms / whole:.0%} of the time"
+        for name, share in shares.items()
     ]
     return Evidence("providers", f"In the first inference {'; '.join(parts)}.", dict(shares))

@@ -44,8 +44,8 @@ def galleries(stored: StoredRun) -> tuple[dict[tuple[str, str], list[Picture]], 
     side = 800 if len(shown) * widest <= 24 else 400
     pictures = {
         key: [
-            Picture(result, _thumbnail(stored.file(it.picture), side), _found(it))
-            for result, it in found[key]
+            Picture(result, _thumbnail(stored.file(item.picture), side), _caption(item))
+            for result, item in found[key]
         ]
         for key in shown
     }
@@ -53,6 +53,7 @@ def galleries(stored: StoredRun) -> tuple[dict[tuple[str, str], list[Picture]], 
 
 
 def log_end(stored: StoredRun, result: StoredResult) -> str:
+    """Return the last lines of a result's log, or "" if it cannot be read."""
     path = stored.file(result.log)
     if path is None:
         return ""
@@ -72,7 +73,7 @@ def _references(result: StoredResult) -> tuple[InputResult, ...]:
 
 
 def _thumbnail(path: Path | None, side: int) -> str | None:
-    """Encoded anew, so that nothing but pixels reaches the page."""
+    """Return a small copy as a data URI. It is encoded anew, so that only pixels reach the page."""
     from PIL import Image
 
     if path is None:
@@ -89,8 +90,8 @@ def _thumbnail(path: Path | None, side: int) -> str | None:
     return "data:image/jpeg;base64," + base64.b64encode(data.getvalue()).decode()
 
 
-def _found(item: InputResult) -> str:
-    things = item.detections or item.segments or (item.classes or ())[:1]
-    counts = Counter(it.label or f"class {it.class_id}" for it in things)
+def _caption(item: InputResult) -> str:
+    answers = item.detections or item.segments or (item.classes or ())[:1]
+    counts = Counter(answer.label or f"class {answer.class_id}" for answer in answers)
     names = (f"{count} {name}" if item.detections else name for name, count in sorted(counts.items()))
     return ", ".join(names) or "nothing found"

@@ -19,7 +19,7 @@ _LEAST_MS = 1e-4
 
 @dataclass(frozen=True)
 class LogAxis:
-    """Milliseconds to a percentage of the width."""
+    """A logarithmic axis, which maps milliseconds to a percentage of the width."""
 
     low_ms: float
     high_ms: float
@@ -56,7 +56,7 @@ class Spread:
 
 
 @dataclass(frozen=True)
-class Course:
+class Timeline:
     """Latency and temperature over time, in a box of 100 x 100."""
 
     result: BenchResult
@@ -79,12 +79,16 @@ def spread(result: BenchResult, samples_ms: Sequence[float], axis: LogAxis) -> S
             counts[index] += 1
     padded = [0, *counts, 0]
     smooth = [sum(padded[index : index + 3]) + count for index, count in enumerate(counts)]
-    heights = [(marks[0] + index * width, 9 * math.sqrt(it / max(smooth))) for index, it in enumerate(smooth)]
-    outline = _points([*((x, 10 - it) for x, it in heights), *((x, 10 + it) for x, it in reversed(heights))])
+    heights = [
+        (marks[0] + index * width, 9 * math.sqrt(count / max(smooth))) for index, count in enumerate(smooth)
+    ]
+    outline = _points(
+        [*((x, 10 - height) for x, height in heights), *((x, 10 + height) for x, height in reversed(heights))]
+    )
     return Spread(result, outline, *marks)
 
 
-def course(result: BenchResult) -> Course | None:
+def timeline(result: BenchResult) -> Timeline | None:
     series = result.timing.series_ms if result.timing else ()
     if result.timing is None or len(series) < 2 or min(series) <= 0:
         return None
@@ -101,7 +105,9 @@ def course(result: BenchResult) -> Course | None:
     seconds = result.timing.elapsed_s or ends[-1] / 1000
     heat, heat_labels = _heat(result, seconds)
     labels = (figure(low), figure(high))
-    return Course(result, _points(trace(medians)), _points(band), heat, labels, heat_labels, figure(seconds))
+    return Timeline(
+        result, _points(trace(medians)), _points(band), heat, labels, heat_labels, figure(seconds)
+    )
 
 
 def _heat(result: BenchResult, seconds: float) -> tuple[str, tuple[str, str] | None]:
@@ -115,7 +121,7 @@ def _heat(result: BenchResult, seconds: float) -> tuple[str, tuple[str, str] | N
 
 
 def _padded(low: float, high: float, least_span: float) -> tuple[float, float]:
-    """A least span keeps a steady line from looking rough."""
+    """Add a margin to a range. The least span keeps a steady line from looking rough."""
     margin = max(0.08 * (high - low), (least_span - (high - low)) / 2)
     return max(0, low - margin), high + margin
 

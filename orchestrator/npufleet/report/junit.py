@@ -39,7 +39,7 @@ def _suite(root: Element, stored: StoredRun) -> None:
     )
     excused = any(finding.code == codes.BOARDS_ABSENT for finding in run.findings)
     tags = {"failed": "failure", "unreachable": "skipped" if excused else "error", "skipped": "skipped"}
-    cells = {id(it): cell for cell, group in by_cell(run.results).items() for it in group}
+    cells = {id(result): cell for cell, group in by_cell(run.results).items() for result in group}
     for result in run.results:
         cell = cells.get(id(result))
         case = _child(

@@ -42,7 +42,9 @@ def _view(stored: StoredRun) -> dict[str, Any]:
     run = stored.run
     notes = sections.notes(run)
     pictures, pictures_left_out = attachments.galleries(stored)
-    courses = [charts.course(it) for group in tables.by_cell(run.results).values() for it in group]
+    timelines = [
+        charts.timeline(result) for group in tables.by_cell(run.results).values() for result in group
+    ]
     return {
         "name": stored.name,
         "run": run,
@@ -57,12 +59,12 @@ def _view(stored: StoredRun) -> dict[str, Any]:
         "notes": notes,
         "distributions": _distributions(run.results),
         # Those with a warning first, since a large fleet's are folded away.
-        "courses": sorted(filter(None, courses), key=lambda it: not tables.doubts(it.result)),
+        "timelines": sorted(filter(None, timelines), key=lambda chart: not tables.doubts(chart.result)),
         "verdicts": _verdicts(run.results),
         "profiles": list(filter(None, map(sections.profile_table, run.results))),
         "pictures": pictures,
         "pictures_left_out": pictures_left_out,
-        "logs": [(it, text) for it in run.results if (text := attachments.log_end(stored, it))],
+        "logs": [(result, text) for result in run.results if (text := attachments.log_end(stored, result))],
     }
 
 
@@ -73,28 +75,28 @@ def _label(result: StoredResult) -> str:
 
 def _title(stored: StoredRun) -> str:
     names = list(dict.fromkeys(cell.model for cell in tables.by_cell(stored.run.results)))
-    boards = len({it.board for it in stored.run.results} - {None})
+    boards = len({result.board for result in stored.run.results} - {None})
     what = f"{len(names)} models" if len(names) > 3 else ", ".join(names) or f"deploy {stored.run.command}"
     return f"{what} on {boards} board{'' if boards == 1 else 's'}" if boards else what
 
 
 def _tiles(results: Sequence[StoredResult], notes: Sequence[sections.Note]) -> list[tables.Field]:
-    good = sum(it.status == "ok" for it in results)
-    kind = "cells" if any(it.cell for it in results) else "results"
+    good = sum(result.status == "ok" for result in results)
+    kind = "cells" if any(result.cell for result in results) else "results"
     tiles = [
         tables.Field(
             f"{good} of {len(results)}", note=f"{kind} ok", tone="ok" if good == len(results) else "failed"
         )
     ]
-    verdicts = [it.npu.verdict for it in results if it.npu]
+    verdicts = [result.npu.verdict for result in results if result.npu]
     if verdicts:
         proven = verdicts.count("proven")
         tiles.append(
             tables.Field(str(proven + verdicts.count("delegated")), note=f"on an NPU, {proven} proven")
         )
-    timed = [it for it in results if it.typical_ms]
+    timed = [result for result in results if result.typical_ms]
     if timed:
-        best = min(timed, key=lambda it: it.typical_ms or 0)
+        best = min(timed, key=lambda result: result.typical_ms or 0)
         where = f"quickest: {_label(best)} on {best.board}"
         tiles.append(tables.Field(f"{tables.figure(best.typical_ms)} ms", note=where))
     warned = sum(note.finding.severity == "warning" for note in notes)
@@ -107,9 +109,13 @@ def _tiles(results: Sequence[StoredResult], notes: Sequence[sections.Note]) -> l
 def _distributions(
     results: Sequence[StoredResult],
 ) -> dict[str, tuple[charts.LogAxis, dict[Cell, list[charts.Spread]]]]:
-    """One axis for each model, so that its backends and boards can be set side by side."""
+    """Chart the samples on one axis per model, so that its backends and boards can be compared."""
     sampled = {
-        cell: [(it, it.timing.samples_ms) for it in group if it.timing and it.timing.samples_ms]
+        cell: [
+            (result, result.timing.samples_ms)
+            for result in group
+            if result.timing and result.timing.samples_ms
+        ]
         for cell, group in tables.by_cell(results).items()
     }
     found = {}
@@ -118,16 +124,24 @@ def _distributions(
         axis = charts.LogAxis.over(
             [end(ms) for group in own.values() for _, ms in group for end in (min, max)]
         )
-        found[model] = axis, {cell: [charts.spread(it, ms, axis) for it, ms in own[cell]] for cell in own}
+        found[model] = (
+            axis,
+            {cell: [charts.spread(result, ms, axis) for result, ms in own[cell]] for cell in own},
+        )
     return found
 
 
 def _verdicts(results: Sequence[StoredResult]) -> list[list[StoredResult]]:
-    """Results that came out alike share an entry. Those of a CPU that was asked for come last."""
+    """Group the results whose verdicts are alike. Those of a CPU that was asked for come last."""
     groups: dict[object, list[StoredResult]] = {}
-    for it in results:
-        if it.npu:
-            cell = tables.cell_of(it)
-            key = (cell and cell.model, it.backend and it.backend.name, it.npu.verdict, it.npu.signal)
-            groups.setdefault((*key, it.npu.delegated_ops), []).append(it)
+    for result in results:
+        if result.npu:
+            cell = tables.cell_of(result)
+            key = (
+                cell and cell.model,
+                result.backend and result.backend.name,
+                result.npu.verdict,
+                result.npu.signal,
+            )
+            groups.setdefault((*key, result.npu.delegated_ops), []).append(result)
     return sorted(groups.values(), key=lambda group: bool(group[0].cell and group[0].cell.backend == "cpu"))

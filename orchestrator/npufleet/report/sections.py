@@ -48,7 +48,7 @@ class Note:
 
 
 def banners(run: Run[StoredResult]) -> list[str]:
-    return [SIMULATED] * any(it.simulated for it in run.results) + [UNFINISHED] * (not run.complete)
+    return [SIMULATED] * any(result.simulated for result in run.results) + [UNFINISHED] * (not run.complete)
 
 
 def headline(run: Run[StoredResult]) -> Table | None:
@@ -76,11 +76,11 @@ def fleet(run: Run[StoredResult]) -> Table | None:
 
 def models(run: Run[StoredResult]) -> Table | None:
     found: dict[tuple[str, str, str], set[str | None]] = {}
-    for it in run.results:
-        if it.model and it.model.sha256:
-            found.setdefault((it.model.name, it.model.sha256, it.model.compiled_sha256 or ""), set()).add(
-                it.board
-            )
+    for result in run.results:
+        if result.model and result.model.sha256:
+            found.setdefault(
+                (result.model.name, result.model.sha256, result.model.compiled_sha256 or ""), set()
+            ).add(result.board)
     rows = [
         {
             "Model": word(name, "name"),
@@ -94,7 +94,7 @@ def models(run: Run[StoredResult]) -> Table | None:
 
 
 def notes(run: Run[StoredResult]) -> list[Note]:
-    """Errors first, and within one severity the rarer kinds."""
+    """Collect the run's findings and errors: errors first, and within one severity the rarer kinds."""
     found: dict[Finding, list[str]] = {finding: [] for finding in run.findings}
     if run.error:
         found[Finding("", "error", run.error.message, run.error.hint)] = []
@@ -106,7 +106,9 @@ def notes(run: Run[StoredResult]) -> list[Note]:
         ):
             found.setdefault(finding, []).extend(filter(None, [result.board]))
     counts = Counter(finding.code for finding in found)
-    ordered = sorted(found, key=lambda it: (_SEVERITIES.index(it.severity), counts[it.code], it.code))
+    ordered = sorted(
+        found, key=lambda finding: (_SEVERITIES.index(finding.severity), counts[finding.code], finding.code)
+    )
     return [Note(finding, tuple(dict.fromkeys(found[finding]))) for finding in ordered]
 
 
@@ -134,11 +136,11 @@ def scalars(result: StoredResult) -> dict[str, Any]:
 
 
 def details(run: Run[StoredResult]) -> list[Table]:
-    """A command's own fields, which need no code here: one table of the plain ones, and one for each list."""
+    """Tabulate a command's own fields: one table of the plain ones, and one for each list."""
     if run.command == "bench" or (run.command == "compare" and headline(run)):
         return []
     lists: dict[str, list[dict[str, Field]]] = {"": []}
-    repeated = len({it.board for it in run.results}) < len(run.results)
+    repeated = len({result.board for result in run.results}) < len(run.results)
     for result in run.results:
         who = {"Board": board_field(result)}
         who |= {"Backend": word(result.backend.name)} if repeated and result.backend else {}
@@ -149,11 +151,11 @@ def details(run: Run[StoredResult]) -> list[Table]:
             lists[""].append(who | own)
         for name, value in _flat(result.rest):
             if _is_records(value) and name not in _DRAWN:
-                records = map(_task if name == "tasks" else _narrow, value)
+                records = map(_task if name == "tasks" else _flat_if_narrow, value)
                 lists.setdefault(name, []).extend(who | _row(record) for record in records)
         lists.setdefault(_PER_CLASS, []).extend(who | _row(score) for score in scores)
     # A list inside another field is a detail of a detail, and comes last.
-    return [_detail(name, lists[name]) for name in sorted(lists, key=lambda it: "." in it) if lists[name]]
+    return [_detail(name, lists[name]) for name in sorted(lists, key=lambda name: "." in name) if lists[name]]
 
 
 def as_text(value: Any) -> str:
@@ -167,28 +169,30 @@ def as_text(value: Any) -> str:
 
 
 def _measured(run: Run[StoredResult]) -> bool:
-    return any(it.cell or (it.model and it.timing) for it in run.results)
+    return any(result.cell or (result.model and result.timing) for result in run.results)
 
 
 def _board(results: Sequence[StoredResult]) -> dict[str, Field]:
-    def each(values: Any) -> Field:
+    def distinct(values: Any) -> Field:
         return word(", ".join(dict.fromkeys(str(value) for value in values if value)))
 
-    conditions = [it.conditions for it in results if it.conditions]
-    backends = [it.backend for it in results if it.backend]
-    bad = [it.status for it in results if it.status != "ok"]
+    conditions = [result.conditions for result in results if result.conditions]
+    backends = [result.backend for result in results if result.backend]
+    bad = [result.status for result in results if result.status != "ok"]
     share = f"{len(bad)} of {len(results)}" if 0 < len(bad) < len(results) else ""
     return {
-        "Board": board_field(max(results, key=lambda it: bool(it.simulated))),
+        "Board": board_field(max(results, key=lambda result: bool(result.simulated))),
         "Status": Field(bad[0], tone=bad[0], note=share) if bad else word("ok", "ok"),
-        "SoC": each(it.soc for it in conditions),
-        "BSP": each(it.bsp for it in conditions),
-        "Kernel": each(it.kernel for it in conditions),
-        "Backends": each(it.name for it in backends),
-        "Runtimes": each(" ".join(filter(None, (it.runtime, it.runtime_version))) for it in backends),
-        "Governor": each(it.governor for it in conditions),
-        "CPU MHz": number(max(filter(None, (it.cpu_mhz for it in conditions)), default=None), "{:.0f}"),
-        "Peak °C": number(max(filter(None, (it.peak_c for it in conditions)), default=None), "{:.0f}"),
+        "SoC": distinct(seen.soc for seen in conditions),
+        "BSP": distinct(seen.bsp for seen in conditions),
+        "Kernel": distinct(seen.kernel for seen in conditions),
+        "Backends": distinct(backend.name for backend in backends),
+        "Runtimes": distinct(
+            " ".join(filter(None, (backend.runtime, backend.runtime_version))) for backend in backends
+        ),
+        "Governor": distinct(seen.governor for seen in conditions),
+        "CPU MHz": number(max(filter(None, (seen.cpu_mhz for seen in conditions)), default=None), "{:.0f}"),
+        "Peak °C": number(max(filter(None, (seen.peak_c for seen in conditions)), default=None), "{:.0f}"),
     }
 
 
@@ -200,7 +204,7 @@ def _flat(data: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield prefix + name, value
 
 
-def _narrow(record: dict[str, Any]) -> dict[str, Any]:
+def _flat_if_narrow(record: dict[str, Any]) -> dict[str, Any]:
     flat = dict(_flat(record))
     return flat if len(flat) <= _MOST_COLUMNS else record
 
@@ -222,7 +226,8 @@ def _detail(name: str, rows: Sequence[dict[str, Field]]) -> Table:
     if name or len(found.headings) <= _MOST_COLUMNS or len(rows) > _MOST_COLUMNS:
         return found
     turned = [
-        [replace(it, value=None) for it in line] for line in zip(found.headings, *found.rows, strict=True)
+        [replace(field, value=None) for field in line]
+        for line in zip(found.headings, *found.rows, strict=True)
     ]
     return Table(title, turned[0], turned[1:])
 

@@ -20,19 +20,19 @@ _TIMING = (
 
 
 def render(runs: Sequence[StoredRun]) -> str:
-    """The same columns for every run, and after them a command's own plain fields."""
+    """Write the CSV: the same columns for every run, and after them a command's own plain fields."""
     rows = [_row(stored, result) for stored in runs for result in stored.run.results]
     blank = _row(runs[0], StoredResult(board=None))
     names = list(dict.fromkeys(name for row in (blank, *rows) for name in row))
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(map(_inert, names))
-    writer.writerows([_inert(row.get(name)) for name in names] for row in rows)
+    writer.writerow(map(_escape_formula, names))
+    writer.writerows([_escape_formula(row.get(name)) for name in names] for row in rows)
     return text.getvalue()
 
 
-def _inert(value: Any) -> Any:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+def _escape_formula(value: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     if isinstance(value, float):
         return round(value, 6)
     if type(value) is int:

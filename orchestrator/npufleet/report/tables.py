@@ -29,7 +29,10 @@ _OUTCOME_TONES = {"faster": "ok", "fixed": "ok", "noisy": "warning", "still-fail
 
 @dataclass(frozen=True)
 class Field:
-    """`value` sorts it. `tone` is a status, a verdict or a severity, and picks the colour."""
+    """One entry of a table.
+
+    `value` sorts it. `tone` is a status, a verdict or a severity, and picks the colour.
+    """
 
     text: str = ""
     value: float | None = None
@@ -50,6 +53,8 @@ class Field:
 
 @dataclass(frozen=True)
 class Table:
+    """A titled table of plain text, which each format draws in its own way."""
+
     title: str
     headings: Sequence[Field]
     rows: Sequence[Sequence[Field]]
@@ -61,15 +66,19 @@ class Table:
 
 
 def table(title: str, rows: Sequence[dict[str, Field]], caption: str = "") -> Table:
-    """A column in which no row has anything is left out."""
+    """Build a table from rows keyed by heading. A column that is empty in every row is left out."""
     names = dict.fromkeys(name for row in rows for name in row)
     used = [name for name in names if any(name in row and row[name].text for row in rows)]
     return Table(
-        title, [Field(it) for it in used], [[row.get(it, Field()) for it in used] for row in rows], caption
+        title,
+        [Field(name) for name in used],
+        [[row.get(name, Field()) for name in used] for row in rows],
+        caption,
     )
 
 
 def showable(text: object) -> str:
+    """Escape the characters that a terminal or a page must not be given."""
     return _UNSHOWABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
@@ -78,7 +87,7 @@ def word(value: object, tone: str = "") -> Field:
 
 
 def figure(value: float | None) -> str:
-    """Three significant digits, and no exponent."""
+    """Format a number with three significant digits, and no exponent."""
     if value is None:
         return ""
     size = abs(value)
@@ -94,7 +103,7 @@ def board_field(result: Result) -> Field:
 
 
 def cell_of(result: BenchResult) -> Cell | None:
-    """Outside a sweep, a model's run stands as one cell."""
+    """Return a result's cell. Outside a sweep, a model's run counts as one cell."""
     return result.cell or (Cell(result.model.name, "") if result.model else None)
 
 
@@ -107,7 +116,10 @@ def delegation(npu: Npu) -> str:
 
 
 def doubts(result: Result) -> str:
-    return ", ".join(dict.fromkeys(_DOUBTS[it.code] for it in result.findings if it.code in _DOUBTS))
+    """Name the findings that make a measurement doubtful."""
+    return ", ".join(
+        dict.fromkeys(_DOUBTS[finding.code] for finding in result.findings if finding.code in _DOUBTS)
+    )
 
 
 def reason(result: Result) -> str:
@@ -115,14 +127,17 @@ def reason(result: Result) -> str:
 
 
 def latency_of(result: BenchResult) -> float | None:
-    """Also of a result that was measured, and then failed a gate."""
+    """Return the typical latency, even of a result that then failed a gate."""
     return result.timing.typical_ms if result.timing else None
 
 
 def by_cell(results: Sequence[R]) -> dict[Cell, list[R]]:
-    """Outside a sweep, a model that a board ran more than once has a cell for each backend."""
+    """Group results by cell.
+
+    Outside a sweep, a model that a board ran more than once has a cell for each backend.
+    """
     cells: dict[Cell, list[R]] = {}
-    repeated = len({(it.board, cell_of(it)) for it in results}) < len(results)
+    repeated = len({(result.board, cell_of(result)) for result in results}) < len(results)
     for result in results:
         if cell := cell_of(result):
             if repeated and result.backend and not result.cell:
@@ -132,18 +147,24 @@ def by_cell(results: Sequence[R]) -> dict[Cell, list[R]]:
 
 
 def overview(results: Sequence[BenchResult]) -> Table:
-    """Model x board. A model's per-SoC variants have one name, and so share a row."""
+    """Tabulate latency by model and board. A model's per-SoC variants share a name, and so a row."""
     cells = by_cell(results)
-    boards = {it.board: board_field(it) for group in cells.values() for it in group}
-    boards |= {it.board: board_field(it) for it in results if it.simulated and it.board in boards}
+    boards = {result.board: board_field(result) for group in cells.values() for result in group}
+    boards |= {
+        result.board: board_field(result) for result in results if result.simulated and result.board in boards
+    }
     grid = []
     for group in cells.values():
-        best = min(filter(None, (it.typical_ms for it in group)), default=None) if len(group) > 1 else None
-        found = {it.board: _summary(it, best) for it in group}
+        best = (
+            min(filter(None, (result.typical_ms for result in group)), default=None)
+            if len(group) > 1
+            else None
+        )
+        found = {result.board: _summary(result, best) for result in group}
         grid.append([found.get(board, Field()) for board in boards])
     names = [Field(cell.model, tone="name", note=cell.setting) for cell in cells]
     caption = "Median steady inference in ms; x is the speed-up over that board's quickest CPU cell."
-    if not any(it.speed and it.speed.speedup for it in results):
+    if not any(result.speed and result.speed.speedup for result in results):
         caption = "Median steady inference in ms."
     if len(boards) > _BOARDS_ACROSS and len(boards) > len(cells):
         rows = [
@@ -165,19 +186,20 @@ def figures(results: Sequence[BenchResult]) -> Table:
 def changes(comparisons: Sequence[Comparison]) -> Table:
     rows = [
         {
-            "Model": word(it.cell.model, "name"),
-            "Backend": word(it.cell.setting),
-            "Board": board_field(it),
-            "Base": number(it.base_ms),
-            "New": number(it.new_ms),
-            "Change": number(it.change_percent, "{:+.1f}%"),
-            "Noise": number(it.noise_percent, "±{:.1f}%"),
+            "Model": word(change.cell.model, "name"),
+            "Backend": word(change.cell.setting),
+            "Board": board_field(change),
+            "Base": number(change.base_ms),
+            "New": number(change.new_ms),
+            "Change": number(change.change_percent, "{:+.1f}%"),
+            "Noise": number(change.noise_percent, "±{:.1f}%"),
             "Outcome": word(
-                it.outcome, "failed" if it.status == "failed" else _OUTCOME_TONES.get(it.outcome, "")
+                change.outcome,
+                "failed" if change.status == "failed" else _OUTCOME_TONES.get(change.outcome, ""),
             ),
-            "What else changed": word("; ".join(map(str, it.differences))),
+            "What else changed": word("; ".join(map(str, change.differences))),
         }
-        for it in comparisons
+        for change in comparisons
     ]
     return table(
         "Changes", rows, "Medians in ms. Noise is the change that two runs of the same thing could show."

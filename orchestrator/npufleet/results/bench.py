@@ -13,7 +13,7 @@ _BUSY_CORES = 0.5
 
 @dataclass(frozen=True)
 class Cell:
-    """What was asked for, which with the board names a cell in every run. What ran is in `backend`."""
+    """The model, backend and threads that were asked for. What really ran is in the result's `backend`."""
 
     model: str
     backend: str
@@ -30,7 +30,10 @@ class Cell:
 
 @dataclass(frozen=True, kw_only=True)
 class BenchTiming(Timing):
-    """A route that gives only a mean has `batch_means_ms`, and no samples or percentiles."""
+    """The times of one cell.
+
+    A route that gives only a mean has `batch_means_ms`, and no samples or percentiles.
+    """
 
     p90_ms: float | None = None
     p99_ms: float | None = None
@@ -47,7 +50,7 @@ class BenchTiming(Timing):
 
     @property
     def series_ms(self) -> tuple[float, ...]:
-        """The finest times that there are, in order."""
+        """The samples in order, or else the means of the batches."""
         return self.samples_ms or self.batch_means_ms or ()
 
 
@@ -65,7 +68,10 @@ class Reading:
 
 @dataclass(frozen=True, kw_only=True)
 class Conditions:
-    """`pace_ms` is the time of a fixed piece of CPU work, done between the timed inferences."""
+    """The board's software, sensors and load during a measurement.
+
+    `pace_ms` is the time of a fixed piece of CPU work, done between the timed inferences.
+    """
 
     started: str | None = None
     soc: str | None = None
@@ -85,14 +91,18 @@ class Conditions:
 
     @property
     def governor(self) -> str | None:
-        """The CPU's; several if its clusters differ."""
+        """The CPU's frequency governor; several if its clusters differ."""
         names = (name for policy, name in self.governors.items() if policy.startswith("policy"))
         return "/".join(dict.fromkeys(names)) or None
 
     @property
     def hottest_c(self) -> list[tuple[float, float]]:
         """The time and the hottest zone's temperature, for each reading."""
-        return [(it.at_s, max(it.temperatures_c.values())) for it in self.readings if it.temperatures_c]
+        return [
+            (reading.at_s, max(reading.temperatures_c.values()))
+            for reading in self.readings
+            if reading.temperatures_c
+        ]
 
     @property
     def peak_c(self) -> float | None:
@@ -124,7 +134,10 @@ class OpTime:
 
 @dataclass(frozen=True)
 class Profile:
-    """`ops` stand in the order of their running. A delegate's partition is usually one of them."""
+    """The time that each op took.
+
+    `ops` stand in the order of their running. A delegate's partition is usually one of them.
+    """
 
     source: str
     ops: tuple[OpTime, ...]
@@ -139,7 +152,7 @@ class Profile:
 
 @dataclass(frozen=True, kw_only=True)
 class BenchResult(ModelResult):
-    """`conditions` is None for a cell that never began."""
+    """The measurement of one cell on one board. `conditions` is None for a cell that never began."""
 
     cell: Cell | None = None
     timing: BenchTiming | None = None

@@ -1,4 +1,4 @@
-"""Two measurements of one cell, weighed against each other. Pure functions of results."""
+"""Two measurements of one cell, compared. Pure functions of results."""
 
 from __future__ import annotations
 
@@ -80,11 +80,12 @@ def compare(
     if len({board for board, _ in absent}) > allow_unreachable or len(absent) == len(after):
         return found
     return [
-        replace(it, status="skipped", error=None) if (it.board, it.cell) in absent else it for it in found
+        replace(pair, status="skipped", error=None) if (pair.board, pair.cell) in absent else pair
+        for pair in found
     ]
 
 
-def weigh(
+def compare_pair(
     board: str | None, cell: Cell, base: BenchResult, new: BenchResult, threshold_percent: float
 ) -> Comparison:
     """Compare two cells that both worked."""
@@ -92,7 +93,9 @@ def weigh(
     found = Comparison(board=board, cell=cell, outcome="same", differences=changed)
     if base.timing and new.timing and base.typical_ms and new.typical_ms:
         by_median = base.timing.p50_ms is not None and new.timing.p50_ms is not None
-        before, after = (it.p50_ms if by_median else it.mean_ms for it in (base.timing, new.timing))
+        before, after = (
+            timing.p50_ms if by_median else timing.mean_ms for timing in (base.timing, new.timing)
+        )
         change = log_ratio(after or new.typical_ms, before or base.typical_ms)
         explained = any(difference.name in _PLATFORM for difference in changed)
         noise = _noise(base.timing, new.timing, change, 0 if explained else _machine_change(base, new))
@@ -117,7 +120,7 @@ def weigh(
 def differences(base: BenchResult, new: BenchResult) -> tuple[Difference, ...]:
     before, after = _circumstances(base), _circumstances(new)
     return tuple(
-        Difference(name, *(None if it is None else str(it) for it in (before[name], after[name])))
+        Difference(name, *(None if value is None else str(value) for value in (before[name], after[name])))
         for name in before
         if name in after and before[name] != after[name]
     )
@@ -127,10 +130,11 @@ def _compared(
     board: str | None, cell: Cell, base: BenchResult | None, new: BenchResult | None, threshold_percent: float
 ) -> Comparison:
     simulated = next(
-        (it.simulated for it in (base, new) if it and it.simulated), new.simulated if new else None
+        (result.simulated for result in (base, new) if result and result.simulated),
+        new.simulated if new else None,
     )
     if base and new and base.status == new.status == "ok":
-        return replace(weigh(board, cell, base, new, threshold_percent), simulated=simulated)
+        return replace(compare_pair(board, cell, base, new, threshold_percent), simulated=simulated)
     found = Comparison(
         board=board,
         cell=cell,
@@ -184,7 +188,7 @@ def _noise(base: BenchTiming, new: BenchTiming, change: float, machine_change: f
 
 def _machine_change(base: BenchResult, new: BenchResult) -> float:
     """How much slower the board as a whole was, as a logarithm. Another board's pace excuses nothing."""
-    before, after = (it.conditions or Conditions() for it in (base, new))
+    before, after = (result.conditions or Conditions() for result in (base, new))
     if base.board != new.board:
         return 0
     pace = log_ratio(after.pace_ms, before.pace_ms) if before.pace_ms and after.pace_ms else 0
@@ -197,7 +201,7 @@ def _percent(logarithm: float, signed: bool = True) -> float:
 
 
 def _circumstances(result: BenchResult) -> dict[str, object]:
-    """What may explain a change. A part that the cell never got to is left out."""
+    """Collect what may explain a change. A part that the cell never reached is left out."""
     found: dict[str, object] = {}
     if model := result.model:
         found |= {"model": model.sha256 and model.sha256[:12]}
@@ -208,10 +212,10 @@ def _circumstances(result: BenchResult) -> dict[str, object]:
         found |= {"runtime": runtime, "threads": backend.threads}
     if npu := result.npu:
         found |= {"verdict": npu.verdict, "delegated_ops": npu.delegated_ops, "partitions": npu.partitions}
-    if it := result.conditions:
-        found |= {"soc": it.soc, "bsp": it.bsp, "kernel": it.kernel, "input": it.input or "generated"}
-        found |= {"simulated": result.simulated, "cores": it.cores and ",".join(map(str, it.cores))}
-        if it.readings:
-            limit = max(it.readings[0].limits_mhz.values(), default=None)
-            found |= {"governor": it.governor, "cpu_limit_mhz": limit and round(limit)}
+    if seen := result.conditions:
+        found |= {"soc": seen.soc, "bsp": seen.bsp, "kernel": seen.kernel, "input": seen.input or "generated"}
+        found |= {"simulated": result.simulated, "cores": seen.cores and ",".join(map(str, seen.cores))}
+        if seen.readings:
+            limit = max(seen.readings[0].limits_mhz.values(), default=None)
+            found |= {"governor": seen.governor, "cpu_limit_mhz": limit and round(limit)}
     return found

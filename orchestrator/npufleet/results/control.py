@@ -11,7 +11,7 @@ from npufleet.results.records import Result
 
 @dataclass(frozen=True, kw_only=True)
 class ExecResult(Result):
-    """A negative `rc` is the signal that ended the command."""
+    """How a command ended on one board. A negative `rc` is the signal that ended the command."""
 
     rc: int | None = None
     stdout: str | None = None
@@ -21,7 +21,10 @@ class ExecResult(Result):
 
 @dataclass(frozen=True, kw_only=True)
 class MovedFile:
-    """`path` is where the file is now: on the board after a copy, on this computer after a fetch."""
+    """One file of a copy or a fetch.
+
+    `path` is where the file is now: on the board after a copy, on this computer after a fetch.
+    """
 
     path: str
     sha256: str
@@ -32,7 +35,10 @@ class MovedFile:
 
 @dataclass(frozen=True, kw_only=True)
 class TransferResult(ChangeResult):
-    """`path` is the file or folder as a whole. `moved_bytes` crossed the link, or would have."""
+    """A copy or a fetch on one board.
+
+    `path` is the file or folder as a whole. `moved_bytes` crossed the link, or would have.
+    """
 
     path: str | None = None
     moved_bytes: int | None = None

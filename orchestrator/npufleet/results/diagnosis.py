@@ -16,7 +16,7 @@ UNTESTED = "npu-untested"
 
 @dataclass(frozen=True)
 class Check:
-    """`name` is stable, for programs. `hint` is the fix."""
+    """One of doctor's checks. `name` is stable, for programs. `hint` is the fix."""
 
     name: str
     status: CheckStatus
@@ -26,7 +26,10 @@ class Check:
 
 @dataclass(frozen=True, kw_only=True)
 class DoctorResult(Result):
-    """`npu` is the verdict on the built-in model. `bundle` is the path of the run's one archive."""
+    """The diagnosis of one board.
+
+    `npu` is the verdict on the built-in model. `bundle` is the path of the run's one archive.
+    """
 
     checks: tuple[Check, ...] = ()
     facts: Facts | None = None

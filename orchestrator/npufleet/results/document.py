@@ -26,7 +26,10 @@ def now() -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Run(Generic[R_co]):
-    """`findings` are those that concern no one board. `options` records what was asked for."""
+    """One command's results on all its boards.
+
+    `findings` are those that concern no one board. `options` records what was asked for.
+    """
 
     format: int = FORMAT
     version: str = __version__
@@ -57,7 +60,7 @@ class Run(Generic[R_co]):
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C. `run` holds the results that had arrived."""
+    """The user pressed Ctrl-C. `run` holds the results that had arrived."""
 
     def __init__(self, run: Run[Result]) -> None:
         super().__init__()

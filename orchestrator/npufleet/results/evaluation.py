@@ -23,10 +23,11 @@ class Reference:
 
 @dataclass(frozen=True, kw_only=True)
 class EvalResult(ModelResult):
-    """`inputs` lists only the photos that failed, and `photos` counts those that were scored.
+    """A model's accuracy on one board.
 
-    `cpu` is the same model, and `source` the one that it was converted from. `drop` is the most that a main
-    metric lies below either. `per_class` holds each class's box AP, or its top-1.
+    `inputs` lists only the photos that failed, and `photos` counts those that were scored. `cpu` is the
+    same model, and `source` the one that it was converted from. `drop` is the most that a main metric lies
+    below either. `per_class` holds each class's box AP, or its top-1.
     """
 
     photos: int | None = None

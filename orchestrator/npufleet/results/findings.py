@@ -10,7 +10,10 @@ Severity = Literal["info", "warning", "error"]
 
 @dataclass(frozen=True)
 class Finding:
-    """`code` is stable, for programs; the wording of `message` and `hint` is not."""
+    """Something that the user should know, with its fix.
+
+    `code` is stable, for programs; the wording of `message` and `hint` is not.
+    """
 
     code: str
     severity: Severity

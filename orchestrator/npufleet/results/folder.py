@@ -45,6 +45,8 @@ class Names:
 
 
 class RunFolder:
+    """The folder that one command writes its document and its boards' files to."""
+
     def __init__(self, path: Path, taken: Iterable[str] = ()) -> None:
         """No board's folder gets a name that is `taken`."""
         self.path = path

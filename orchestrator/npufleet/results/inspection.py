@@ -10,7 +10,7 @@ from npufleet.results.records import Backend, ModelId, Result
 
 @dataclass(frozen=True)
 class TensorInfo:
-    """None in `shape` is a dynamic size."""
+    """An input or output of a model. None in `shape` is a dynamic size."""
 
     name: str
     shape: tuple[int | None, ...]
@@ -29,7 +29,10 @@ class Compiled:
 
 @dataclass(frozen=True, kw_only=True)
 class Description:
-    """`arithmetic` is what its convolutions and dense layers compute in. `ops` counts each kind."""
+    """What a model file holds.
+
+    `arithmetic` is what its convolutions and dense layers compute in. `ops` counts each kind.
+    """
 
     path: str
     format: str
@@ -61,7 +64,10 @@ class Forecast:
 
 @dataclass(frozen=True, kw_only=True)
 class InspectResult(Result):
-    """`target` is a SoC's id. `backend` is the one that the findings concern."""
+    """The checks of one model for one target.
+
+    `target` is a SoC's id. `backend` is the one that the findings concern.
+    """
 
     target: str | None = None
     bsp: str | None = None

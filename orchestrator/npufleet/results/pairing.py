@@ -13,10 +13,12 @@ Cells = dict[tuple[str | None, Cell], BenchResult]
 
 def by_pairing_key(base: Sequence[BenchResult], new: Sequence[BenchResult]) -> tuple[Cells, Cells]:
     """Each run's results by board and cell, with the base's rows under their names in the new run."""
-    if not all(any(it.cell for it in run) for run in (base, new)):
+    if not all(any(result.cell for result in run) for run in (base, new)):
         # A document that another program wrote may say only what ran, not what was asked for.
-        base, new = ([replace(it, cell=_as_run(it)) for it in run] for run in (base, new))
-    before, after = ({(it.board, it.cell): it for it in run if it.cell} for run in (base, new))
+        base, new = ([replace(result, cell=_cell_that_ran(result)) for result in run] for run in (base, new))
+    before, after = (
+        {(result.board, result.cell): result for result in run if result.cell} for run in (base, new)
+    )
     names = dict(_renamed(_rows(before), _rows(after)))
     before = {
         (board, replace(cell, model=names.get(cell.model, cell.model))): result
@@ -25,7 +27,7 @@ def by_pairing_key(base: Sequence[BenchResult], new: Sequence[BenchResult]) -> t
     return before, after
 
 
-def _as_run(result: BenchResult) -> Cell | None:
+def _cell_that_ran(result: BenchResult) -> Cell | None:
     if result.model is None:
         return None
     backend = result.backend
@@ -44,19 +46,25 @@ def _rows(cells: Cells) -> dict[str, list[BenchResult]]:
 def _renamed(
     before: dict[str, list[BenchResult]], after: dict[str, list[BenchResult]]
 ) -> Iterator[tuple[str, str]]:
-    """A row's name takes in more of its path when a namesake joins the sweep, and less when one leaves."""
-    gone, come = [it for it in before if it not in after], [it for it in after if it not in before]
+    """Yield the old and new name of each row that was renamed between two runs.
+
+    A row's name takes in more of its path when a namesake joins the sweep, and less when one leaves.
+    """
+    gone, added = (
+        [name for name in before if name not in after],
+        [name for name in after if name not in before],
+    )
     for trait in (_hashes, _runtimes):
         pairs = [
             (old, name)
             for old in gone
-            for name in come
+            for name in added
             if (_shortens(old, name) or _shortens(name, old)) and trait(before[old]) & trait(after[name])
         ]
         for old, name in pairs:
             if sum(old == one or name == other for one, other in pairs) == 1:
                 gone.remove(old)
-                come.remove(name)
+                added.remove(name)
                 yield old, name
 
 
@@ -66,8 +74,8 @@ def _shortens(short: str, long: str) -> bool:
 
 
 def _hashes(row: Sequence[BenchResult]) -> set[str]:
-    return {it.model.sha256 for it in row if it.model and it.model.sha256}
+    return {result.model.sha256 for result in row if result.model and result.model.sha256}
 
 
 def _runtimes(row: Sequence[BenchResult]) -> set[str]:
-    return {it.backend.runtime for it in row if it.backend and it.backend.runtime}
+    return {result.backend.runtime for result in row if result.backend and result.backend.runtime}

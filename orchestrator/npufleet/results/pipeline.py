@@ -9,7 +9,10 @@ from npufleet.results.records import Backend, ModelId, Npu, Result
 
 @dataclass(frozen=True, kw_only=True)
 class Element:
-    """`p50_ms` is the time from a frame's entry to its exit. For a queue that is waiting, not work."""
+    """The times of one pipeline element.
+
+    `p50_ms` is the time from a frame's entry to its exit. For a queue that is waiting, not work.
+    """
 
     name: str
     queue: bool
@@ -21,7 +24,7 @@ class Element:
 
 @dataclass(frozen=True, kw_only=True)
 class PipelineResult(Result):
-    """`cpu_percent` is the whole board's: 100 is every core busy."""
+    """A pipeline's run on one board. `cpu_percent` is the whole board's: 100 is every core busy."""
 
     model: ModelId | None = None
     backend: Backend | None = None

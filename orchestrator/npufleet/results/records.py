@@ -39,7 +39,10 @@ def failure(error: DeployError) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class ModelId:
-    """`sha256` is the source model's, where that is known; `compiled_sha256` is that of what ran."""
+    """Identifies a model by name and hashes.
+
+    `sha256` is the source model's, where that is known; `compiled_sha256` is that of what ran.
+    """
 
     name: str
     sha256: str | None
@@ -76,7 +79,10 @@ class Npu:
 
 @dataclass(frozen=True, kw_only=True)
 class Timing:
-    """`p50_ms`, `mean_ms` and `runs` describe steady inference, without the first."""
+    """How long a model took to load and to run.
+
+    `p50_ms`, `mean_ms` and `runs` describe steady inference, without the first.
+    """
 
     load_ms: float | None = None
     first_ms: float | None = None
@@ -98,7 +104,7 @@ def typical_ms(timing: Timing | None) -> float | None:
 
 @dataclass(frozen=True)
 class Detection:
-    """`box` is x1, y1, x2, y2 in the upright photo's pixels. `mask` is COCO RLE."""
+    """One detected object. `box` is x1, y1, x2, y2 in the upright photo's pixels. `mask` is COCO RLE."""
 
     class_id: int
     label: str | None
@@ -126,7 +132,7 @@ class Segment:
 
 @dataclass(frozen=True, kw_only=True)
 class InputResult:
-    """`picture` and `raw` are relative to the run's folder."""
+    """The model's answer for one input. `picture` and `raw` are relative to the run's folder."""
 
     input: str
     status: Status = "ok"

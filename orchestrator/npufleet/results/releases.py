@@ -33,7 +33,10 @@ class PushResult(ChangeResult):
 
 @dataclass(frozen=True, kw_only=True)
 class Release:
-    """`history` holds the model hashes that a rollback steps through, nearest first."""
+    """A model that is installed on a board.
+
+    `history` holds the model hashes that a rollback steps through, nearest first.
+    """
 
     name: str
     sha256: str | None = None

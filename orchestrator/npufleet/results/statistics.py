@@ -16,14 +16,14 @@ _TINY_MS = 1e-9
 
 
 def percentile(ordered: Sequence[float], percent: float) -> float:
-    """Of sorted values, interpolated as numpy does by default."""
+    """Return a percentile of sorted values, interpolated as numpy does by default."""
     place = (len(ordered) - 1) * percent / 100
     below = math.floor(place)
     return ordered[below] + (ordered[math.ceil(place)] - ordered[below]) * (place - below)
 
 
 def blocks(values: Sequence[float], count: int = _BLOCKS) -> list[Sequence[float]]:
-    """Up to `count` runs of neighbours, of nearly one length."""
+    """Cut values into up to `count` consecutive blocks of nearly equal length."""
     count = min(count, len(values))
     return [values[len(values) * part // count : len(values) * (part + 1) // count] for part in range(count)]
 
@@ -61,7 +61,7 @@ def with_samples(timing: BenchTiming, samples_ms: Sequence[float]) -> BenchTimin
 
 
 def with_batches(timing: BenchTiming, batches: Sequence[tuple[int, float]]) -> BenchTiming:
-    """For a route that gives only means. Each batch is a count of runs and their mean."""
+    """Fill in a timing from batches, each a count of runs and their mean."""
     runs = sum(count for count, _ in batches)
     mean = sum(count * mean_ms for count, mean_ms in batches) / runs
     means = tuple(mean_ms for _, mean_ms in batches)
@@ -84,7 +84,7 @@ def drift(values: Sequence[float]) -> float | None:
 
 
 def outliers(values: Sequence[float]) -> list[float]:
-    """Those beyond Tukey's outer fence that also took half as long again as the median."""
+    """Find the samples beyond Tukey's outer fence that also took half as long again as the median."""
     ordered = sorted(values)
     low, median, high = (percentile(ordered, percent) for percent in (25, 50, 75))
     fence = max(high + 3 * (high - low), 1.5 * median)

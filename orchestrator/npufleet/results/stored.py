@@ -47,7 +47,7 @@ class _Envelope:
 
 @dataclass(frozen=True)
 class StoredRun:
-    """`folder` is where the document lies now, whatever it says itself."""
+    """A run that was read back. `folder` is where its document lies now, whatever that says."""
 
     path: Path
     run: Run[StoredResult]
@@ -86,7 +86,7 @@ def read_run(place: str | os.PathLike[str]) -> StoredRun:
     results = []
     for number, entry in enumerate(envelope.results, 1):
         try:
-            results.append(_result(_with_its_check(entry), strict=envelope.command == "bench"))
+            results.append(_result(_with_verification(entry), strict=envelope.command == "bench"))
         except ValueError as fault:
             raise _damaged(path, f"result {number}: {fault}") from None
     told = {item.name: getattr(envelope, item.name) for item in dataclasses.fields(envelope)}
@@ -127,8 +127,8 @@ def _depth(data: Any) -> int:
     return depth
 
 
-def _with_its_check(entry: dict[str, Any]) -> dict[str, Any]:
-    """A rollout's result holds that of its `verify`, whose verdict, times and pictures are then its own."""
+def _with_verification(entry: dict[str, Any]) -> dict[str, Any]:
+    """Give a rollout's result the verdict, times and pictures of the `verify` that it holds."""
     check = entry.get("verify")
     if not isinstance(check, dict):
         return entry
@@ -138,7 +138,7 @@ def _with_its_check(entry: dict[str, Any]) -> dict[str, Any]:
 
 
 def _result(entry: dict[str, Any], strict: bool) -> StoredResult:
-    """Another command may use the name of one of bench's fields for something of its own."""
+    """Read one result. Another command may use the name of one of bench's fields for something of its own."""
     known = {"board": None, **{name: value for name, value in entry.items() if name in _MODEL_FIELDS}}
     if not strict:
         known = {name: value for name, value in known.items() if name in _COMMON_FIELDS or _fits(name, value)}

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from npufleet.results import codes
 from npufleet.results.bench import BenchResult, Cell
-from npufleet.results.comparison import THRESHOLD_PERCENT, weigh
+from npufleet.results.comparison import THRESHOLD_PERCENT, compare_pair
 from npufleet.results.findings import Finding
 from npufleet.results.verification import Speed
 
@@ -15,7 +15,7 @@ from npufleet.results.verification import Speed
 def with_speedups(results: Sequence[BenchResult]) -> list[BenchResult]:
     """Set each accelerated cell against the quickest CPU cell of its model on its board."""
     best: dict[tuple[str | None, str], BenchResult] = {}
-    for result in sorted(results, key=lambda it: it.typical_ms or 0):
+    for result in sorted(results, key=lambda result: result.typical_ms or 0):
         if result.cell and result.typical_ms and _on_cpu(result):
             best.setdefault((result.board, result.cell.model), result)
 
@@ -30,15 +30,20 @@ def with_speedups(results: Sequence[BenchResult]) -> list[BenchResult]:
 
 
 def with_twin_findings(results: Iterable[BenchResult]) -> list[BenchResult]:
-    """Twins are boards with one SoC. Each is set against the middle one; of two, the quicker."""
+    """Add a finding to each board that differs from its twins.
+
+    Twins are boards with one SoC. Each is set against the middle one; of two, the quicker.
+    """
     bare = [
-        replace(it, findings=tuple(one for one in it.findings if one.code != codes.DIFFERS_FROM_TWINS))
-        for it in results
+        replace(
+            result, findings=tuple(old for old in result.findings if old.code != codes.DIFFERS_FROM_TWINS)
+        )
+        for result in results
     ]
     families: dict[tuple[Cell, str, bool | None], list[int]] = {}
-    for index, it in enumerate(bare):
-        if it.cell and it.typical_ms and it.conditions and it.conditions.soc:
-            families.setdefault((it.cell, it.conditions.soc, it.simulated), []).append(index)
+    for index, result in enumerate(bare):
+        if result.cell and result.typical_ms and result.conditions and result.conditions.soc:
+            families.setdefault((result.cell, result.conditions.soc, result.simulated), []).append(index)
     for (cell, _, _), members in families.items():
         middle = sorted(members, key=lambda index: bare[index].typical_ms or 0)[(len(members) - 1) // 2]
         verdicts = [npu.verdict for index in members if (npu := bare[index].npu)]
@@ -54,7 +59,10 @@ def _on_cpu(result: BenchResult) -> bool:
 
 
 def _odd_verdict(cell: Cell, result: BenchResult, verdicts: Sequence[str]) -> Finding | None:
-    """Of verdicts that are equally common, the best counts as the usual one."""
+    """Report a verdict that differs from the twins' usual one.
+
+    Of verdicts that are equally common, the best counts as the usual one.
+    """
     usual = max(("proven", "delegated", "gpu", "unknown", "cpu"), key=verdicts.count)
     if result.npu is None or result.npu.verdict == usual:
         return None
@@ -65,10 +73,13 @@ def _odd_verdict(cell: Cell, result: BenchResult, verdicts: Sequence[str]) -> Fi
 def _odd_speed(cell: Cell, twin: BenchResult, result: BenchResult) -> Finding | None:
     if twin is result:
         return None
-    found = weigh(result.board, cell, replace(twin, npu=None), result, THRESHOLD_PERCENT)
+    found = compare_pair(result.board, cell, replace(twin, npu=None), result, THRESHOLD_PERCENT)
     if found.outcome not in ("slower", "faster") or found.change_percent is None:
         return None
-    hint = "; ".join(f"{it.name} is {it.new or 'none'}, not {it.base or 'none'}" for it in found.differences)
+    hint = "; ".join(
+        f"{change.name} is {change.new or 'none'}, not {change.base or 'none'}"
+        for change in found.differences
+    )
     return Finding(
         codes.DIFFERS_FROM_TWINS,
         "warning",

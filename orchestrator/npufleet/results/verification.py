@@ -25,7 +25,10 @@ class PartComparison:
 
 @dataclass(frozen=True, kw_only=True)
 class Agreement:
-    """`reference` says whose CPU gave the answers in `inputs`."""
+    """Whether the board's answers match a reference.
+
+    `reference` says whose CPU gave the answers in `inputs`.
+    """
 
     verdict: AgreementVerdict
     reference: Literal["board", "host"] | None = None

@@ -140,8 +140,8 @@ def _flatten(items: Iterable[Any], levels: int = -1) -> list[Any]:
 
 
 def _distinct(items: Iterable[Any]) -> list[Any]:
-    listed = list(items)
-    return [item for index, item in enumerate(listed) if listed.index(item) == index]
+    values = list(items)
+    return [item for index, item in enumerate(values) if values.index(item) == index]
 
 
 def _ternary(value: Any, true_val: Any, false_val: Any, none_val: Any = None) -> Any:

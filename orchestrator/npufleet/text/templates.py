@@ -86,7 +86,7 @@ class Variables(Mapping[str, Any]):
         self._unset: list[str] = []
 
     def __getitem__(self, name: str) -> Any:
-        return _settled(self._resolve(name, ()))
+        return _forced(self._resolve(name, ()))
 
     def __contains__(self, name: object) -> bool:
         return name in self._raw
@@ -101,7 +101,9 @@ class Variables(Mapping[str, Any]):
         if name in chain or len(chain) > _MAX_CHAIN:
             cause = "refers to itself" if name in chain else f"is more than {_MAX_CHAIN} variables deep"
             route = " -> ".join((*chain, name))
-            return _failure(TemplateError(f"'{name}' {cause}: {route}", "Give one of them a plain value."))
+            return _deferred_error(
+                TemplateError(f"'{name}' {cause}: {route}", "Give one of them a plain value.")
+            )
         if name not in self._rendered:
             self._rendered[name] = self._expand(self._raw[name], (*chain, name))
         return self._rendered[name]
@@ -111,7 +113,7 @@ class Variables(Mapping[str, Any]):
         if isinstance(value, Vaulted):
             cause = f"the value at {value.path}:{value.line} is encrypted with Ansible Vault"
             hint = "deploy cannot decrypt it. Use \"{{ lookup('env', 'NAME') }}\" instead."
-            return _failure(VaultError(cause, hint))
+            return _deferred_error(VaultError(cause, hint))
         if isinstance(value, dict):
             return {key: self._expand(item, chain) for key, item in value.items()}
         if isinstance(value, list | tuple):
@@ -121,7 +123,7 @@ class Variables(Mapping[str, Any]):
         try:
             return self._run(_with_backslashes(value), chain)
         except TemplateError as error:
-            return _failure(error)
+            return _deferred_error(error)
 
     def _run(self, source: str, chain: tuple[str, ...], typed: bool = True) -> Any:
         import jinja2
@@ -131,7 +133,7 @@ class Variables(Mapping[str, Any]):
             known = {name: self._resolve(name, chain) for name in names if name in self._raw}
             scope = {"lookup": self._lookup, **known}
             result = (
-                _settled(template.make_module(scope).result) if lone else _written(template, scope, source)
+                _forced(template.make_module(scope).result) if lone else _written(template, scope, source)
             )
         except TemplateError:
             raise
@@ -162,7 +164,7 @@ class Variables(Mapping[str, Any]):
 
 def render(value: Any, variables: Mapping[str, Any]) -> Any:
     """Render every template in `value`, at any depth. A lone `{{ expression }}` keeps its type."""
-    return _settled(_scope(variables)._expand(value, ()))
+    return _forced(_scope(variables)._expand(value, ()))
 
 
 def evaluate(expression: str, variables: Mapping[str, Any]) -> Any:
@@ -177,7 +179,7 @@ def render_file(text: str, variables: Mapping[str, Any]) -> str:
 
 def later(name: str) -> Any:
     """Return a stand-in for a variable that has no value yet. Any use of it raises LaterError."""
-    return _failure(LaterError(f"'{name}' is not known until the play runs"))
+    return _deferred_error(LaterError(f"'{name}' is not known until the play runs"))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -200,7 +202,9 @@ def usage(source: str, in_file: bool = False) -> Usage:
                 subject = subject.node
             guarded |= {subject.name} if isinstance(subject, nodes.Name) else set()
     found = list(tree.find_all(nodes.Name))
-    own = {node.name for node in found if node.ctx != "load"} | {it.name for it in tree.find_all(nodes.Macro)}
+    own = {node.name for node in found if node.ctx != "load"} | {
+        macro.name for macro in tree.find_all(nodes.Macro)
+    }
     own |= {*environment.globals, "lookup", "loop", "caller", "varargs", "kwargs"}
     names = {node.name: node.lineno for node in reversed(found) if node.name not in own}
     branches = tree.find((nodes.If, nodes.CondExpr, nodes.And, nodes.Or, nodes.For, nodes.Macro)) is not None
@@ -228,7 +232,10 @@ def unset_environment(variables: Variables) -> tuple[str, ...]:
 
 
 def _with_backslashes(value: str) -> str:
-    """Ansible keeps backslashes within {{ }}, so that a regex needs no second escaping."""
+    """Escape the backslashes in a template's expressions.
+
+    Ansible keeps backslashes within {{ }}, so that a regex needs no second escaping.
+    """
     return re.sub(r"(?s)\{\{.*?\}\}", lambda found: found[0].replace("\\", "\\\\"), value)
 
 
@@ -266,8 +273,11 @@ def _scope(variables: Mapping[str, Any]) -> Variables:
     return variables if isinstance(variables, Variables) else Variables(variables)
 
 
-def _failure(error: TemplateError) -> Any:
-    """Jinja reads every name before it runs, so an error must wait until the value is really used."""
+def _deferred_error(error: TemplateError) -> Any:
+    """Return a value that raises when it is used.
+
+    Jinja reads every name before it runs, so an error must wait until the value is really used.
+    """
     return _environment().undefined(hint=error.message, obj=error, exc=lambda _: error)
 
 
@@ -281,26 +291,29 @@ def _is_undefined(value: Any) -> bool:
     return True
 
 
-def _settled(value: Any) -> Any:
-    """Raise what `_failure` put off, and turn what filters yield lazily into lists."""
+def _forced(value: Any) -> Any:
+    """Raise any deferred error, and turn what filters yield lazily into lists."""
     if _is_undefined(value):
         # Jinja's own lenient kind comes only from an `if` with no `else`, which stands for nothing.
         if not isinstance(value, _environment().undefined):
             return ""
         value._fail_with_undefined_error()
     if isinstance(value, dict):
-        return {key: _settled(item) for key, item in value.items()}
+        return {key: _forced(item) for key, item in value.items()}
     if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping):
-        return [_settled(item) for item in value]
+        return [_forced(item) for item in value]
     return value
 
 
 def _written(template: Any, scope: Mapping[str, Any], source: str) -> Any:
-    """As in Ansible, a value that is all the output keeps its type, and text keeps its final newlines."""
+    """Join a template's output.
+
+    As in Ansible, a value that is all the output keeps its type, and text keeps its final newlines.
+    """
     values: list[Any] = []
 
     def note(value: Any) -> Any:
-        values.append(_settled(value))
+        values.append(_forced(value))
         return values[-1]
 
     parts = list(template.generate({**scope, _NOTE: note}))
@@ -332,10 +345,10 @@ def _compile(source: str, typed: bool) -> tuple[Any, frozenset[str], bool]:
     elif typed:
         for output in list(tree.find_all(nodes.Output)):
             output.nodes = [
-                it
-                if isinstance(it, nodes.TemplateData)
-                else nodes.Call(nodes.Name(_NOTE, "load"), [it], [], None, None, lineno=it.lineno)
-                for it in output.nodes
+                node
+                if isinstance(node, nodes.TemplateData)
+                else nodes.Call(nodes.Name(_NOTE, "load"), [node], [], None, None, lineno=node.lineno)
+                for node in output.nodes
             ]
     tree.set_environment(environment)
     return environment.from_string(tree), names, lone
@@ -347,7 +360,10 @@ def _environment() -> Any:
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
     class Undefined(StrictUndefined):
-        """As in Ansible, `a.b.c | default(1)` holds even when `a` is missing."""
+        """A missing variable, whose attributes are missing too.
+
+        As in Ansible, `a.b.c | default(1)` holds even when `a` is missing.
+        """
 
         def __getattr__(self, name: str) -> Any:
             if name.startswith("__"):
@@ -360,17 +376,20 @@ def _environment() -> Any:
     environment = ImmutableSandboxedEnvironment(
         undefined=Undefined,
         trim_blocks=True,
-        finalize=lambda value: "" if value is None else _settled(value),
+        finalize=lambda value: "" if value is None else _forced(value),
     )
     for table, ours in ((environment.filters, _filters()), (environment.tests, _tests())):
         table.update(ours | {f"ansible.builtin.{name}": call for name, call in ours.items()})
     for name in _LAZY_FILTERS:
-        environment.filters[name] = _listing(environment.filters[name])
+        environment.filters[name] = _returning_lists(environment.filters[name])
     return environment
 
 
-def _listing(lazy: Callable[..., Any]) -> Callable[..., Any]:
-    """As in Ansible, `| select | length` needs no `| list` between them."""
+def _returning_lists(lazy: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a filter so that it returns a list, not an iterator.
+
+    As in Ansible, `| select | length` needs no `| list` between them.
+    """
 
     @functools.wraps(lazy)
     def eager(*arguments: Any, **options: Any) -> Any:
@@ -387,16 +406,22 @@ def _default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
 def _mandatory(value: Any, msg: str | None = None) -> Any:
     if msg and _is_undefined(value):
         raise TemplateError(msg)
-    return _settled(value)
+    return _forced(value)
 
 
-def _settling(write: Callable[..., str]) -> Callable[..., str]:
-    """A value that could not be worked out must raise, and not be written as an empty mapping."""
-    return lambda value, **options: write(_settled(value), **options)
+def _forcing_arguments(write: Callable[..., str]) -> Callable[..., str]:
+    """Wrap a filter so that a deferred error in its arguments is raised.
+
+    A value that could not be worked out must raise, and not be written as an empty mapping.
+    """
+    return lambda value, **options: write(_forced(value), **options)
 
 
 def _filters() -> dict[str, Callable[..., Any]]:
-    plain = {name: _settling(it) if name.startswith("to_") else it for name, it in filters.filters().items()}
+    plain = {
+        name: _forcing_arguments(function) if name.startswith("to_") else function
+        for name, function in filters.filters().items()
+    }
     return {**plain, "default": _default, "d": _default, "mandatory": _mandatory}
 
 

@@ -28,7 +28,10 @@ FIXED_SHAPE_ADVICE = "Export it with a fixed shape and a batch of 1."
 
 
 def check_model(model: Model, spec: BackendSpec, facts: Facts) -> list[Finding]:
-    """`model.file` is what the backend gets, or what will be compiled for it. Omits `model.findings`."""
+    """Check a model against one backend of one board.
+
+    `model.file` is what the backend gets, or what will be compiled for it. Omits `model.findings`.
+    """
     file, support = model.file, op_support_of(spec, facts)
     findings = check_answers(model)
     if file.compiled_for:
@@ -37,7 +40,7 @@ def check_model(model: Model, spec: BackendSpec, facts: Facts) -> list[Finding]:
         findings += _arithmetic(file, support, spec)
         findings += _shapes(file, support, spec)
         findings += _large_tensors(file, support)
-        findings += _provider_habits(file, support)
+        findings += _provider_limits(file, support)
     if support and support.whole_graph:
         findings += () if file.compiled_for else check_whole_graph(file, support)
     elif spec.accelerator is not None:
@@ -66,7 +69,7 @@ def full_integer_advice(file: ModelFile) -> str:
 
 
 def shared_scale_risk(model: Model, findings: list[Finding]) -> list[Finding]:
-    """The usual cure for MediaTek's ops can give a model that compiles and detects nothing."""
+    """Warn that the usual fix for MediaTek's ops can give a model that detects nothing."""
     advised = any(finding.code == codes.MEDIATEK_OPS for finding in findings)
     if not advised or not (
         joined_outputs(model) or any(op.name == "MTKEXT_LOGISTIC" for op in model.file.ops)
@@ -131,7 +134,10 @@ def _arithmetic(file: ModelFile, support: OpSupport, spec: BackendSpec) -> Itera
 
 
 def _shapes(file: ModelFile, support: OpSupport, spec: BackendSpec) -> Iterator[Finding]:
-    """A TFLite file stores a batch of 1 beside a dynamic one, and is run with that."""
+    """Report inputs that have no fixed size.
+
+    A TFLite file stores a batch of 1 beside a dynamic one, and is run with that.
+    """
     for tensor in file.inputs:
         if None in (tensor.shape if file.format == "onnx" else tensor.shape[1:]):
             outcome = "compiles fixed shapes only" if spec.compiler else "may leave the model to the CPU"
@@ -153,7 +159,7 @@ def _large_tensors(file: ModelFile, support: OpSupport) -> Iterator[Finding]:
         yield Finding("large-tensor", "warning", message, "Shrink the input, or quantize the model.")
 
 
-def _provider_habits(file: ModelFile, support: OpSupport) -> Iterator[Finding]:
+def _provider_limits(file: ModelFile, support: OpSupport) -> Iterator[Finding]:
     if support.wants_uint8 and any(
         tensor.dtype == "int8" and tensor.scale and not tensor.constant for tensor in file.tensors
     ):
@@ -168,7 +174,10 @@ def _provider_habits(file: ModelFile, support: OpSupport) -> Iterator[Finding]:
 
 
 def _memory(model: Model, facts: Facts) -> Iterator[Finding]:
-    """The weights and the largest tensor are the least that any runtime holds at once."""
+    """Warn of a model that needs much of the board's memory.
+
+    The weights and the largest tensor are the least that any runtime holds at once.
+    """
     graph = model.file
     least = graph.size + max((size_bytes(one) for one in graph.tensors if not one.constant), default=0)
     if facts.memory_bytes and least > facts.memory_bytes / 2:

@@ -10,7 +10,7 @@ from npufleet.models.checks.graph import count_partitions, listed, operands
 from npufleet.models.checks.stamp import COMPILED_OPS
 from npufleet.platforms.availability import compiler_of
 from npufleet.platforms.catalogue import BackendSpec
-from npufleet.platforms.checks.ops import check_layer_limits, sort_ops
+from npufleet.platforms.checks.ops import check_layer_limits, classify_ops
 from npufleet.platforms.compilers import CompileError, host_tools
 from npufleet.platforms.op_support import OpSupport, op_support_of
 from npufleet.platforms.vela import compile_with_vela
@@ -25,7 +25,7 @@ _COST = "Each part costs a hand-over to the CPU and back. Replace those ops, or 
 
 
 def forecast(file: ModelFile, spec: BackendSpec, facts: Facts) -> Outcome:
-    """For a model that the checks let through. It may run vela."""
+    """Predict where each op will run, for a model that passed the checks. It may run vela."""
     support, compiler = op_support_of(spec, facts), compiler_of(spec)
     if spec.accelerator == "cpu" or file.format == "dla":
         return None, []
@@ -60,7 +60,7 @@ def _compiled(file: ModelFile, basis: str) -> Outcome:
 
 
 def _by_list(file: ModelFile, support: OpSupport, facts: Facts) -> Outcome:
-    ops = sort_ops(file, support, facts.bsp)
+    ops = classify_ops(file, support, facts.bsp)
     on_cpu, partitions = ops.refused_ops(), None
     findings: list[Finding] = []
     if support.whole_graph:

@@ -50,7 +50,7 @@ def notes_for(model: Model, spec: BackendSpec, facts: Facts) -> Iterator[Finding
     if support is None or file.compiled_for:
         return
     if file.format == "tflite" and any(
-        None in it.shape[:1] and None not in it.shape[1:] for it in file.inputs
+        None in tensor.shape[:1] and None not in tensor.shape[1:] for tensor in file.inputs
     ):
         message = "Its batch is dynamic and is run as 1, which is usually harmless."
         yield Finding("dynamic-shape", "info", message, f"If the NPU refuses it: {FIXED_SHAPE_ADVICE}")
@@ -68,7 +68,7 @@ def notes_for(model: Model, spec: BackendSpec, facts: Facts) -> Iterator[Finding
 
 
 def notes_on_bsps(file: ModelFile, spec: BackendSpec, facts: Facts) -> Iterator[Finding]:
-    """For a target whose BSP is not known."""
+    """Say what the model needs of a BSP, for a target whose BSP is not known."""
     family = soc_of(facts).family
     known = bsps(family)
     if spec.providers and spec.hint:

@@ -17,8 +17,8 @@ _LACKED = "no such op"
 
 
 @dataclass(frozen=True)
-class Sorted:
-    """`refused` is keyed by the reason. Ops in neither are known to run."""
+class ClassifiedOps:
+    """The ops that are refused, by reason, and those not known to run. All others do run."""
 
     refused: dict[str, list[Op]]
     unknown: list[Op]
@@ -33,7 +33,7 @@ class Sorted:
         )
 
 
-def sort_ops(file: ModelFile, support: OpSupport, bsp: str | None) -> Sorted:
+def classify_ops(file: ModelFile, support: OpSupport, bsp: str | None) -> ClassifiedOps:
     release = version(bsp)
     complete = bool(release) and release <= version(support.complete_until)
     lacked = set(support.refused_ops)
@@ -55,7 +55,7 @@ def sort_ops(file: ModelFile, support: OpSupport, bsp: str | None) -> Sorted:
             refused[reason].append(op)
         elif not known:
             unknown.append(op)
-    return Sorted(dict(refused), unknown)
+    return ClassifiedOps(dict(refused), unknown)
 
 
 def _beyond_limits(file: ModelFile, op: Op, support: OpSupport) -> str | None:
@@ -72,8 +72,8 @@ def _beyond_limits(file: ModelFile, op: Op, support: OpSupport) -> str | None:
 
 
 def check_whole_graph(file: ModelFile, support: OpSupport) -> Iterator[Finding]:
-    """For a compiler with no CPU to fall back on."""
-    ops = sort_ops(file, support, None)
+    """Check the ops for a compiler that has no CPU to fall back on."""
+    ops = classify_ops(file, support, None)
     own = {op.index for op in file.ops if op.custom and op.name.startswith(MEDIATEK_PREFIXES)}
     if refused := [op for op in ops.refused.get(_LACKED, ()) if op.index in own]:
         yield Finding(
@@ -91,7 +91,7 @@ def check_whole_graph(file: ModelFile, support: OpSupport) -> Iterator[Finding]:
     }
     cut = "Cut the model before them, or name a backend that shares work with the CPU, as neuron-stable."
     if others:
-        message = f"{support.name} cannot run {Sorted(others, []).explained()}."
+        message = f"{support.name} cannot run {ClassifiedOps(others, []).explained()}."
         yield Finding("unsupported-ops", "error", message, cut)
     if custom := [op for op in ops.unknown if op.custom and op.index not in own]:
         message = (
@@ -104,7 +104,7 @@ def check_whole_graph(file: ModelFile, support: OpSupport) -> Iterator[Finding]:
 
 
 def check_layer_limits(file: ModelFile, support: OpSupport) -> Iterator[Finding]:
-    """These are limits of the hardware, which a compiler may work around."""
+    """Check the layers against the hardware's limits, which a compiler may work around."""
     beyond: dict[str, list[Op]] = defaultdict(list)
     for op in file.ops:
         pair = operands(file, op) if op.name in support.max_kernel else None
@@ -116,6 +116,8 @@ def check_layer_limits(file: ModelFile, support: OpSupport) -> Iterator[Finding]
         elif support.ungrouped and op.name == "CONV_2D" and data.shape[3] not in (None, weights.shape[3]):
             beyond["groups"].append(op)
     if beyond:
-        message = f"Beyond the documented limits of {support.name}: {Sorted(dict(beyond), []).explained()}."
+        message = (
+            f"Beyond the documented limits of {support.name}: {ClassifiedOps(dict(beyond), []).explained()}."
+        )
         hint = "If the compiler refuses them, use smaller kernels, or decompose_grouped_conv2d_ops=True."
         yield Finding("op-limits", "info", message, hint)

@@ -21,7 +21,10 @@ _TFLITE_CUSTOM_KERNELS = ("TFLite_Detection_PostProcess", "AudioSpectrogram", "M
 
 
 def check_runtime(file: ModelFile, spec: BackendSpec, facts: Facts) -> list[Finding]:
-    """LiteRT numbers its releases anew, and is newer than any op in our table, so it is not judged."""
+    """Check that the board's runtime is new enough for the model.
+
+    LiteRT numbers its releases anew, and is newer than any op in our table, so it is not judged.
+    """
     working = working_runtimes(spec, facts) if file.format != "dla" else []
     # On the CPU each package is tried in turn; a delegate gets the first.
     name = next(reversed(working if spec.accelerator == "cpu" else working[:1]), None)
@@ -74,7 +77,10 @@ def _too_new_onnx(file: ModelFile, installed: str) -> Iterator[str]:
 
 
 def _too_new_tflite(file: ModelFile, installed: str) -> Iterator[str]:
-    """The file's own `min_runtime_version` is not used: converters write it wrong, or not at all."""
+    """Find the ops that a TFLite version is too old for.
+
+    The file's own `min_runtime_version` is not used: converters write it wrong, or not at all.
+    """
     limits, release = runtime_limits(), version(installed, 2)
     needs: dict[str, str] = {}
     for name, used in sorted({(op.name, op.version) for op in file.ops if not op.custom}):
@@ -99,7 +105,7 @@ def without_kernels(file: ModelFile) -> list[Op]:
 
 
 def check_kernels(file: ModelFile, support: OpSupport | None) -> Iterator[Finding]:
-    """For a backend under TFLite's interpreter, where an op that no delegate takes needs a CPU kernel."""
+    """Check that TFLite's interpreter has a CPU kernel for each op that no delegate takes."""
     ops = [op for op in without_kernels(file) if op.name not in (support.custom_ops if support else ())]
     if mediatek := [op for op in ops if op.name.startswith(MEDIATEK_PREFIXES)]:
         message = f"TFLite has no kernel for MediaTek's {listed(mediatek)}"
