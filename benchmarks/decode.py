@@ -30,7 +30,7 @@ def plain_decode(processor, prepared, outputs):
     """The area of each object's mask, for a joined head with boxes in 0..1 and channels last."""
     head, prototypes = sorted((real[0] for real in processor.dequantized(outputs).values()), key=np.ndim)
     height, width, count = prototypes.shape
-    at = prepared.placement
+    at = prepared.fit
     scores, class_ids = head[4:-count].max(axis=0), head[4:-count].argmax(axis=0)
     confident = scores > 0.25
     rows = head.T[confident]

@@ -20,7 +20,7 @@ from npufleet_agent.session import Session
 _WAITING_FRAMES = 32
 
 
-class _Link:
+class _HostLink:
     """Private copies of descriptors 0 and 1, so that nothing a library prints can reach the host."""
 
     def __init__(self) -> None:
@@ -53,7 +53,7 @@ class _Link:
 
 def serve(folder: str, agent_path: str, login_home: str = "") -> None:
     session = Session(folder, agent_path)
-    link = _Link()
+    link = _HostLink()
     signal.alarm(0)
     requests: queue.Queue[Frame] = queue.Queue(_WAITING_FRAMES)
 

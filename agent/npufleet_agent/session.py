@@ -1,4 +1,4 @@
-"""What one agent holds for its host, and gives up when the host goes."""
+"""The state of one connection from a host, and the clean-up that runs when it ends."""
 
 from __future__ import annotations
 
@@ -41,16 +41,17 @@ class Session:
         """Have `undo` run however the session ends, unless `settle` runs it first."""
         self._undo[key] = undo
 
-    def owes(self, key: str) -> bool:
+    def is_deferred(self, key: str) -> bool:
         return key in self._undo
 
     def settle(self, key: str) -> None:
+        """Run now what was deferred under this key, if anything."""
         undo = self._undo.pop(key, None)
         if undo:
             undo()
 
-    def before_the_end(self) -> threading.Lock:
-        """A block under this runs whole before the session's end begins, or not at all."""
+    def uninterrupted(self) -> threading.Lock:
+        """A lock that keeps the session from ending while a block runs."""
         return self._ending
 
     def end(self) -> None:

@@ -1,4 +1,4 @@
-"""The board's system files.
+"""Finds and reads the board's system files.
 
 A simulated board keeps them under the prefix $NPUFLEET_ROOT. Paths in calls and replies are the
 board's own, with no prefix.

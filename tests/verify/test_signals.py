@@ -128,5 +128,5 @@ def test_a_paused_program_goes_on_though_the_reading_fails(tmp_path, monkeypatch
     monkeypatch.setattr(watch, "close_window", fail)
     with Command(session, ["sleep", "0.1"]) as command:
         with pytest.raises(OSError, match="unreadable"):
-            counters._hold(session, command, watch, 1)
+            counters._pause_program(session, command, watch, 1)
         assert command.wait(10)

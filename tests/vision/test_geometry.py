@@ -8,7 +8,7 @@ from pycocotools import mask as coco
 
 from npufleet_agent.vision.geometry import place, suppress
 from npufleet_agent.vision.masks import class_masks, instance_mask, sample_mask
-from npufleet_agent.vision.tensors import Part
+from npufleet_agent.vision.tensors import Features
 from support.references import iou
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__:DeprecationWarning")
@@ -72,7 +72,7 @@ def test_a_mask_is_the_enlarged_logits_inside_the_box(seed, photo, resize, whole
     at = place(photo, (64, 48), resize)
     logits = (random.normal(size=(1, 1, 12, 16)) + bias).astype(np.float32)
     box = [0, 0, *photo] if whole else np.sort(random.uniform(0, photo, (2, 2)), axis=0).ravel().tolist()
-    part = Part({"output": 0, "axis": 1, "start": 0, "stop": None}, [logits], [{"scale": None}])
+    part = Features({"output": 0, "axis": 1, "start": 0, "stop": None}, [logits], [{"scale": None}])
     mask = pixels_of(instance_mask(np.float32([1]), part, box, at))
     y, x = np.mgrid[: photo[1], : photo[0]]
     inside = (x >= box[0]) & (x < box[2]) & (y >= box[1]) & (y < box[3])
@@ -89,7 +89,7 @@ def test_class_masks_cover_the_photo_once(seed, photo, resize):
 
 
 def test_a_mask_of_48_megapixels():
-    part = Part(
+    part = Features(
         {"output": 0, "axis": 1, "start": 0, "stop": None}, [np.ones((1, 1, 8, 8))], [{"scale": None}]
     )
     found = instance_mask(

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Sequence
 import numpy as np
 
 from npufleet_agent.calls import Failure
+from npufleet_agent.layout import TensorSpec
 from npufleet_agent.protocol import Message
 from npufleet_agent.runtimes.base import Runtime
 
@@ -46,19 +47,19 @@ class Dla(Runtime):
         return {"partitions": 1, "cpu_ops": []}
 
 
-def dense(tensor: Message) -> Form:
+def dense(tensor: TensorSpec) -> Form:
     shape = tuple(tensor["shape"])
     return Form(shape, tensor["dtype"], shape, tensor["dtype"])
 
 
 def forms(
     role: str,
-    tensors: Sequence[Message],
+    tensors: Sequence[TensorSpec],
     sizes: Sequence[int],
     padded: bool = False,
     dimensions: Sequence[Sequence[int]] | None = None,
 ) -> list[Form]:
-    """The form of each buffer. `padded` says which is likelier; `dimensions` are the runtime's own word."""
+    """The form of each buffer. `padded` says which is likelier; the runtime reports `dimensions`."""
     if len(sizes) != len(tensors):
         message = f"the .dla has {len(sizes)} {role}(s), and its source has {len(tensors)}"
         raise Failure(message, SOURCE_HINT, "runtime")

@@ -9,6 +9,7 @@ from typing import Any
 
 from npufleet_agent import sysroot
 from npufleet_agent.calls import Failure
+from npufleet_agent.layout import Layout
 from npufleet_agent.protocol import Message
 from npufleet_agent.runtimes.base import Arrays
 from npufleet_agent.runtimes.dla import Dla, Form, forms
@@ -45,7 +46,7 @@ class _Buffers:
     def __init__(self, tensor_forms: list[Form]) -> None:
         self.forms = tensor_forms
         self.memory = [ctypes.create_string_buffer(form.size) for form in tensor_forms]
-        described = [_Buffer(ctypes.addressof(it), len(it), _NO_DESCRIPTOR) for it in self.memory]
+        described = [_Buffer(ctypes.addressof(block), len(block), _NO_DESCRIPTOR) for block in self.memory]
         self.array = (_Buffer * len(described))(*described)
 
 
@@ -54,7 +55,7 @@ def opener(plan: Message) -> type[Neuron]:
 
 
 class Neuron(Dla):
-    def __init__(self, path: str, plan: Message, layout: Message) -> None:
+    def __init__(self, path: str, plan: Message, layout: Layout) -> None:
         try:
             self._library = ctypes.CDLL(sysroot.located(plan["library"]))
         except OSError as fault:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from npufleet_agent import sysroot
 from npufleet_agent.calls import Failure
+from npufleet_agent.layout import Layout
 from npufleet_agent.processes import signal_name
 from npufleet_agent.protocol import Message
 from npufleet_agent.runtimes.base import Arrays
@@ -27,7 +28,7 @@ def opener(plan: Message) -> type[Neuronrt]:
 class Neuronrt(Dla):
     mean_only = True
 
-    def __init__(self, path: str, plan: Message, layout: Message) -> None:
+    def __init__(self, path: str, plan: Message, layout: Layout) -> None:
         self._program = sysroot.located(plan["library"])
         self._path = os.path.abspath(path)
         self._padded = bool(plan.get("padded_outputs"))
@@ -56,7 +57,8 @@ class Neuronrt(Dla):
                 Path(folder, f"in{index}.bin").write_bytes(data)
                 arguments += ["-i", f"in{index}.bin"]
             outputs = [Path(folder, f"out{index}.bin") for index in range(len(self._wanted))]
-            printed = self._execute(folder, arguments + [word for it in outputs for word in ("-o", it.name)])
+            arguments += [word for output in outputs for word in ("-o", output.name)]
+            printed = self._execute(folder, arguments)
             total = _TOTAL_MS.search(printed)
             if not total or not all(output.exists() for output in outputs):
                 raise _failure("gave no outputs" if total else "printed no 'Total inference time'", printed)

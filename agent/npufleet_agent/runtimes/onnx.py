@@ -11,6 +11,7 @@ import onnxruntime
 
 from npufleet_agent import sysroot
 from npufleet_agent.calls import Failure
+from npufleet_agent.layout import Layout
 from npufleet_agent.protocol import Message
 from npufleet_agent.runtimes.base import Arrays, Runtime
 
@@ -22,7 +23,7 @@ def opener(plan: Message) -> type[Onnx]:
 
 
 class Onnx(Runtime):
-    def __init__(self, path: str, plan: Message, layout: Message) -> None:
+    def __init__(self, path: str, plan: Message, layout: Layout) -> None:
         self._provider = plan.get("provider") or _CPU
         self._input_names = [tensor["name"] for tensor in layout["inputs"]]
         self._output_names = [tensor["name"] for tensor in layout["outputs"]]

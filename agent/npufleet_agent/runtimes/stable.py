@@ -32,7 +32,7 @@ class _Exported(ctypes.Structure):
     _fields_ = (("abi", c_char_p), ("name", c_char_p), ("version", c_char_p), ("plugin", POINTER(_Plugin)))
 
 
-class _Delegate:
+class _StableDelegate:
     """All that an Interpreter asks of a delegate."""
 
     def __init__(self, library: str, options: dict[str, str]) -> None:
@@ -51,7 +51,7 @@ class _Delegate:
 
 class Stable(tflite.TFLite):
     def _delegate(self, library: str) -> Any:
-        return _Delegate(library, self._plan.get("options") or {})
+        return _StableDelegate(library, self._plan.get("options") or {})
 
 
 def opener(plan: Message) -> type[Stable]:

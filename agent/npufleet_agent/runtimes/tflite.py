@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import importlib
 import sys
-from typing import Any
+from operator import itemgetter
+from typing import Any, Callable
 
 from npufleet_agent import sysroot
 from npufleet_agent.calls import Failure
+from npufleet_agent.layout import Layout, TensorSpec
 from npufleet_agent.protocol import Message
 from npufleet_agent.runtimes.base import Arrays, Runtime
 from npufleet_agent.runtimes.partitions import Node, partitions, read_nodes
@@ -19,7 +21,7 @@ def opener(plan: Message) -> type[TFLite]:
 
 
 class TFLite(Runtime):
-    def __init__(self, path: str, plan: Message, layout: Message) -> None:
+    def __init__(self, path: str, plan: Message, layout: Layout) -> None:
         self._module = sys.modules[plan["runtime"] + ".interpreter"]
         self._path = path
         self._plan = plan
@@ -95,9 +97,10 @@ class TFLite(Runtime):
         return read_nodes(interpreter)
 
 
-def _in_order(details: list[Message], wanted: list[Message]) -> list[Message]:
+def _in_order(details: list[Message], wanted: list[TensorSpec]) -> list[Message]:
     """A compiler may reorder or rename tensors: match them by name, else by shape, else keep the order."""
-    for key in (lambda tensor: tensor["name"], lambda tensor: tuple(tensor["shape"])):
+    keys: list[Callable[[Any], object]] = [itemgetter("name"), lambda tensor: tuple(tensor["shape"])]
+    for key in keys:
         by_key = {key(detail): detail for detail in details}
         if len(by_key) == len(details) and {key(tensor) for tensor in wanted} == set(by_key):
             return [by_key[key(tensor)] for tensor in wanted]

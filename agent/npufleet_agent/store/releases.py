@@ -126,7 +126,7 @@ def rollback(session: Session, name: str, to: str | None, check: bool = False) -
             target = earlier[-1]
         else:
             raise Failure(f"'{name}' has no earlier release", "`deploy status` lists what the board keeps.")
-        manifest = _whole_manifest(session, target)
+        manifest = _checked_manifest(session, target)
         if not check:
             _forget_undo(session, name)
             if target in history["line"]:
@@ -138,10 +138,10 @@ def rollback(session: Session, name: str, to: str | None, check: bool = False) -
 
 @call
 def describe(session: Session, name: str) -> Message:
-    """The current release of that name, whole."""
+    """The current release of that name, with its manifest and labels. Its files are checked first."""
     disk.check_format(session.folder)
     release = _require(session, name)
-    manifest = _whole_manifest(session, release)
+    manifest = _checked_manifest(session, release)
     with open(session.path("releases", release, "labels.txt"), encoding="utf-8") as file:
         labels = file.read().split("\n")[:-1]
     return {"release": release, "manifest": manifest, "labels": labels}
@@ -185,7 +185,7 @@ def _require(session: Session, name: str) -> str:
     return release
 
 
-def _whole_manifest(session: Session, release: str) -> Message:
+def _checked_manifest(session: Session, release: str) -> Message:
     manifest = read_manifest(session, release)
     damaged = damaged_files(session, release, manifest["files"])
     if damaged:

@@ -14,9 +14,9 @@ from npufleet_agent.system import shell
 def stop(
     session: Session, stop: list[str] | None, start: list[str] | None, timeout_s: float
 ) -> Message | None:
-    """From here on `start` runs however the session ends, a lost link included."""
-    # Or a link that is lost just now could have it stopped after that start.
-    with session.before_the_end():
+    """Stop the application, and arrange for `start` to run however the session ends, even by a lost link."""
+    # If the link were lost during this block, the deferred start could run before the stop.
+    with session.uninterrupted():
         if start:
             session.defer("application", lambda: _start_at_the_end(session, start, timeout_s))
         if not stop:
@@ -28,8 +28,8 @@ def stop(
 
 @call
 def start(session: Session, start: list[str], timeout_s: float) -> Message:
-    # Or a link that is lost just now would have the application started twice.
-    with session.before_the_end():
+    # If the link were lost during this block, the application would be started twice.
+    with session.uninterrupted():
         command = shell.Command(session, start, outlives_link=True)
         session.defer("application", lambda: _await(command, timeout_s))
     with command:
@@ -39,13 +39,13 @@ def start(session: Session, start: list[str], timeout_s: float) -> Message:
 
 
 def _start_at_the_end(session: Session, start: list[str], timeout_s: float) -> None:
-    """It must not be the session's command, which the main thread kills as it leaves the one before."""
+    """Start it apart from the session's current command, which the main thread may be about to kill."""
     with shell.Command(session, start, outlives_link=True) as command:
         command.finish(timeout_s)
 
 
 def _await(command: shell.Command, timeout_s: float) -> None:
-    """The main thread is draining its output, and must be left to it."""
+    """Wait for the command without reading its output, which the main thread is doing."""
     deadline = time.monotonic() + timeout_s
     while command.process.returncode is None and time.monotonic() < deadline:
         time.sleep(0.05)

@@ -44,7 +44,7 @@ def interrupt_count(table: str, name: str) -> int | None:
 
 
 class CounterWindows:
-    """Windows follow one another with no gap, so no count falls between two."""
+    """How far each counter rose in each window of time. The windows leave no gap, so no count is lost."""
 
     def __init__(self, names: list[str]) -> None:
         self._names = names
@@ -161,7 +161,9 @@ def around_command(
     stop_s = paused_s = 0.0
     with Command(session, argv, env) as command:
         deadline = time.monotonic() + timeout_s
-        while open_names := [it for it in names if seen[it] < restarts and not counters.moved_while_idle(it)]:
+        while open_names := [
+            name for name in names if seen[name] < restarts and not counters.moved_while_idle(name)
+        ]:
             risen, waited_s = _await_rise(command, counters, open_names, deadline + paused_s)
             for name in risen:
                 seen[name] += waited_s <= prompt_share * stop_s
@@ -170,7 +172,7 @@ def around_command(
             stop_s = max(_GROWTH * stop_s, patience_s) if stop_s else _FIRST_STOP_S
             if not risen or seen[names[0]] >= restarts or stop_s > _LONGEST_STOP_S:
                 break
-            paused_s += _hold(session, command, counters, stop_s)
+            paused_s += _pause_program(session, command, counters, stop_s)
         completed = command.finish(timeout_s + paused_s, grace_s=2)
     time.sleep(_SETTLE_S)
     counters.close_window(None)
@@ -193,7 +195,7 @@ def _await_rise(
     return risen, time.monotonic() - started
 
 
-def _hold(session: Session, command: Command, counters: CounterWindows, seconds: float) -> float:
+def _pause_program(session: Session, command: Command, counters: CounterWindows, seconds: float) -> float:
     """End a burst by pausing the program. It goes on whatever happens, a lost link too."""
     started = time.monotonic()
     session.defer("pause", lambda: command.signal(signal.SIGCONT))

@@ -22,7 +22,7 @@ _KEY = "measuring lock"
 @call
 def acquire(session: Session, holder: str, wait_s: float) -> Message:
     """`state` is `taken`, `ours` (this agent had it already) or `busy`, which comes with the holder."""
-    if session.owes(_KEY):
+    if session.is_deferred(_KEY):
         return {"state": "ours"}
     deadline = time.monotonic() + wait_s
     while True:

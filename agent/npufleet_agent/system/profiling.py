@@ -7,6 +7,7 @@ import shutil
 
 from npufleet_agent import sysroot
 from npufleet_agent.calls import call
+from npufleet_agent.layout import Layout
 from npufleet_agent.protocol import Message
 from npufleet_agent.session import Session
 from npufleet_agent.worker.runner import Runner
@@ -21,7 +22,7 @@ def find_program(session: Session, patterns: list[str], name: str, library: str 
 
 
 @call
-def onnx_nodes(runner: Runner, plan: Message, path: str, layout: Message, runs: int) -> list[Message]:
+def onnx_nodes(runner: Runner, plan: Message, path: str, layout: Layout, runs: int) -> list[Message]:
     """In a new worker: the mean time of each of ONNX Runtime's nodes, over `runs` after a first."""
     from npufleet_agent.runtimes.onnx import Onnx
     from npufleet_agent.vision import Processor
@@ -30,7 +31,7 @@ def onnx_nodes(runner: Runner, plan: Message, path: str, layout: Message, runs: 
     runner.runtime = runtime = runner.guarded(lambda: Onnx(path, {**plan, "profile": True}, layout))
     runner.invoke(Processor(layout, ()).generated(0), runs + 1)
     events = runtime.profile()
-    first = min((event for event in events if event.get("name") == "model_run"), key=lambda it: it["ts"])
+    first = min((event for event in events if event.get("name") == "model_run"), key=lambda run: run["ts"])
     nodes: dict[str, Message] = {}
     for event in events:
         name, suffix, _ = event.get("name", "").rpartition("_kernel_time")

@@ -3,7 +3,7 @@
 It needs numpy. Pillow loads only when a photo is read or drawn.
 """
 
-from npufleet_agent.vision.processor import Processor
-from npufleet_agent.vision.records import InputError, Prepared, Sample
+from npufleet_agent.vision.processor import Prepared, Processor, Sample
+from npufleet_agent.vision.records import InputError
 
 __all__ = ["InputError", "Prepared", "Processor", "Sample"]

@@ -6,8 +6,9 @@ import io
 
 import numpy as np
 
+from npufleet_agent.layout import TensorSpec
 from npufleet_agent.suffixes import ARRAYS, RAW
-from npufleet_agent.vision.records import Array, InputError, Json
+from npufleet_agent.vision.records import Array, InputError
 from npufleet_agent.vision.tensors import quantize
 
 _NPY, _ZIP = b"\x93NUMPY", b"PK\x03\x04"
@@ -17,14 +18,14 @@ def is_array_file(data: bytes, name: str) -> bool:
     return data.startswith(_NPY) or name.lower().endswith((*ARRAYS, *RAW))
 
 
-def wanted(specs: list[Json]) -> str:
+def input_hint(specs: list[TensorSpec]) -> str:
     listed = ", ".join(f"{spec['name']!r} {spec['dtype']} {spec['shape']}" for spec in specs)
     if len(specs) > 1:
         return f"Give an .npz file with an array for each input, by name: {listed}."
     return f"Give an .npy file, or a .bin file of raw bytes, for the input {listed}."
 
 
-def read_arrays(data: bytes, name: str, specs: list[Json]) -> tuple[Array, ...]:
+def read_arrays(data: bytes, name: str, specs: list[TensorSpec]) -> tuple[Array, ...]:
     """One array for each input, in its shape and type. Floats are quantized; integers are taken as stored."""
     if data.startswith(_NPY) or name.lower().endswith(tuple(ARRAYS)):
         arrays = _in_order(_load(data, name), name, specs)
@@ -47,7 +48,7 @@ def _load(data: bytes, name: str) -> dict[str, Array]:
         raise InputError(f"{name}: cannot be read: {error}", hint) from error
 
 
-def _in_order(arrays: dict[str, Array], name: str, specs: list[Json]) -> list[Array]:
+def _in_order(arrays: dict[str, Array], name: str, specs: list[TensorSpec]) -> list[Array]:
     names = [spec["name"] for spec in specs]
     # The TFLite converter turns a signature's input "x" into the tensor "serving_default_x:0".
     short = [key.replace("serving_default_", "", 1).rsplit(":", 1)[0] for key in names]
@@ -60,14 +61,14 @@ def _in_order(arrays: dict[str, Array], name: str, specs: list[Json]) -> list[Ar
     if len(arrays) == len(specs) == 1:
         return list(arrays.values())
     held = "one array" if list(arrays) == ["arr_0"] else f"the arrays {sorted(arrays)}"
-    raise InputError(f"{name}: holds {held}, but the model takes {names}", wanted(specs))
+    raise InputError(f"{name}: holds {held}, but the model takes {names}", input_hint(specs))
 
 
-def _split_bytes(data: bytes, name: str, specs: list[Json]) -> list[Array]:
+def _split_bytes(data: bytes, name: str, specs: list[TensorSpec]) -> list[Array]:
     sizes = [int(np.prod(spec["shape"])) * np.dtype(spec["dtype"]).itemsize for spec in specs]
     if len(data) != sum(sizes):
         raise InputError(
-            f"{name}: has {len(data):,} bytes, but the model takes {sum(sizes):,}", wanted(specs)
+            f"{name}: has {len(data):,} bytes, but the model takes {sum(sizes):,}", input_hint(specs)
         )
     ends = np.cumsum(sizes)
     return [
@@ -76,14 +77,14 @@ def _split_bytes(data: bytes, name: str, specs: list[Json]) -> list[Array]:
     ]
 
 
-def _fitted(array: Array, name: str, spec: Json) -> Array:
+def _fitted(array: Array, name: str, spec: TensorSpec) -> Array:
     shape, dtype = spec["shape"], np.dtype(spec["dtype"])
     have, want = [size for size in array.shape if size != 1], [size for size in shape if size != 1]
     # Flat on one side is safe to reshape. Any other difference may be a transposition.
     same_order = have == want or min(len(have), len(want)) <= 1
     if array.size != int(np.prod(shape)) or not same_order or array.dtype.kind not in "biuf":
         raise InputError(
-            f"{name}: holds {array.dtype} {list(array.shape)}, which does not fit", wanted([spec])
+            f"{name}: holds {array.dtype} {list(array.shape)}, which does not fit", input_hint([spec])
         )
     array = array.reshape(shape)
     if dtype.kind in "iu" and array.dtype.kind == "f" and spec["scale"] and np.isfinite(array).all():

@@ -10,7 +10,7 @@ from npufleet_agent.vision.records import Array
 
 
 @dataclass(frozen=True)
-class Placement:
+class PhotoFit:
     """The photo, resized to `width` x `height`, has its corner at (`left`, `top`) of the input.
 
     A letterbox makes those positive and a crop negative.
@@ -36,13 +36,13 @@ class Placement:
         return self.to_photo(boxes.reshape(-1, 2, 2)).reshape(-1, 4)
 
 
-def place(photo_size: tuple[int, int], input_size: tuple[int, int], resize: str) -> Placement:
+def place(photo_size: tuple[int, int], input_size: tuple[int, int], resize: str) -> PhotoFit:
     width, height = input_size
     if resize != "stretch":
         gain = (min if resize == "letterbox" else max)(width / photo_size[0], height / photo_size[1])
         width, height = max(1, round(photo_size[0] * gain)), max(1, round(photo_size[1] * gain))
     left, top = int((input_size[0] - width) / 2), int((input_size[1] - height) / 2)
-    return Placement(*photo_size, *input_size, width, height, left, top)
+    return PhotoFit(*photo_size, *input_size, width, height, left, top)
 
 
 def corners(centred: Array) -> Array:

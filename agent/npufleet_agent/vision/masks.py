@@ -11,9 +11,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from npufleet_agent.vision.geometry import Placement
+from npufleet_agent.vision.geometry import PhotoFit
 from npufleet_agent.vision.records import Array, Json
-from npufleet_agent.vision.tensors import Part, finite
+from npufleet_agent.vision.tensors import Features, finite
 
 
 class _Axis:
@@ -44,17 +44,17 @@ def _within(values: Array, low: int, high: int) -> Array:
     return bounded
 
 
-def _axes(box: Sequence[float], at: Placement, grid: Sequence[int]) -> tuple[_Axis, _Axis]:
-    across, down = grid[1] / at.input_width, grid[0] / at.input_height
+def _axes(box: Sequence[float], fit: PhotoFit, grid: Sequence[int]) -> tuple[_Axis, _Axis]:
+    across, down = grid[1] / fit.input_width, grid[0] / fit.input_height
     return (
-        _Axis(box[0], box[2], across * at.width / at.photo_width, across * at.left, grid[1]),
-        _Axis(box[1], box[3], down * at.height / at.photo_height, down * at.top, grid[0]),
+        _Axis(box[0], box[2], across * fit.width / fit.photo_width, across * fit.left, grid[1]),
+        _Axis(box[1], box[3], down * fit.height / fit.photo_height, down * fit.top, grid[0]),
     )
 
 
-def instance_mask(coefficients: Array, prototypes: Part, box: Sequence[float], at: Placement) -> Json:
+def instance_mask(coefficients: Array, prototypes: Features, box: Sequence[float], fit: PhotoFit) -> Json:
     """`mask_area` and `mask` of one object. Only the prototypes under its box are dequantized."""
-    x, y = _axes(box, at, prototypes.grid)
+    x, y = _axes(box, fit, prototypes.grid)
     window = prototypes.raw.reshape(-1, *prototypes.grid)[:, y.window, x.window]
     logits = np.ascontiguousarray(np.einsum("k,kyx->yx", coefficients, finite(window, prototypes.spec)).T)
     slopes = np.zeros_like(logits)
@@ -64,22 +64,22 @@ def instance_mask(coefficients: Array, prototypes: Part, box: Sequence[float], a
     columns = slopes.take(before, axis=0)
     columns *= (cells - before).astype(np.float32)[:, None]
     columns += logits.take(before, axis=0)
-    return _encoded(columns, x, y, at)
+    return _encoded(columns, x, y, fit)
 
 
-def class_masks(class_map: Array, at: Placement) -> list[tuple[int, Json]]:
+def class_masks(class_map: Array, fit: PhotoFit) -> list[tuple[int, Json]]:
     """A mask for each class in the map. No two overlap, and together they cover what the model saw."""
-    seen = at.boxes_to_photo(np.array([0, 0, at.input_width, at.input_height]))[0].round(6)
-    x, y = _axes(seen.tolist(), at, class_map.shape)
+    seen = fit.boxes_to_photo(np.array([0, 0, fit.input_width, fit.input_height]))[0].round(6)
+    x, y = _axes(seen.tolist(), fit, class_map.shape)
     columns = class_map[y.window, x.window].T[np.rint(x.cells()).astype(np.intp)]
     masks = [
-        (int(class_id), _encoded((columns == class_id).astype(np.int8) * 2 - 1, x, y, at))
+        (int(class_id), _encoded((columns == class_id).astype(np.int8) * 2 - 1, x, y, fit))
         for class_id in np.unique(class_map)
     ]
     return [(class_id, mask) for class_id, mask in masks if mask["mask_area"]]
 
 
-def _encoded(columns: Array, x: _Axis, y: _Axis, at: Placement) -> Json:
+def _encoded(columns: Array, x: _Axis, y: _Axis, fit: PhotoFit) -> Json:
     """`columns` has a row for each pixel of `x` and a value for each cell of `y`; positive is inside."""
     cells = columns.shape[1]
     inside = np.zeros((len(columns), cells + 2), dtype=bool)
@@ -89,16 +89,16 @@ def _encoded(columns: Array, x: _Axis, y: _Axis, at: Placement) -> Json:
     above, below = (columns.take(changes - column - back, mode="clip") for back in (1, 0))
     crossing = cell - 1 + above / (above - below + (above == below))
     crossing[cell == 0], crossing[cell == cells] = -np.inf, np.inf
-    edges = (x.start + column).astype(np.int64) * at.photo_height + y.pixels(crossing)
+    edges = (x.start + column).astype(np.int64) * fit.photo_height + y.pixels(crossing)
     area = int((edges[1::2] - edges[::2]).sum())
     if (edges[1:] == edges[:-1]).any():
         # Two edges at one pixel are an empty run, or a run that goes on in the next column.
         edges, repeats = np.unique(edges, return_counts=True)
         edges = edges[repeats % 2 == 1]
-    total = at.photo_width * at.photo_height
+    total = fit.photo_width * fit.photo_height
     edges = np.concatenate([[0], edges[edges < total], [total]])
     counts = _packed(edges[1:] - edges[:-1], total)
-    return {"mask_area": area, "mask": {"size": [at.photo_height, at.photo_width], "counts": counts}}
+    return {"mask_area": area, "mask": {"size": [fit.photo_height, fit.photo_width], "counts": counts}}
 
 
 def _packed(runs: Array, longest: int) -> str:

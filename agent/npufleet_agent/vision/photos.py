@@ -1,4 +1,4 @@
-"""Reads a photo as people have them, and makes the model's input from it."""
+"""Reads a photo of any common format and orientation, and makes the model's input from it."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from npufleet_agent.vision.geometry import Placement
-from npufleet_agent.vision.records import Array, InputError, Json, Photo
+from npufleet_agent.layout import ImageSpec, TensorSpec
+from npufleet_agent.vision.geometry import PhotoFit
+from npufleet_agent.vision.records import Array, InputError, UprightPhoto
 from npufleet_agent.vision.tensors import quantize
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ _WEIGHT_ONE = 2048
 _FORMATS = "Give a JPEG, PNG, BMP or WebP photo."
 
 
-def read_photo(data: bytes, name: str, least_side: int) -> Photo:
+def read_photo(data: bytes, name: str, least_side: int) -> UprightPhoto:
     """A huge JPEG is decoded at a fraction of its size that leaves `least_side` pixels each way."""
     try:
         from PIL import Image
@@ -40,10 +41,10 @@ def read_photo(data: bytes, name: str, least_side: int) -> Photo:
             warnings.simplefilter("ignore")
             return _decoded(Image.open(io.BytesIO(data)), least_side)
     except Exception as error:  # Each of Pillow's decoders has its own errors.
-        raise _complaint(data, name, error) from error
+        raise _read_error(data, name, error) from error
 
 
-def _decoded(image: Image, least_side: int) -> Photo:
+def _decoded(image: Image, least_side: int) -> UprightPhoto:
     width, height = image.size
     share = max(PICTURE_SIDE / max(width, height), least_side / min(width, height))
     if share <= 0.5:
@@ -56,7 +57,7 @@ def _decoded(image: Image, least_side: int) -> Photo:
         image = image.transpose(turn)
         if orientation >= 5:
             width, height = height, width
-    return Photo(image, width, height)
+    return UprightPhoto(image, width, height)
 
 
 def _orientation(image: Image) -> int:
@@ -85,7 +86,7 @@ def _rgb(image: Image) -> Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def _complaint(data: bytes, name: str, error: Exception) -> InputError:
+def _read_error(data: bytes, name: str, error: Exception) -> InputError:
     if not data:
         return InputError(f"{name}: the file is empty", "Copy it again.")
     if data.startswith(b"version https://git-lfs"):
@@ -103,16 +104,16 @@ def _complaint(data: bytes, name: str, error: Exception) -> InputError:
     return InputError(f"{name}: is not a photo", _FORMATS)
 
 
-def pixel_table(image: Json, spec: Json) -> Array:
+def pixel_table(image: ImageSpec, spec: TensorSpec) -> Array:
     """For each of the model's channels, the value that it takes for each of the 256 levels."""
-    mean, std = (np.array(image[key], dtype=np.float64).reshape(-1, 1) for key in ("mean", "std"))
+    mean, std = (np.array(values, np.float64).reshape(-1, 1) for values in (image["mean"], image["std"]))
     table = quantize((np.arange(256) - mean) / std, spec)
     return table[:1] if (table == table[0]).all() else table
 
 
-def to_tensor(photo: Photo, placement: Placement, image: Json, table: Array, batch: int) -> Array:
+def to_tensor(photo: UprightPhoto, fit: PhotoFit, image: ImageSpec, table: Array, batch: int) -> Array:
     source = photo.image.convert("L") if image["channels"] == 1 else photo.image
-    pixels = _fitted(source, placement, image["antialias"])
+    pixels = _fitted(source, fit, image["antialias"])
     if image["bgr"]:
         pixels = pixels[..., ::-1]
     axis = 0 if image["channels_first"] else 2
@@ -129,11 +130,11 @@ def to_tensor(photo: Photo, placement: Placement, image: Json, table: Array, bat
     return np.ascontiguousarray(tensor[None] if batch == 1 else np.repeat(tensor[None], batch, axis=0))
 
 
-def _fitted(image: Image, at: Placement, antialias: str | None) -> Array:
+def _fitted(image: Image, fit: PhotoFit, antialias: str | None) -> Array:
     """The model's input as [row, column, channel]."""
-    width, height = min(at.width, at.input_width), min(at.height, at.input_height)
-    across, down = image.width / at.width, image.height / at.height
-    left, top = max(0, -at.left), max(0, -at.top)
+    width, height = min(fit.width, fit.input_width), min(fit.height, fit.input_height)
+    across, down = image.width / fit.width, image.height / fit.height
+    left, top = max(0, -fit.left), max(0, -fit.top)
     if antialias:
         right, bottom = min(image.width, (left + width) * across), min(image.height, (top + height) * down)
         image = image.resize((width, height), _FILTERS[antialias], (left * across, top * down, right, bottom))
@@ -141,10 +142,10 @@ def _fitted(image: Image, at: Placement, antialias: str | None) -> Array:
     if not antialias and (across, down, left, top, *image.size) != (1, 1, 0, 0, width, height):
         columns, rows = np.arange(left, left + width), np.arange(top, top + height)
         pixels = _bilinear(pixels, (columns + 0.5) * across - 0.5, (rows + 0.5) * down - 0.5)
-    if (width, height) == (at.input_width, at.input_height):
+    if (width, height) == (fit.input_width, fit.input_height):
         return pixels
-    canvas = np.full((at.input_height, at.input_width, pixels.shape[2]), _LETTERBOX_GREY, np.uint8)
-    canvas[at.top : at.top + height, at.left : at.left + width] = pixels
+    canvas = np.full((fit.input_height, fit.input_width, pixels.shape[2]), _LETTERBOX_GREY, np.uint8)
+    canvas[fit.top : fit.top + height, fit.left : fit.left + width] = pixels
     return canvas
 
 

@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from npufleet_agent.vision.masks import sample_mask
 from npufleet_agent.vision.photos import BILINEAR, PICTURE_SIDE
-from npufleet_agent.vision.records import Json, Photo
+from npufleet_agent.vision.records import Json, UprightPhoto
 
 _LEAST_SIDE = 480
 _MASK_OPACITY = 115
@@ -36,7 +36,7 @@ def class_colour(class_id: int) -> tuple[int, int, int]:
     return round(red * 255), round(green * 255), round(blue * 255)
 
 
-def draw(photo: Photo, decoded: Json) -> bytes:
+def draw(photo: UprightPhoto, decoded: Json) -> bytes:
     canvas = _Canvas(photo)
     detections = decoded.get("detections", [])
     segments = [one for one in decoded.get("segments", []) if one["label"].lower() not in _BACKGROUNDS]
@@ -60,7 +60,7 @@ def draw(photo: Photo, decoded: Json) -> bytes:
 class _Canvas:
     """The photo at a size where text can be read: a thumbnail is enlarged, and a huge one reduced."""
 
-    def __init__(self, photo: Photo) -> None:
+    def __init__(self, photo: UprightPhoto) -> None:
         self._photo = photo
         longest = max(photo.width, photo.height)
         side = min(max(longest, _LEAST_SIDE), PICTURE_SIDE)

@@ -1,4 +1,4 @@
-"""What passes between the stages."""
+"""The types that all of the vision code shares."""
 
 from __future__ import annotations
 
@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from numpy.typing import NDArray
     from PIL.Image import Image
-
-    from npufleet_agent.vision.geometry import Placement
 
     Array = NDArray[Any]
     Json = dict[str, Any]
@@ -27,47 +25,9 @@ class InputError(Exception):
 
 
 @dataclass(frozen=True)
-class Photo:
+class UprightPhoto:
     """`width` and `height` are the upright photo's own; `image` is RGB, and smaller if the photo is huge."""
 
     image: Image
     width: int
     height: int
-
-
-@dataclass(frozen=True)
-class Sample:
-    """One input: a photo, or one array for each of the model's inputs."""
-
-    name: str
-    photo: Photo | None = None
-    arrays: tuple[Array, ...] = ()
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """`tensors` go to the model as they are. `placement` is None if the model takes no image."""
-
-    tensors: list[Array]
-    photo: Photo | None = None
-    placement: Placement | None = None
-
-
-@dataclass(frozen=True)
-class Objects:
-    """What a detector found, one row each, in the pixels of the model's input."""
-
-    boxes: Array
-    scores: Array
-    class_ids: Array
-    coefficients: Array | None = None
-    keypoints: Array | None = None
-
-    def take(self, rows: Array) -> Objects:
-        return Objects(
-            self.boxes[rows],
-            self.scores[rows],
-            self.class_ids[rows],
-            None if self.coefficients is None else self.coefficients[rows],
-            None if self.keypoints is None else self.keypoints[rows],
-        )

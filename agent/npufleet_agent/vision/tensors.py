@@ -7,34 +7,35 @@ from typing import Any
 
 import numpy as np
 
-from npufleet_agent.vision.records import Array, Json
+from npufleet_agent.layout import LevelSpec, PartSpec, TensorSpec
+from npufleet_agent.vision.records import Array
 
 # Far beyond any score or coordinate, and small enough that a product of two stays finite in float32.
 _HUGE = 1e15
 
 
-def quantize(real: Array, spec: Json) -> Array:
+def quantize(real: Array, spec: TensorSpec) -> Array:
     dtype: np.dtype[Any] = np.dtype(spec["dtype"])
     if dtype.kind not in "iu":
         return real.astype(dtype)
     if spec["scale"]:
-        real = np.rint(real / spec["scale"]) + spec["zero_point"]
+        real = np.rint(real / spec["scale"]) + (spec["zero_point"] or 0)
     limits = np.iinfo(dtype)
     stored: Array = np.clip(np.rint(real), limits.min, limits.max).astype(dtype)
     return stored
 
 
-def dequantize(raw: Array, spec: Json) -> Array:
+def dequantize(raw: Array, spec: TensorSpec) -> Array:
     """Real values. What is not quantized comes back as it is, with any NaN."""
     if not spec["scale"] or raw.dtype.kind not in "iu":
         return raw
     real = raw.astype(np.float32)
-    real -= spec["zero_point"]
+    real -= spec["zero_point"] or 0
     real *= spec["scale"]
     return real
 
 
-def finite(raw: Array, spec: Json, nan: float = 0.0) -> Array:
+def finite(raw: Array, spec: TensorSpec, nan: float = 0.0) -> Array:
     """Real values as float32 that are safe to compute with."""
     real = dequantize(raw, spec).astype(np.float32, copy=False)
     if raw.dtype.kind == "f":
@@ -54,13 +55,13 @@ def softmax(logits: Array) -> Array:
     return scores
 
 
-class Part:
+class Features:
     """Some features of an output, for the first image of the batch. Nothing is copied or dequantized yet.
 
     `raw` has a row for each feature and a column for each candidate; `grid` is the columns' own shape.
     """
 
-    def __init__(self, part: Json, outputs: list[Array], specs: list[Json]) -> None:
+    def __init__(self, part: PartSpec, outputs: list[Array], specs: list[TensorSpec]) -> None:
         self.spec = specs[part["output"]]
         first = outputs[part["output"]][0]
         features = first[None] if part["axis"] is None else np.moveaxis(first, part["axis"] - 1, 0)
@@ -77,5 +78,5 @@ class Part:
         return finite(raw, self.spec, nan=-_HUGE)
 
 
-def parts_of(level: Json, outputs: list[Array], specs: list[Json]) -> dict[str, Part]:
-    return {name: Part(part, outputs, specs) for name, part in level["parts"].items()}
+def parts_of(level: LevelSpec, outputs: list[Array], specs: list[TensorSpec]) -> dict[str, Features]:
+    return {name: Features(part, outputs, specs) for name, part in level["parts"].items()}

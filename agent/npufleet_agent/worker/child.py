@@ -1,4 +1,4 @@
-"""A worker process, seen from the agent. Delegates print, hang and crash, so each model gets one."""
+"""Starts, calls and stops a worker process. Delegates print, hang and crash, so each model gets one."""
 
 from __future__ import annotations
 

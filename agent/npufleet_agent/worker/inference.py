@@ -1,4 +1,4 @@
-"""One input's way from bytes to results. The host runs this too, for a board without Pillow."""
+"""Prepares one input, runs it, and decodes the answer. The host does this for a board without Pillow."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A worker process, seen from inside: it answers the agent's calls about one model."""
+"""The worker's main loop, which answers the agent's calls about one model."""
 
 from __future__ import annotations
 

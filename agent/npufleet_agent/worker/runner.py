@@ -1,4 +1,4 @@
-"""One model in one runtime: load it, feed it, and time each stage."""
+"""One model in one runtime: load it, feed it, and time each step."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import time
 from typing import TYPE_CHECKING, Any, Callable
 
 from npufleet_agent.calls import Failure, Reply, as_failure, call
+from npufleet_agent.layout import Layout
 from npufleet_agent.protocol import Message
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ class Runner:
 
 
 @call
-def load(runner: Runner, plan: Message, path: str, layout: Message, decoding: Message) -> Message:
+def load(runner: Runner, plan: Message, path: str, layout: Layout, decoding: Message) -> Message:
     """Load the model, and run it once on generated input: that is when most NPU drivers compile."""
     runner.enter("import")
     from npufleet_agent import runtimes

@@ -11,6 +11,7 @@ from npufleet.errors import FileError
 from npufleet.models import Model
 from npufleet.models.description.vocabularies import COCO_80, COCO_90, COCO_91, UNUSED
 from npufleet.results.findings import Finding
+from npufleet_agent.layout import head_of
 
 # PASCAL VOC's and Darknet's words for COCO's classes.
 _SYNONYMS = {
@@ -77,7 +78,7 @@ def _by_id(model: Model, count: int) -> Pairing:
     if model.labels in (COCO_90, COCO_91) and count <= len(COCO_80):
         names, pairs, whose = COCO_80, _by_name(model.labels, COCO_80), "COCO's 80"
     else:
-        own = len(model.labels) or (model.layout["head"].get("classes") or count)
+        own = len(model.labels) or (head_of(model.layout).get("classes") or count)
         names = (*model.labels, *(f"class {index}" for index in range(len(model.labels), max(count, own))))
         pairs, whose = {index: index for index in range(own)}, "the model's own"
     message = f"the dataset has no class names; guessed that its ids are {whose}"
@@ -90,7 +91,7 @@ def _paired(model: Model, names: Sequence[str], present: Collection[int]) -> Pai
     pairs = _by_name(model.labels, [name if index in present else "" for index, name in enumerate(names)])
     if pairs:
         return Pairing(names, pairs)
-    count = model.layout["head"].get("classes")
+    count = head_of(model.layout).get("classes")
     guessed = any(finding.code == "guessed-labels" for finding in model.findings)
     if all(name.isdecimal() and len(name) < 9 for name in names):
         pairs, how = (

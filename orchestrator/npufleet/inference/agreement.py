@@ -13,6 +13,7 @@ import numpy as np
 
 from npufleet.results.records import Detection, Evidence, InputResult
 from npufleet.results.verification import Agreement, PartComparison
+from npufleet_agent.layout import Layout, TensorSpec, head_of
 
 # A part is wrong when its error, over the reference's spread, passes this. Noise and zeros give 1 or more.
 _ERROR_LIMIT = 0.5
@@ -42,7 +43,7 @@ _SCORE_PARTS = ("scores", "objectness")
 class Answer:
     """One input's outputs, as `Processor.slices` names them, and as decoded."""
 
-    layout: dict[str, Any]
+    layout: Layout
     parts: dict[str, Any]
     result: InputResult
 
@@ -85,7 +86,7 @@ def compare(
 
 
 def _parts(cpu: Answer, tested: Answer) -> Iterator[PartComparison]:
-    head = cpu.layout.get("head") or {}
+    head = head_of(cpu.layout)
     for index, (name, expected) in enumerate(cpu.parts.items()):
         output = _output_of(cpu.layout, name, index)
         # After a selection inside the model, rounding can pick another row or place altogether.
@@ -147,15 +148,14 @@ def _has_dead_slice(expected: Any, got: Any, scale: float | None) -> bool:
     return False
 
 
-def _output_of(layout: dict[str, Any], part: str, index: int) -> dict[str, Any]:
+def _output_of(layout: Layout, part: str, index: int) -> TensorSpec:
     if layout["task"] != "raw":
         name, _, level = part.partition(".")
-        head = layout["head"]
-        index = (head[name] if name == "prototypes" else head["levels"][int(level or 0)]["parts"][name])[
-            "output"
-        ]
-    output: dict[str, Any] = layout["outputs"][index]
-    return output
+        head = head_of(layout)
+        index = (
+            head["prototypes"] if name == "prototypes" else head["levels"][int(level or 0)]["parts"][name]
+        )["output"]
+    return layout["outputs"][index]
 
 
 def _part_fault(part: PartComparison) -> Evidence:
@@ -192,7 +192,7 @@ def _shared_something(answer: Answer, tested: Answer) -> bool:
 
 
 def _sure(answer: Answer, conf: float | None, margin: float = _SURE_MARGIN) -> list[Detection]:
-    floor = (answer.layout["head"].get("conf", 0) if conf is None else conf) + margin
+    floor = (head_of(answer.layout).get("conf", 0) if conf is None else conf) + margin
     return [found for found in answer.result.detections or () if found.score >= min(floor, 0.98)]
 
 
@@ -245,7 +245,7 @@ def _drifted(cpu: Answer, tested: Answer, conf: float | None) -> Iterator[str]:
         yield f"the objects' scores are typically {gap:.2f} off the CPU's"
     overlap = statistics.median(_iou(*pair) for pair in pairs)
     # A box that is drawn around keypoints jumps when one of them crosses the threshold.
-    if overlap < _TYPICAL_IOU and cpu.layout["head"]["kind"] != "keypoints":
+    if overlap < _TYPICAL_IOU and head_of(cpu.layout)["kind"] != "keypoints":
         yield f"the boxes typically overlap the CPU's by only {overlap:.0%}"
     strays = [distance > _STRAY_DISTANCE for pair in pairs for distance in _keypoint_distances(*pair)]
     if sum(strays) > max(_STRAY_KEYPOINTS * len(strays), 2):
@@ -269,7 +269,7 @@ def _class_map(answer: Answer) -> Any:
     return (
         scores.argmax(axis=1)
         if scores.shape[1] > 1
-        else scores > (0 if answer.layout["head"]["logits"] else 0.5)
+        else scores > (0 if head_of(answer.layout)["logits"] else 0.5)
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import cast
 
 from npufleet.board.agent import checked
 from npufleet.board.target import Target
@@ -23,6 +24,7 @@ from npufleet.platforms.compilers import CompileError, lack
 from npufleet.platforms.plan import AUTO, Plan, plans, specs_for
 from npufleet.results.findings import Finding
 from npufleet.results.records import Backend, ModelId
+from npufleet_agent.layout import Layout
 
 _NPU_NAMES = {"ethos-u": "the Ethos-U", "neutron": "the Neutron NPU", "mdla": "MediaTek's MDLA"}
 
@@ -229,7 +231,7 @@ def _installed(target: Target, request: ModelRequest) -> Route:
     model = Model(
         file=fetched(manifest.model),
         source=fetched(manifest.source) if manifest.source else None,
-        layout=manifest.layout,
+        layout=cast(Layout, manifest.layout),
         labels=described.labels,
         findings=(),
         variants={},

@@ -16,6 +16,7 @@ from npufleet.errors import UsageError
 from npufleet.lab import delegate
 from npufleet.lab.fixture import Fixture, fixture_files, load_fixture
 from npufleet.lab.interrupts import Interrupts
+from npufleet.models.tflite import fields, flatbuffer
 
 _TOOLS = Path(__file__).parent / "tools"
 _FOLDERS = ("/dev", "/lab", "/lib/firmware", "/run/lock", "/tmp", "/usr/bin", "/usr/lib", "/usr/sbin")
@@ -140,7 +141,7 @@ def build_board(fixture: str, folder: str | os.PathLike[str], **changes: Any) ->
         board.write(name, content)
     for name, script in board.fixture.programs.items():
         board.write(name, script, executable=True)
-    for source in _TOOLS.glob("*.py"):
+    for source in (*_TOOLS.glob("*.py"), Path(fields.__file__), Path(flatbuffer.__file__)):
         board.write(f"/lab/tools/{source.name}", source.read_bytes())
     try:
         for name, personality in board.fixture.delegates.items():

@@ -8,21 +8,23 @@ from typing import Any
 
 from npufleet.errors import ModelError, suggestion
 from npufleet.models.families import RAW, recognise
-from npufleet.models.families.outputs import Clues, Head, Output, traced
+from npufleet.models.families.base import Clues, Conventions, Head
+from npufleet.models.families.ssd import with_known_shape
+from npufleet.models.families.tracing import Output, traced
 from npufleet.models.graph import NUMBER_TYPES, ModelFile, Shape, Tensor
 from npufleet.models.onnx.reader import output_shapes
-from npufleet.models.preprocessing import ImageInput, credible, describe_image, image_input
-from npufleet.models.tflite.reader import SSD_POSTPROCESS
+from npufleet.models.preprocessing import ImageInput, describe_image, image_input, without_impossible_scaling
 from npufleet.results.findings import Finding
+from npufleet_agent.layout import Layout, TensorSpec
 
 LAYOUT_FORMAT = 1
-_DEFAULT_SIDES = {"classify": 224, "semantic": 512}
-_DETECTOR_SIDE, _MOVENET_SIDE = 640, 256
+# A dynamic input is given this size for recognition, and then its family's.
+_FIRST_SIDE = Conventions().side
 
 
 @dataclass(frozen=True)
 class Recognition:
-    layout: dict[str, Any]
+    layout: Layout
     head: Head
     findings: list[Finding]
 
@@ -33,8 +35,8 @@ def build_layout(
     """`file` runs; `graph` is its original. The user's `given` must fit, an exporter's `stated` need not."""
     own = graph if file.format == "dla" else file
     image = image_input(own.inputs)
-    settings = {**(credible(image, stated) if image else stated), **given}
-    size = _size(file, image, settings, given, _DETECTOR_SIDE)
+    settings = {**(without_impossible_scaling(image, stated) if image else stated), **given}
+    size = _size(file, image, settings, given, _FIRST_SIDE)
     inputs, outputs = _tensors(own, graph, image, size, settings)
     op_names = frozenset(op.name.lower() for op in graph.ops)
     clues = Clues(outputs, size, settings, label_count, op_names, bool(image and image.channels_first))
@@ -43,9 +45,9 @@ def build_layout(
         Finding("guessed-layout", "info", f"Guessed that {what}.", hint) for what, hint in head.guesses
     ]
     if image and size and None in (image.width, image.height) and "size" not in settings:
-        side = _MOVENET_SIDE if head.family == "movenet" else _DEFAULT_SIDES.get(head.task, _DETECTOR_SIDE)
+        side = head.conventions.side
         size = _size(file, image, settings, given, side) or size
-        if side != _DETECTOR_SIDE:
+        if side != _FIRST_SIDE:
             inputs, outputs = _tensors(own, graph, image, size, settings)
         message = f"The input has no fixed size; guessed {size[0]}x{size[1]}."
         findings.append(Finding("guessed-size", "info", message, "Pass --size to choose another."))
@@ -58,7 +60,7 @@ def build_layout(
     if head is RAW and settings.get("task") != "raw":
         message = "The outputs are of no known family, so they are returned as tensors."
         findings.append(Finding("unrecognised-layout", "info", message, "If it is one, pass --task."))
-    layout = {
+    layout: Layout = {
         "format": LAYOUT_FORMAT,
         "task": head.task,
         "family": head.family,
@@ -70,9 +72,14 @@ def build_layout(
     return Recognition(layout, head, findings)
 
 
-def _spec(tensor: Tensor, shape: Shape) -> dict[str, Any]:
-    quantization = {"scale": tensor.scale, "zero_point": tensor.zero_point}
-    return {"name": tensor.name, "shape": list(shape), "dtype": tensor.dtype, **quantization}
+def _spec(tensor: Tensor, shape: Shape) -> TensorSpec:
+    return TensorSpec(
+        name=tensor.name,
+        shape=list(shape),
+        dtype=tensor.dtype,
+        scale=tensor.scale,
+        zero_point=tensor.zero_point,
+    )
 
 
 def _head(file: ModelFile, clues: Clues, given: Mapping[str, Any]) -> Head:
@@ -114,7 +121,7 @@ def _tensors(
         [image.shape(size)] if image and size else _input_shapes(own, settings.get("shapes", {}))
     )
     outputs = [
-        _with_ssd_shape(traced(graph, index, tensor, original))
+        with_known_shape(traced(graph, index, tensor, original))
         for index, (tensor, original) in enumerate(zip(own.outputs, _originals(own, graph), strict=True))
     ]
     # Inference reads the file again, so it is kept for the outputs that recognition cannot do without.
@@ -189,12 +196,3 @@ def _same_shape(one: Shape, other: Shape) -> bool:
     if not one or not other:
         return True
     return len(one) == len(other) and all(None in (a, b) or a == b for a, b in zip(one, other, strict=True))
-
-
-def _with_ssd_shape(output: Output) -> Output:
-    """Files leave the shapes of the SSD op's outputs empty, since the op sets them when it is prepared."""
-    if output.shape or not output.made_by(SSD_POSTPROCESS.lower()) or output.slot > 3:
-        return output
-    options = output.makers[0].options
-    count = options.get("max_detections", 0) * options.get("max_classes_per_detection", 0) or None
-    return replace(output, shape=((1, count, 4), (1, count), (1, count), (1,))[output.slot])

@@ -15,11 +15,12 @@ from npufleet.models.description.metadata import stated_in
 from npufleet.models.description.settings import checked_overrides
 from npufleet.models.description.sidecar import Sidecar, folder_metadata, read_sidecar
 from npufleet.models.description.vocabularies import COCO_80, COCO_90, COCO_91, VOC_21
-from npufleet.models.families.outputs import Head
+from npufleet.models.families.base import Head
 from npufleet.models.graph import ModelFile
 from npufleet.models.layout import build_layout
 from npufleet.models.reader import read_model
 from npufleet.results.findings import Finding
+from npufleet_agent.layout import Layout
 
 _LABELS_HINT = "Pass the model's own names with --labels."
 
@@ -30,7 +31,7 @@ class Model:
 
     file: ModelFile
     source: ModelFile | None
-    layout: dict[str, Any]
+    layout: Layout
     labels: Labels
     findings: tuple[Finding, ...]
     variants: Mapping[str, Path]
@@ -96,7 +97,7 @@ def _named(head: Head, names: Labels, told_by: Path | None, file: ModelFile) -> 
     if not names:
         return _guessed_names(head)
     count = head.classes
-    if count is None and head.family == "ssd" and names in (COCO_80, COCO_90):
+    if count is None and head.conventions.loose_class_count and names in (COCO_80, COCO_90):
         count = len(_guessed_names(head)[0]) or None
     if count is None or count == len(names):
         return names, []
@@ -104,8 +105,7 @@ def _named(head: Head, names: Labels, told_by: Path | None, file: ModelFile) -> 
     if fitted := renumbered(names, count):
         message = f"The labels hold {mismatch}; guessed that they differ only in background or unused ids."
         return fitted, [Finding("guessed-labels", "info", message, _LABELS_HINT)]
-    if head.family == "ssd":
-        # Fine-tuned SSDs often keep the class count of the model that they started from.
+    if head.conventions.loose_class_count:
         return names, [Finding("label-count", "warning", f"The labels hold {mismatch}.", _LABELS_HINT)]
     if told_by:
         raise ModelError(
@@ -126,8 +126,7 @@ def _guessed_names(head: Head) -> tuple[Labels, list[Finding]]:
     elif head.task != "classify" and head.classes is not None:
         names = next((known for known in (COCO_80, COCO_90, COCO_91) if len(known) == head.classes), ())
     elif head.task != "classify":
-        # The outputs hide the class count. TensorFlow's exported detectors count from 1.
-        names = COCO_91 if head.family == "ssd" and head.decoding["y_first"] else COCO_80
+        names = head.conventions.labels
     if not names:
         return (), [
             Finding("no-labels", "info", "The model has no class names, so ids are shown.", _LABELS_HINT)

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from npufleet.errors import ModelError
-from npufleet.models.families.outputs import Head, real_range, rescales_its_input, resizes_its_input
+from npufleet.models.families.base import Head
+from npufleet.models.families.tracing import real_range, rescales_its_input, resizes_its_input
 from npufleet.models.graph import NUMBER_TYPES, ModelFile, Tensor
 from npufleet.results.findings import Finding
+from npufleet_agent.layout import ImageSpec
 
 Scaling = tuple[list[float], list[float]]
 
@@ -49,7 +51,7 @@ def image_input(inputs: Sequence[Tensor]) -> ImageInput | None:
     return None
 
 
-def credible(image: ImageInput, stated: Mapping[str, Any]) -> Mapping[str, Any]:
+def without_impossible_scaling(image: ImageInput, stated: Mapping[str, Any]) -> Mapping[str, Any]:
     """Drop a stated scaling that the input cannot take, such as the float original's on a uint8 model."""
     scaling = _stated_scaling(stated)
     if max(map(len, scaling)) <= image.channels and not _clipping(image.tensor, scaling):
@@ -67,14 +69,13 @@ def _stated_scaling(settings: Mapping[str, Any]) -> Scaling:
 
 def describe_image(
     image: ImageInput, size: Sequence[int], head: Head, graph: ModelFile, settings: Mapping[str, Any]
-) -> tuple[dict[str, Any], list[Finding]]:
+) -> tuple[ImageSpec, list[Finding]]:
     """The layout's `image`, and the guesses in it."""
-    yolo = head.family.startswith("yolo")
     guessed = []
     if "mean" in settings or "std" in settings:
         mean, std = _stated_scaling(settings)
     else:
-        (mean, std), sure = _usual_scaling(image, head, graph, yolo or "ultralytics" in settings)
+        (mean, std), sure = _usual_scaling(image, head, graph, "ultralytics" in settings)
         if not sure:
             guessed.append(f"pixels are scaled with mean {_listed(mean)} and std {_listed(std)}")
     if max(len(mean), len(std)) > image.channels:
@@ -83,10 +84,12 @@ def describe_image(
         )
     mean, std = _snapped(image.tensor, (mean, std))
     crops = head.task == "classify" and (image.channels_first or "ultralytics" in settings)
-    resize = settings.get("resize") or ("letterbox" if yolo else "crop" if crops else "stretch")
+    resize = settings.get("resize") or (
+        "letterbox" if head.conventions.letterbox else "crop" if crops else "stretch"
+    )
     if resize == "crop" and not {"resize", "ultralytics"} & set(settings):
         guessed.append("photos are cropped to their centre")
-    description = {
+    description: ImageSpec = {
         "width": size[0],
         "height": size[1],
         "channels": image.channels,
@@ -111,7 +114,7 @@ def _antialias(head: Head, graph: ModelFile, settings: Mapping[str, Any]) -> str
     if head.task == "classify" and ("ultralytics" in settings or "TFLITE_METADATA" not in graph.metadata):
         return "bilinear"
     # The graph's own resize blurs the photo again, so ours is the sharper one.
-    return "bicubic" if resizes_its_input(graph) and not head.family.startswith("yolo") else None
+    return "bicubic" if resizes_its_input(graph) and not head.conventions.letterbox else None
 
 
 def _listed(values: Sequence[float]) -> str:
@@ -123,9 +126,12 @@ def _span(scaling: Scaling) -> tuple[float, float]:
     return min(-mean / std for mean, std in pairs), max((255 - mean) / std for mean, std in pairs)
 
 
-def _usual_scaling(image: ImageInput, head: Head, graph: ModelFile, yolo: bool) -> tuple[Scaling, bool]:
+def _usual_scaling(
+    image: ImageInput, head: Head, graph: ModelFile, ultralytics: bool
+) -> tuple[Scaling, bool]:
     """The scaling that such a model mostly has, and whether the file or the family leaves no doubt."""
-    tensor = image.tensor
+    tensor, pixels = image.tensor, head.conventions.pixels
+    unit = ultralytics or pixels == "0..1"
     held = real_range(tensor)
     if held:
         # Calibration saw the real inputs, so the range tells which convention they followed.
@@ -135,12 +141,12 @@ def _usual_scaling(image: ImageInput, head: Head, graph: ModelFile, yolo: bool) 
         nearest = min((_UNIT, _SIGNED, _PIXELS, *([_IMAGENET] if image.channels == 3 else [])), key=distance)
         if distance(nearest) < 0.2 * (held[1] - held[0]):
             return nearest, distance(nearest) < 0.02 * (held[1] - held[0]) and nearest is not _IMAGENET
-        return (_UNIT if yolo and held[1] < 2 else _whole_range(held)), False
+        return (_UNIT if unit and held[1] < 2 else _whole_range(held)), False
     if tensor.scale is None and "int" in tensor.dtype:
         return (([128.0], [1.0]), False) if tensor.dtype == "int8" else (_PIXELS, True)
-    if head.family == "movenet" or rescales_its_input(graph):
-        return _PIXELS, head.family == "movenet"
-    if yolo:
+    if pixels == "0..255" or rescales_its_input(graph):
+        return _PIXELS, pixels == "0..255"
+    if unit:
         return _UNIT, True
     if image.channels == 1:
         return _UNIT, False

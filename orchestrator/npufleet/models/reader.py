@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import hashlib
 import mmap
 import os
 import stat
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Literal
 
 from npufleet.errors import ModelError, suggestion
 from npufleet.models.graph import DamageError, ModelFile
 from npufleet.models.onnx.reader import read_onnx
+from npufleet.models.tflite.flatbuffer import FlatBufferError
 from npufleet.models.tflite.reader import read_tflite
+from npufleet_agent.hashes import file_sha256
 
 _FORMATS: dict[str, Literal["tflite", "onnx", "dla"]] = {".tflite": "tflite", ".onnx": "onnx", ".dla": "dla"}
 MODEL_SUFFIXES = tuple(_FORMATS)
@@ -52,7 +53,8 @@ def read_model(path: str | os.PathLike[str]) -> ModelFile:
         _require_file(path)
         with path.open("rb") as stream:
             kind = _format(path, stream.read(512))
-            file = ModelFile(path, kind, _sha256(stream), stream.tell())
+            # Hashed from the file rather than from the map, so that the weights never stay resident.
+            file = ModelFile(path, kind, file_sha256(path), os.fstat(stream.fileno()).st_size)
             if kind == "dla":
                 return ModelFile(path, kind, file.sha256, file.size, compiled_for="mdla")
             with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
@@ -60,7 +62,7 @@ def read_model(path: str | os.PathLike[str]) -> ModelFile:
             if not file.outputs:
                 raise DamageError("it has no outputs")
             return file
-    except DamageError as error:
+    except (DamageError, FlatBufferError) as error:
         raise ModelError(path, f"the model is truncated or damaged: {error}", _COPY_AGAIN) from error
     except FileNotFoundError as error:
         near = suggestion(path.name, _models_in(path.parent))
@@ -83,15 +85,6 @@ def _models_in(folder: Path) -> list[str]:
         return []
 
 
-def _sha256(stream: BinaryIO) -> str:
-    # In pieces rather than from the map, so that the weights never stay resident.
-    stream.seek(0)
-    digest = hashlib.sha256()
-    while piece := stream.read(1 << 20):
-        digest.update(piece)
-    return digest.hexdigest()
-
-
 def _format(path: Path, start: bytes) -> Literal["tflite", "onnx", "dla"]:
     suffix = path.suffix.lower()
     named = _FORMATS.get(suffix)
@@ -106,9 +99,9 @@ def _format(path: Path, start: bytes) -> Literal["tflite", "onnx", "dla"]:
         raise ModelError(path, "is a Git LFS pointer, not the model", "Run `git lfs pull` in its repository.")
     if suffix in _OTHER_SUFFIXES:
         raise ModelError(path, *_OTHER_SUFFIXES[suffix])
-    for marks, complaint in _OTHER_CONTENTS.items():
+    for marks, explanation in _OTHER_CONTENTS.items():
         if text.startswith(marks):
-            raise ModelError(path, *complaint)
+            raise ModelError(path, *explanation)
     if named in ("onnx", "dla"):
         return named
     # An ONNX file opens with its IR version, then a producer's name or the graph.

@@ -179,7 +179,7 @@ def describe(model: Model) -> Description:
         ir_version=file.ir_version,
         inputs=tuple(map(_tensor, ends.inputs)),
         outputs=tuple(map(_tensor, ends.outputs)),
-        preprocessing=model.layout.get("image"),
+        preprocessing=dict(model.layout["image"] or {}) or None,
         labels=tuple(model.labels),
         ops=dict(Counter(op.name for op in file.ops).most_common()),
         metadata=dict(file.metadata),

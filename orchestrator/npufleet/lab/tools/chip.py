@@ -23,7 +23,7 @@ _Entry = ctypes.CFUNCTYPE(c_int, c_char_p, c_void_p, c_void_p)
 _ATTACHED: list[Any] = []
 
 
-class _Tensor(ctypes.Structure):
+class _TfLiteTensor(ctypes.Structure):
     """See delegate.c for this struct and the next."""
 
     _fields_ = (
@@ -42,8 +42,8 @@ class _Tensor(ctypes.Structure):
         return ctypes.string_at(self.data, self.bytes)
 
 
-class _Context(ctypes.Structure):
-    _fields_ = (("count", c_size_t), ("plan", c_void_p), ("tensors", POINTER(_Tensor)))
+class _TfLiteContext(ctypes.Structure):
+    _fields_ = (("count", c_size_t), ("plan", c_void_p), ("tensors", POINTER(_TfLiteTensor)))
 
 
 class _Port(ctypes.Structure):
@@ -58,11 +58,11 @@ class _Port(ctypes.Structure):
     )
 
 
-class _Runtime(ctypes.Structure):
+class _NeuronRuntime(ctypes.Structure):
     _fields_ = (("count", c_uint64 * 2), ("ports", _Port * 64 * 2))
 
 
-class _Job(NamedTuple):
+class _CompiledOp(NamedTuple):
     """One op of a compiler's. `model` makes `outputs` from `known`, some of which earlier ops were fed."""
 
     model: Any
@@ -72,11 +72,11 @@ class _Job(NamedTuple):
 
 
 class Chip:
-    """Each method is a step, and takes two addresses."""
+    """The C libraries call these methods by name, each with two addresses."""
 
     def __init__(self) -> None:
         # By the address of a node's list of inputs, which stays when the runtime moves its nodes.
-        self._jobs: dict[int, _Job] = {}
+        self._jobs: dict[int, _CompiledOp] = {}
         self._seen: dict[int, bytes] = {}
         self._networks: dict[int, mdla.Network] = {}
 
@@ -85,21 +85,26 @@ class Chip:
         _check_microcode(tensors)
         inputs, outputs = (_numbers(ints) for ints in (POINTER(c_int) * 2).from_address(node))
         # vela hands values from one of its ops to a later one in its scratch memory, unlisted.
-        earlier = [index for it in takewhile(key.__ne__, self._jobs) for index in self._jobs[it].known]
+        earlier = [index for job in takewhile(key.__ne__, self._jobs) for index in self._jobs[job].known]
         fed = [index for index in inputs if index >= 0 and tensors[index].allocation_type != _CONSTANT]
         found = []
-        for graph in map(graphs.Graph, _sources(tensors)):
-            twins = {index: _twin(graph, tensors[index]) for index in earlier + fed + outputs}
-            known = [index for index in twins if twins[index] >= 0 and index not in outputs]
-            if known and all(twins[index] >= 0 for index in outputs):
-                found.append((graph.cut([twins[i] for i in known], [twins[i] for i in outputs]), known))
+        for graph in map(graphs.MainGraph, _sources(tensors)):
+            in_source = {index: _index_in(graph, tensors[index]) for index in earlier + fed + outputs}
+            known = [index for index in in_source if in_source[index] >= 0 and index not in outputs]
+            if known and all(in_source[index] >= 0 for index in outputs):
+                found.append(
+                    (graph.cut([in_source[i] for i in known], [in_source[i] for i in outputs]), known)
+                )
         if len(found) != 1:
             raise RefusalError(f"simulated NPU: it needs one source of this model, and has {len(found)}")
         cut, known = found[0]
-        self._jobs[key] = _Job(graphs.interpreter(cut) if outputs else None, fed, known, outputs)
+        self._jobs[key] = _CompiledOp(graphs.interpreter(cut) if outputs else None, fed, known, outputs)
 
     def invoke(self, context: int, node: int) -> None:
-        tensors, job = _Context.from_address(context).tensors, self._jobs[c_size_t.from_address(node).value]
+        tensors, job = (
+            _TfLiteContext.from_address(context).tensors,
+            self._jobs[c_size_t.from_address(node).value],
+        )
         self._seen.update({index: tensors[index].content() for index in job.fed if index in job.known})
         arrays = graphs.compute(job.model, [self._seen[index] for index in job.known]) if job.model else []
         for index, array in zip(job.outputs, arrays):
@@ -107,7 +112,7 @@ class Chip:
 
     def load_dla(self, runtime: int, path: int) -> None:
         network = self._networks[runtime] = mdla.Network(os.fsdecode(ctypes.string_at(path)))
-        described = _Runtime.from_address(runtime)
+        described = _NeuronRuntime.from_address(runtime)
         for side, arrays in enumerate((network.inputs, network.outputs)):
             described.count[side] = len(arrays)
             for index, array in enumerate(arrays):
@@ -115,7 +120,7 @@ class Chip:
                 described.ports[side][index] = _Port(array.nbytes, own.nbytes, needed.nbytes, own.shape[-4:])
 
     def run_dla(self, runtime: int, spoil: int) -> None:
-        network, (inputs, outputs) = self._networks[runtime], _Runtime.from_address(runtime).ports
+        network, (inputs, outputs) = self._networks[runtime], _NeuronRuntime.from_address(runtime).ports
         fed = [ctypes.string_at(port.buffer, port.size) for port in inputs[: len(network.inputs)]]
         for port, data in zip(outputs, network.run(fed, ctypes.string_at(spoil).decode())):
             ctypes.memmove(port.buffer, data, len(data))
@@ -142,20 +147,21 @@ def _numbers(ints: Any) -> list[int]:
 
 
 def _tensors(context: int) -> list[Any]:
-    found = _Context.from_address(context)
+    found = _TfLiteContext.from_address(context)
     return [found.tensors[index] for index in range(found.count)]
 
 
-def _twin(graph: graphs.Graph, tensor: Any) -> int:
+def _index_in(graph: graphs.MainGraph, tensor: Any) -> int:
     """The index in `graph` of the tensor of that name and shape, or -1."""
     wanted = ((tensor.name or b"").decode(errors="replace"), _numbers(tensor.dims))
-    return next((index for index, it in enumerate(zip(graph.names, graph.shapes)) if it == wanted), -1)
+    return next((index for index, pair in enumerate(zip(graph.names, graph.shapes)) if pair == wanted), -1)
 
 
 def _check_microcode(tensors: list[Any]) -> None:
     """Patch levels may differ, as they have been seen to on a board."""
     driver = setting("neutron_version") + "-lab"
-    for converter in (it.content().decode() for it in tensors if it.name == graphs.VERSION_TENSOR.encode()):
+    name = graphs.VERSION_TENSOR.encode()
+    for converter in (tensor.content().decode() for tensor in tensors if tensor.name == name):
         if converter.split(".")[:2] != driver.split(".")[:2]:
             raise RefusalError(
                 f"Microcode version mismatch! Neutron Driver is {driver} but model converted with {converter}"

@@ -1,76 +1,52 @@
-"""Reads and cuts TFLite files in place. Field numbers are those of TFLite's schema.fbs."""
+"""Cuts, runs and rewrites TFLite files for the lab's stand-ins."""
 
 from __future__ import annotations
 
 import struct
 import sys
-from typing import Any, Sequence
+from typing import TYPE_CHECKING, Any, Sequence
+
+# A simulated board has copies of these two modules beside this one, and may have no npufleet.
+if TYPE_CHECKING:
+    from npufleet.models.tflite.fields import ModelField, OperatorField, SubGraphField, TensorField
+    from npufleet.models.tflite.flatbuffer import FlatTable
+else:
+    from fields import ModelField, OperatorField, SubGraphField, TensorField
+    from flatbuffer import FlatTable
 
 # The constant tensor in which the lab's compilers leave the source model for the simulated NPU.
 SOURCE_TENSOR = "npufleet-lab-source"
 VERSION_TENSOR = "npufleet-lab-converter"
-_TENSORS, _INPUTS, _OUTPUTS, _OPERATORS = range(4)
 
 
-class Graph:
-    """A model's main graph."""
+class MainGraph:
+    """A model's main graph. It is read in place, since a board's Python may lack LiteRT's schema."""
 
     def __init__(self, data: bytes) -> None:
         self._data = data
-        self._root = self._follow(0)
-        self._graph = self._tables(self._root, 2)[0]
-        self._ops = self._tables(self._graph, _OPERATORS)
-        tensors = self._tables(self._graph, _TENSORS)
-        self.names = [self._text(tensor, 3) for tensor in tensors]
-        self.shapes = [self._numbers(tensor, 0) for tensor in tensors]
-        self.inputs = self._numbers(self._graph, _INPUTS)
+        self._graph = FlatTable.root(data).tables(ModelField.SUBGRAPHS)[0]
+        tensors = self._graph.tables(SubGraphField.TENSORS)
+        self.names = [tensor.text(TensorField.NAME) for tensor in tensors]
+        self.shapes = [list(tensor.numbers(TensorField.SHAPE, "i")) for tensor in tensors]
 
     def cut(self, known: Sequence[int], wanted: Sequence[int]) -> bytes:
         """A model of only the ops that make the tensors `wanted` from the tensors `known`."""
         needed, kept = set(wanted), []
-        for op in reversed(self._ops):
-            if needed.intersection(self._numbers(op, 2)).difference(known):
-                needed.update(self._numbers(op, 1))
-                kept.append(op)
+        for op in reversed(self._graph.tables(SubGraphField.OPERATORS)):
+            if needed.intersection(op.numbers(OperatorField.OUTPUTS, "i")).difference(known):
+                needed.update(op.numbers(OperatorField.INPUTS, "i"))
+                kept.append(op.position)
         data = bytearray(self._data)
-        start, _ = self._vector(self._graph, _OPERATORS)
+        start, _ = self._graph.span(SubGraphField.OPERATORS, 4)
         offsets = [op - (start + 4 * place) for place, op in enumerate(reversed(kept))]
         struct.pack_into(f"<{len(kept) + 1}I", data, start - 4, len(kept), *offsets)
         data += bytes(-len(data) % 4)
-        for field, tensors in ((_INPUTS, known), (_OUTPUTS, wanted)):
-            position = self._field(self._graph, field)
+        for field, tensors in ((SubGraphField.INPUTS, known), (SubGraphField.OUTPUTS, wanted)):
+            position = self._graph.locate(field)
+            assert position is not None
             struct.pack_into("<I", data, position, len(data) - position)
             data += struct.pack(f"<I{len(tensors)}i", len(tensors), *tensors)
         return bytes(data)
-
-    def _follow(self, position: int) -> int:
-        return position + int(struct.unpack_from("<I", self._data, position)[0])
-
-    def _field(self, table: int, field: int) -> int:
-        vtable = table - struct.unpack_from("<i", self._data, table)[0]
-        if 4 + 2 * field >= struct.unpack_from("<H", self._data, vtable)[0]:
-            return 0
-        offset = int(struct.unpack_from("<H", self._data, vtable + 4 + 2 * field)[0])
-        return offset and table + offset
-
-    def _vector(self, table: int, field: int) -> tuple[int, int]:
-        position = self._field(table, field)
-        if not position:
-            return 0, 0
-        start = self._follow(position)
-        return start + 4, struct.unpack_from("<I", self._data, start)[0]
-
-    def _tables(self, table: int, field: int) -> list[int]:
-        start, count = self._vector(table, field)
-        return [self._follow(start + 4 * item) for item in range(count)]
-
-    def _numbers(self, table: int, field: int) -> list[int]:
-        start, count = self._vector(table, field)
-        return list(struct.unpack_from(f"<{count}i", self._data, start))
-
-    def _text(self, table: int, field: int) -> str:
-        start, count = self._vector(table, field)
-        return self._data[start : start + count].decode(errors="replace")
 
 
 def interpreter(model: bytes) -> Any:

@@ -25,7 +25,7 @@ def record(program: str, arguments: list[str]) -> None:
         file.write(json.dumps([program, *arguments]) + "\n")
 
 
-class Behaviour:
+class ProgramBehaviour:
     """What `SimulatedBoard.behave` said, for a program. See delegate.py."""
 
     def __init__(self, program: str) -> None:

@@ -36,8 +36,8 @@ class Network:
         if setting("mdla_converts_outputs") == "no" and not self.suppressed:
             raise RefusalError("simulated NPU: this SoC has no unit that converts outputs")
         self._model = graphs.interpreter(source)
-        self.inputs = [np.zeros(it["shape"], it["dtype"]) for it in self._model.get_input_details()]
-        self.outputs = [np.zeros(it["shape"], it["dtype"]) for it in self._model.get_output_details()]
+        self.inputs = [np.zeros(port["shape"], port["dtype"]) for port in self._model.get_input_details()]
+        self.outputs = [np.zeros(port["shape"], port["dtype"]) for port in self._model.get_output_details()]
 
     def written(self, array: Any) -> Any:
         return padded(array) if self.suppressed else array

@@ -28,15 +28,15 @@ def main(arguments: list[str]) -> int:
     import mdla
 
     source = options.model.read_bytes()
-    complaints = _complaints(source, options)
-    if complaints:
-        print(*complaints, f"ERROR: Fail to compile {options.model}", sep="\n", file=sys.stderr)
+    errors = _errors(source, options)
+    if errors:
+        print(*errors, f"ERROR: Fail to compile {options.model}", sep="\n", file=sys.stderr)
         return 1
     mdla.write(options.o, source, arch=options.arch, version=version, suppress_output=options.suppress_output)
     return 0
 
 
-def _complaints(source: bytes, options: argparse.Namespace) -> list[str]:
+def _errors(source: bytes, options: argparse.Namespace) -> list[str]:
     import graphs
     from tflite.utils import BUILTIN_OPCODE2NAME
 

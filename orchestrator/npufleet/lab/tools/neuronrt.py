@@ -24,7 +24,7 @@ def main(arguments: list[str]) -> int:
         parser.add_argument(flag, type=Path, action="append", default=[])
     options = parser.parse_args(arguments)
     lab_files.record("neuronrt", arguments)
-    behaviour = lab_files.Behaviour("neuronrt")
+    behaviour = lab_files.ProgramBehaviour("neuronrt")
     try:
         if behaviour.faulty("create") or behaviour.faulty("prepare"):
             raise RefusalError("simulated NPU: it was told to fail")
@@ -44,7 +44,7 @@ def _describe(network: mdla.Network) -> None:
             print(f"\tHandle = {handle}, <{shape}>, size = {array.nbytes} bytes")
 
 
-def _run(network: mdla.Network, options: argparse.Namespace, behaviour: lab_files.Behaviour) -> None:
+def _run(network: mdla.Network, options: argparse.Namespace, behaviour: lab_files.ProgramBehaviour) -> None:
     inputs = [path.read_bytes() for path in options.i]
     if len(inputs) != len(network.inputs):
         raise RefusalError(f"The number of input files should be {len(network.inputs)}")

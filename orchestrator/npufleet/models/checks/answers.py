@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 from npufleet.models.checks.graph import last_convolutions, producers
 from npufleet.models.graph import ModelFile, Op, Tensor
 from npufleet.models.model import Model
 from npufleet.results.findings import Finding
+from npufleet_agent.layout import head_of
 
 CRUSHED_SCORES = "crushed-scores"
 
@@ -38,7 +38,7 @@ def _score_step(model: Model) -> float | None:
 
 def joined_outputs(model: Model) -> list[int]:
     """The outputs that hold both boxes and finished scores. Logits may span a wide range without harm."""
-    head: dict[str, Any] = model.layout.get("head") or {}
+    head = head_of(model.layout)
     levels = [] if head.get("logits") else [level["parts"] for level in head.get("levels", ())]
     return [
         parts["scores"]["output"]

@@ -7,8 +7,14 @@ import re
 import struct
 from dataclasses import dataclass
 
-from npufleet.models.graph import DamageError, ModelFile
-from npufleet.models.tflite.flatbuffer import Table
+from npufleet.models.graph import ModelFile
+from npufleet.models.tflite.fields import (
+    BufferField,
+    ModelField,
+    SubGraphField,
+    TensorField,
+)
+from npufleet.models.tflite.flatbuffer import FlatBufferError, FlatTable
 
 # Each stands for a compiled part of the graph.
 COMPILED_OPS = ("ethos-u", "NeutronGraph", "NeutronOp")
@@ -35,19 +41,20 @@ def read_stamp(file: ModelFile) -> Stamp | None:
     compiler = "vela" if file.compiled_for == "ethos-u" else "neutron-converter"
     try:
         with file.path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            model = Table.root(data)
+            model = FlatTable.root(data)
             if file.compiled_for == "ethos-u":
                 return Stamp(compiler, None, _ethos_target(file, model))
-            return Stamp(compiler, *_neutron_origin(model.text(3)))
-    except (OSError, ValueError, IndexError, DamageError, struct.error):
+            return Stamp(compiler, *_neutron_origin(model.text(ModelField.DESCRIPTION)))
+    except (OSError, ValueError, IndexError, FlatBufferError, struct.error):
         return Stamp(compiler)
 
 
-def _ethos_target(file: ModelFile, model: Table) -> str | None:
+def _ethos_target(file: ModelFile, model: FlatTable) -> str | None:
     """The op's first input is its command stream, which opens with the hardware that the driver must find."""
     op = next(op for op in file.ops if op.name == "ethos-u")
-    tensor = model.tables(2)[0].tables(0)[op.inputs[0]]
-    mark, action, configuration = struct.unpack_from("<4sII", model.tables(4)[tensor.number(2, "I")].blob(0))
+    tensor = model.tables(ModelField.SUBGRAPHS)[0].tables(SubGraphField.TENSORS)[op.inputs[0]]
+    buffer = model.tables(ModelField.BUFFERS)[tensor.number(TensorField.BUFFER, "I")]
+    mark, action, configuration = struct.unpack_from("<4sII", buffer.blob(BufferField.DATA))
     if mark != b"COP1" or action & 0xFF != _ETHOS_CONFIGURATION:
         return None
     return f"{_ETHOS_PRODUCTS[configuration >> 28]}-{1 << (configuration & 0xF)}"

@@ -36,7 +36,7 @@ _FOREIGN_KEYS = (
 
 @dataclass(frozen=True)
 class Sidecar:
-    """`settings` are the user's word; `stated` is what an exporter left in the same file."""
+    """`settings` are those that the user wrote; `stated` is what an exporter left in the same file."""
 
     settings: Mapping[str, Any] = field(default_factory=dict)
     stated: Mapping[str, Any] = field(default_factory=dict)

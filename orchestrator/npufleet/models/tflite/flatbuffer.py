@@ -1,42 +1,46 @@
 """A FlatBuffers reader that checks every bound.
 
 The `tflite` package checks none, so a file cut short parses, and it has no schema for TFLITE_METADATA.
-Fields are named by their position in the schema, from 0.
+Fields are given by their position in the schema, which fields.py names.
+
+The lab copies this file to its simulated boards, so it is Python 3.8 and imports nothing of the project.
 """
 
 from __future__ import annotations
 
 import mmap
 import struct
-from typing import Any
+from typing import Any, Union
 
-from npufleet.models.graph import DamageError
-
-Data = bytes | mmap.mmap
+Data = Union[bytes, mmap.mmap]
 
 
-class Table:
+class FlatBufferError(Exception):
+    """The bytes are cut short or malformed."""
+
+
+class FlatTable:
     def __init__(self, data: Data, position: int) -> None:
         self._data = data
-        self._position = position
+        self.position = position
         vtable = position - _unpack(data, "<i", position)[0]
         length = _unpack(data, "<H", vtable)[0]
         if length < 4 or length % 2:
-            raise DamageError(f"the table at byte {position} is malformed")
+            raise FlatBufferError(f"the table at byte {position} is malformed")
         self._offsets = _unpack(data, f"<{min(length // 2 - 2, 16)}H", vtable + 4)
 
     @classmethod
-    def root(cls, data: Data) -> Table:
+    def root(cls, data: Data) -> FlatTable:
         return cls(data, _follow(data, 0))
 
     def number(self, field: int, code: str, default: int = 0) -> int:
         """`code` is the `struct` letter of the field's type."""
-        position = self._find(field)
+        position = self.locate(field)
         return default if position is None else int(_unpack(self._data, "<" + code, position)[0])
 
     def span(self, field: int, item_bytes: int = 1) -> tuple[int, int]:
         """Where a vector starts, and how many items it has."""
-        position = self._find(field)
+        position = self.locate(field)
         if position is None:
             return 0, 0
         start = _follow(self._data, position) + 4
@@ -55,22 +59,23 @@ class Table:
     def text(self, field: int) -> str:
         return self.blob(field).decode("utf-8", "replace")
 
-    def table(self, field: int) -> Table | None:
-        position = self._find(field)
-        return None if position is None else Table(self._data, _follow(self._data, position))
+    def table(self, field: int) -> FlatTable | None:
+        position = self.locate(field)
+        return None if position is None else FlatTable(self._data, _follow(self._data, position))
 
-    def tables(self, field: int) -> list[Table]:
+    def tables(self, field: int) -> list[FlatTable]:
         start, count = self.span(field, 4)
-        return [Table(self._data, _follow(self._data, start + 4 * item)) for item in range(count)]
+        return [FlatTable(self._data, _follow(self._data, start + 4 * item)) for item in range(count)]
 
-    def _find(self, field: int) -> int | None:
+    def locate(self, field: int) -> int | None:
+        """Where a field is stored, or None if it was left out."""
         offset = self._offsets[field] if field < len(self._offsets) else 0
-        return self._position + offset if offset else None
+        return self.position + offset if offset else None
 
 
 def check_bounds(data: Data, start: int, length: int) -> None:
     if start < 0 or start + length > len(data):
-        raise DamageError(f"it has {len(data):,} bytes but refers to byte {start + length:,}")
+        raise FlatBufferError(f"it has {len(data):,} bytes but refers to byte {start + length:,}")
 
 
 def _unpack(data: Data, layout: str, position: int) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""Reads a .tflite file. Field numbers are those of TFLite's schema.fbs and metadata_schema.fbs."""
+"""Reads a .tflite file's main graph and its metadata."""
 
 from __future__ import annotations
 
@@ -11,7 +11,23 @@ from typing import Any, Literal
 from npufleet.models.description.metadata import parse_value
 from npufleet.models.graph import DamageError, ModelFile, Op, Tensor
 from npufleet.models.schemas import schema_module
-from npufleet.models.tflite.flatbuffer import Data, Table, check_bounds
+from npufleet.models.tflite.fields import (
+    AssociatedFileField,
+    BufferField,
+    MetadataField,
+    ModelField,
+    ModelMetadataField,
+    NormalizationField,
+    OperatorCodeField,
+    OperatorField,
+    ProcessUnitField,
+    QuantizationField,
+    SubGraphField,
+    SubGraphMetadataField,
+    TensorField,
+    TensorMetadataField,
+)
+from npufleet.models.tflite.flatbuffer import Data, FlatBufferError, FlatTable, check_bounds
 
 SSD_POSTPROCESS = "TFLite_Detection_PostProcess"
 
@@ -32,20 +48,25 @@ _MAX_APPENDED_BYTES = 4 << 20
 
 
 def read_tflite(file: ModelFile, data: Data) -> ModelFile:
-    model = Table.root(data)
-    buffers = [_buffer_span(table, data) for table in model.tables(4)]
-    graphs = model.tables(2)
+    model = FlatTable.root(data)
+    buffers = [_buffer_span(table, data) for table in model.tables(ModelField.BUFFERS)]
+    graphs = model.tables(ModelField.SUBGRAPHS)
     if not graphs:
         raise DamageError("it holds no graph")
     graph = graphs[0]
-    tensors = tuple(_tensor(index, table, buffers) for index, table in enumerate(graph.tables(0)))
-    codes = [_op_code(table) for table in model.tables(1)]
-    ops = tuple(_op(index, table, codes, len(tensors)) for index, table in enumerate(graph.tables(3)))
+    tensors = tuple(
+        _tensor(index, table, buffers) for index, table in enumerate(graph.tables(SubGraphField.TENSORS))
+    )
+    codes = [_op_code(table) for table in model.tables(ModelField.OPERATOR_CODES)]
+    ops = tuple(
+        _op(index, table, codes, len(tensors))
+        for index, table in enumerate(graph.tables(SubGraphField.OPERATORS))
+    )
     metadata = _appended_files(file, data) | _entries(model, buffers, data)
     return replace(
         file,
-        inputs=tuple(_item(tensors, index) for index in graph.numbers(1, "i")),
-        outputs=tuple(_item(tensors, index) for index in graph.numbers(2, "i")),
+        inputs=tuple(_item(tensors, index) for index in graph.numbers(SubGraphField.INPUTS, "i")),
+        outputs=tuple(_item(tensors, index) for index in graph.numbers(SubGraphField.OUTPUTS, "i")),
         ops=ops,
         tensors=tensors,
         metadata=metadata,
@@ -60,27 +81,27 @@ def _item(items: Any, index: int) -> Any:
     return items[index]
 
 
-def _buffer_span(buffer: Table, data: Data) -> tuple[int, int]:
+def _buffer_span(buffer: FlatTable, data: Data) -> tuple[int, int]:
     # Newer converters put the weights after the FlatBuffer. An offset of 1 is their placeholder.
-    offset, size = buffer.number(1, "Q"), buffer.number(2, "Q")
+    offset, size = buffer.number(BufferField.OFFSET, "Q"), buffer.number(BufferField.SIZE, "Q")
     if offset <= 1:
-        return buffer.span(0)
+        return buffer.span(BufferField.DATA)
     check_bounds(data, offset, size)
     return offset, size
 
 
-def _tensor(index: int, table: Table, buffers: list[tuple[int, int]]) -> Tensor:
-    kind, buffer = table.number(1, "B"), table.number(2, "I")
+def _tensor(index: int, table: FlatTable, buffers: list[tuple[int, int]]) -> Tensor:
+    kind, buffer = table.number(TensorField.TYPE, "B"), table.number(TensorField.BUFFER, "I")
     dtype = _DTYPES[kind] if kind < len(_DTYPES) else "unknown"
-    shape = table.numbers(7, "i") or table.numbers(0, "i")
-    quantization = table.table(4)
+    shape = table.numbers(TensorField.SHAPE_SIGNATURE, "i") or table.numbers(TensorField.SHAPE, "i")
+    quantization = table.table(TensorField.QUANTIZATION)
     scale, zero_point, scales = None, None, 0
     if quantization and "int" in dtype:
-        scales = quantization.span(2, 4)[1]
-        if scales == 1 and 0 < (value := quantization.numbers(2, "f")[0]) < math.inf:
-            scale, zero_point = value, next(iter(quantization.numbers(3, "q")), 0)
+        scales = quantization.span(QuantizationField.SCALE, 4)[1]
+        if scales == 1 and 0 < (value := quantization.numbers(QuantizationField.SCALE, "f")[0]) < math.inf:
+            scale, zero_point = value, next(iter(quantization.numbers(QuantizationField.ZERO_POINT, "q")), 0)
     return Tensor(
-        name=table.text(3),
+        name=table.text(TensorField.NAME),
         shape=tuple(None if size < 0 else size for size in shape),
         dtype=dtype,
         scale=scale,
@@ -97,19 +118,26 @@ def _builtin_names() -> dict[int, str]:
     return {code: name for name, code in codes.items() if not name.startswith("_")}
 
 
-def _op_code(table: Table) -> tuple[str, bool, int]:
+def _op_code(table: FlatTable) -> tuple[str, bool, int]:
     # The code moved to a wider field, and converters fill either or both.
-    code = max(table.number(0, "b"), table.number(3, "i"))
-    name = table.text(1) if code == _CUSTOM else _builtin_names().get(code, f"BUILTIN_{code}")
-    return name, code == _CUSTOM, table.number(2, "i", 1)
+    code = max(
+        table.number(OperatorCodeField.DEPRECATED_BUILTIN_CODE, "b"),
+        table.number(OperatorCodeField.BUILTIN_CODE, "i"),
+    )
+    name = (
+        table.text(OperatorCodeField.CUSTOM_CODE)
+        if code == _CUSTOM
+        else _builtin_names().get(code, f"BUILTIN_{code}")
+    )
+    return name, code == _CUSTOM, table.number(OperatorCodeField.VERSION, "i", 1)
 
 
-def _op(index: int, table: Table, codes: list[tuple[str, bool, int]], tensor_count: int) -> Op:
-    name, custom, version = _item(codes, table.number(0, "I"))
-    inputs, outputs = table.numbers(1, "i"), table.numbers(2, "i")
+def _op(index: int, table: FlatTable, codes: list[tuple[str, bool, int]], tensor_count: int) -> Op:
+    name, custom, version = _item(codes, table.number(OperatorField.OPCODE_INDEX, "I"))
+    inputs, outputs = table.numbers(OperatorField.INPUTS, "i"), table.numbers(OperatorField.OUTPUTS, "i")
     if not all(-1 <= tensor < tensor_count for tensor in inputs + outputs):
         raise DamageError(f"op {index} uses a tensor that does not exist")
-    options = _ssd_options(table.blob(5)) if name == SSD_POSTPROCESS else {}
+    options = _ssd_options(table.blob(OperatorField.CUSTOM_OPTIONS)) if name == SSD_POSTPROCESS else {}
     return Op(index, name, custom, version, inputs, outputs, options)
 
 
@@ -124,12 +152,12 @@ def _ssd_options(blob: bytes) -> dict[str, int]:
         return {}
 
 
-def _entries(model: Table, buffers: list[tuple[int, int]], data: Data) -> dict[str, Any]:
+def _entries(model: FlatTable, buffers: list[tuple[int, int]], data: Data) -> dict[str, Any]:
     """Entries whose form we do not know are listed with the value None."""
     entries: dict[str, Any] = {}
-    for table in model.tables(6):
-        name = table.text(0)
-        start, size = _item(buffers, table.number(1, "I"))
+    for table in model.tables(ModelField.METADATA):
+        name = table.text(MetadataField.NAME)
+        start, size = _item(buffers, table.number(MetadataField.BUFFER, "I"))
         entries.setdefault(name, None)
         if name == "min_runtime_version":
             version = data[start : start + size].partition(b"\0")[0].decode("ascii", "replace")
@@ -141,22 +169,31 @@ def _entries(model: Table, buffers: list[tuple[int, int]], data: Data) -> dict[s
 
 def _description(blob: bytes) -> dict[str, Any] | None:
     try:
-        root = Table.root(blob)
-        found: dict[str, Any] = {"name": root.text(0), "author": root.text(4), "license": root.text(5)}
-        for graph in root.tables(3)[:1]:
-            units = [unit for tensor in graph.tables(2)[:1] for unit in tensor.tables(4)]
+        root = FlatTable.root(blob)
+        found: dict[str, Any] = {
+            "name": root.text(ModelMetadataField.NAME),
+            "author": root.text(ModelMetadataField.AUTHOR),
+            "license": root.text(ModelMetadataField.LICENSE),
+        }
+        for graph in root.tables(ModelMetadataField.SUBGRAPH_METADATA)[:1]:
+            inputs = graph.tables(SubGraphMetadataField.INPUT_TENSOR_METADATA)
+            units = [
+                unit for tensor in inputs[:1] for unit in tensor.tables(TensorMetadataField.PROCESS_UNITS)
+            ]
             for unit in units:
-                if unit.number(0, "B") == _NORMALIZATION_OPTIONS and (options := unit.table(1)):
-                    mean, std = options.numbers(0, "f"), options.numbers(1, "f")
+                kind = unit.number(ProcessUnitField.OPTIONS_TYPE, "B")
+                if kind == _NORMALIZATION_OPTIONS and (options := unit.table(ProcessUnitField.OPTIONS)):
+                    mean = options.numbers(NormalizationField.MEAN, "f")
+                    std = options.numbers(NormalizationField.STD, "f")
                     if all(map(math.isfinite, mean + std)):
                         found.update(mean=list(mean), std=list(std))
             found["label_files"] = [
-                attached.text(0)
-                for tensor in graph.tables(3)
-                for attached in tensor.tables(6)
-                if attached.number(2, "b") in _AXIS_AND_VALUE_LABELS
+                attached.text(AssociatedFileField.NAME)
+                for tensor in graph.tables(SubGraphMetadataField.OUTPUT_TENSOR_METADATA)
+                for attached in tensor.tables(TensorMetadataField.ASSOCIATED_FILES)
+                if attached.number(AssociatedFileField.TYPE, "b") in _AXIS_AND_VALUE_LABELS
             ]
-    except DamageError:
+    except FlatBufferError:
         return None
     return found
 

@@ -20,6 +20,7 @@ from npufleet.datasets.classes import Pairing
 from npufleet.datasets.records import Dataset, Photo, Truth
 from npufleet.results.findings import Finding
 from npufleet.results.records import Detection, InputResult
+from npufleet_agent.layout import Layout, head_of
 
 Entry = dict[str, Any]
 
@@ -53,7 +54,7 @@ class ClassScores:
 
 
 class ObjectScores:
-    def __init__(self, pairing: Pairing, dataset: Dataset, layout: dict[str, Any]) -> None:
+    def __init__(self, pairing: Pairing, dataset: Dataset, layout: Layout) -> None:
         self._pairing = pairing
         self._scored = set(pairing.of_model.values())
         self.findings: list[Finding] = []
@@ -62,7 +63,7 @@ class ObjectScores:
         if layout["task"] == "segment":
             self._add_masks(truths)
         elif layout["task"] == "pose":
-            self._add_keypoints(truths, layout["head"]["keypoints"][0])
+            self._add_keypoints(truths, head_of(layout)["keypoints"][0])
 
     def _add_masks(self, truths: Iterable[Truth]) -> None:
         outlined = Counter(truth.outline is not None for truth in truths)

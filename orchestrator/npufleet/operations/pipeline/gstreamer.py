@@ -264,7 +264,7 @@ def _filter_properties(spec: _Filter, plan: Plan, model: Model, path: str) -> Wo
     if custom:
         words.append(_property("custom", custom))
     for side in ("input", "output") if spec.shaped else ():
-        tensors = model.layout[f"{side}s"]
+        tensors = model.layout["inputs"] if side == "input" else model.layout["outputs"]
         if not tensors or any(None in tensor["shape"] for tensor in tensors):
             raise BoardError(
                 f"{spec.framework} needs the model's {side} shapes", "Name its original with --source."

@@ -145,7 +145,7 @@ def _manifest(request: ModelRequest, route: Route) -> Manifest:
             "labels.txt": hashlib.sha256(_labels(route).encode()).hexdigest(),
         },
         plan=route.plan,
-        layout=model.layout,
+        layout=dict(model.layout),
     )
 
 

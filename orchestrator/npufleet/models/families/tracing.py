@@ -1,12 +1,12 @@
-"""A model's outputs, with what the graph behind each says about its meaning."""
+"""Traces the graph for evidence: which ops make each output, and what is first done to the input."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from npufleet.models.graph import ModelFile, Op, Shape, Tensor
+from npufleet_agent.layout import PartSpec
 
 _RETYPING = {"quantize", "dequantize", "quantizelinear", "dequantizelinear", "cast", "identity"}
 _RESIZING = {"resize", "resize_bilinear", "resize_nearest_neighbor", "upsample"}
@@ -59,32 +59,8 @@ class Output:
         span = real_range(self.tensor)
         return None if span is None else span[0] < -1
 
-    def part(self, axis: int | None, start: int = 0, stop: int | None = None) -> dict[str, Any]:
-        """Features `start` to `stop` along `axis`. With no axis, each value is one candidate's feature."""
+    def part(self, axis: int | None, start: int = 0, stop: int | None = None) -> PartSpec:
         return {"output": self.index, "axis": axis, "start": start, "stop": stop}
-
-
-@dataclass(frozen=True)
-class Clues:
-    """All that recognition may use. `size` is the input's width and height, if it is an image."""
-
-    outputs: Sequence[Output]
-    size: tuple[int, int] | None
-    settings: Mapping[str, Any]
-    label_count: int
-    op_names: frozenset[str]
-    channels_first: bool
-
-
-@dataclass(frozen=True)
-class Head:
-    """A recognised family. `decoding` becomes the layout's `head`; each guess is a message and a hint."""
-
-    task: str
-    family: str
-    classes: int | None = None
-    decoding: Mapping[str, Any] = field(default_factory=dict)
-    guesses: tuple[tuple[str, str], ...] = ()
 
 
 def real_range(tensor: Tensor) -> tuple[float, float] | None:
