@@ -43,7 +43,7 @@ class HostKey:
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _KnownHost:
     """A line of known_hosts."""
 
     marker: str
@@ -67,7 +67,7 @@ class HostKeys:
     def __init__(self, warn: Callable[[str], None]) -> None:
         self._warn = warn
         self._lock = threading.Lock()
-        self._known_hosts: dict[Path, tuple[str, list[_Entry]]] = {}
+        self._known_hosts: dict[Path, tuple[str, list[_KnownHost]]] = {}
 
     def expected(self, route: Route) -> dict[HostKey, str]:
         """The keys that this host may show, each with the place that says so."""
@@ -127,7 +127,7 @@ class HostKeys:
         # Another process may have recorded a key first.
         return self.expected(route) or {key: ""}
 
-    def _entries(self, route: Route, marker: str) -> list[_Entry]:
+    def _entries(self, route: Route, marker: str) -> list[_KnownHost]:
         found = []
         for path in route.trust.known_hosts:
             text = read_text_or_empty(path)
@@ -139,7 +139,7 @@ class HostKeys:
         return found
 
 
-def _parse_known_hosts(path: Path, text: str) -> list[_Entry]:
+def _parse_known_hosts(path: Path, text: str) -> list[_KnownHost]:
     entries = []
     for number, line in enumerate(text.splitlines(), 1):
         words = line.split()
@@ -147,7 +147,7 @@ def _parse_known_hosts(path: Path, text: str) -> list[_Entry]:
         if len(words) < 3 or words[0].startswith("#"):
             continue
         try:
-            entries.append(_Entry(marker, words[0], HostKey.parse(*words[1:3]), f"{path}:{number}"))
+            entries.append(_KnownHost(marker, words[0], HostKey.parse(*words[1:3]), f"{path}:{number}"))
         except ValueError:
             continue
     return entries
