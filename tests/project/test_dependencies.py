@@ -19,6 +19,14 @@ PACKAGES = {
     "PIL": "pillow",
     "yaml": "pyyaml",
 }
+# The lab copies `fields` and `flatbuffer` from models/tflite to lie beside its stand-in programs.
+OWN = {
+    "npufleet",
+    "npufleet_agent",
+    "fields",
+    "flatbuffer",
+    *(path.name for path in PROJECT.glob("tests/*/")),
+}
 
 
 def imported(*folders):
@@ -35,7 +43,7 @@ def imported(*folders):
                 modules |= {alias.name.partition(".")[0] for alias in node.names} - beside
             elif isinstance(node, ast.ImportFrom):
                 modules |= {node.module.partition(".")[0]} - beside
-    modules -= {*sys.stdlib_module_names, "tomllib", "npufleet", "npufleet_agent", "support"}
+    modules -= {*sys.stdlib_module_names, "tomllib", *OWN}
     return {PACKAGES.get(module, module.replace("_", "-")) for module in modules}
 
 
