@@ -12,6 +12,9 @@ NUMBER_TYPES = (
     *("bool", "float16", "float32", "float64"),
     *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
 )
+# Ops that change only their input's type, and those that change at most its type and shape. In lower case.
+RETYPING_OPS = {"quantize", "dequantize", "quantizelinear", "dequantizelinear", "cast", "identity"}
+RESHAPING_OPS = RETYPING_OPS | {"reshape", "transpose", "squeeze", "unsqueeze", "expand_dims", "flatten"}
 
 
 class DamageError(Exception):
@@ -72,3 +75,8 @@ class ModelFile:
     opsets: Mapping[str, int] = field(default_factory=dict, compare=False)
     min_runtime_version: str | None = None
     compiled_for: Literal["ethos-u", "neutron", "mdla"] | None = None
+
+
+def producers(file: ModelFile) -> dict[int, Op]:
+    """The op that makes each tensor, by the tensor's index."""
+    return {tensor: op for op in file.ops for tensor in op.outputs if tensor >= 0}

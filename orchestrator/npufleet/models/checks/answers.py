@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from npufleet.models.checks.graph import last_convolutions, producers
-from npufleet.models.graph import ModelFile, Op, Tensor
+from npufleet.models.checks.graph import last_convolutions
+from npufleet.models.graph import RESHAPING_OPS, ModelFile, Op, Tensor, producers
 from npufleet.models.model import Model
 from npufleet.results.findings import Finding
 from npufleet_agent.layout import head_of
@@ -16,10 +16,8 @@ CRUSHED_SCORES = "crushed-scores"
 # A healthy export has steps near 1/256. Past the second limit a score has fewer than ten values.
 _COARSE_STEP, _CRUSHED_STEP = 0.02, 0.1
 _SIGMOIDS = {"logistic", "mtkext_logistic", "sigmoid", "qlinearsigmoid"}
-_RETYPING = {"quantize", "dequantize", "quantizelinear", "dequantizelinear", "cast", "identity"}
-_RESHAPING = _RETYPING | {"reshape", "transpose", "squeeze", "unsqueeze", "expand_dims", "flatten"}
 # These pass on values of their first input unchanged.
-_MOVING = _RESHAPING | {"slice", "strided_slice", "split_v", "pad", "padv2", "reduce_max", "reducemax"}
+_MOVING = RESHAPING_OPS | {"slice", "strided_slice", "split_v", "pad", "padv2", "reduce_max", "reducemax"}
 _MOVING |= {"gather", "gather_nd", "gathernd", "gatherelements"}
 _JOINING = {"concat", "concatenation", "pack", "split"}
 _CHOOSING = {"topk", "topk_v2"}
@@ -87,7 +85,7 @@ def _steps_of_joined_outputs(model: Model) -> Iterator[float]:
                 yield tensor.scale
             op = made_by.get(tensor.index)
             tensor = (
-                file.tensors[op.inputs[0]] if op and op.inputs and op.name.lower() in _RESHAPING else None
+                file.tensors[op.inputs[0]] if op and op.inputs and op.name.lower() in RESHAPING_OPS else None
             )
 
 
@@ -133,7 +131,7 @@ def _first_arithmetic(graph: ModelFile) -> Op | None:
         if len(users[tensor]) != 1 or not users[tensor][0].outputs:
             return None
         op = users[tensor][0]
-        if op.name.lower() not in _RESHAPING or "quantize" in op.name.lower():
+        if op.name.lower() not in RESHAPING_OPS or "quantize" in op.name.lower():
             return op
         tensor = op.outputs[0]
     return None

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import Literal
 
-from npufleet.models.graph import ModelFile, Op, Tensor
+from npufleet.models.graph import ModelFile, Op, Tensor, producers
 
 Arithmetic = Literal["integer", "dynamic-range", "float16", "float32"]
 
@@ -21,10 +21,6 @@ _LAYERS = {
     **dict.fromkeys(("QLinearConv", "QLinearMatMul", "QGemm"), (0, 3)),
 }
 _INDICES_SHOWN = 6
-
-
-def producers(file: ModelFile) -> dict[int, Op]:
-    return {tensor: op for op in file.ops for tensor in op.outputs if tensor >= 0}
 
 
 def operands(file: ModelFile, op: Op) -> tuple[Tensor, Tensor] | None:

@@ -18,19 +18,8 @@ _KEYS = (*SETTINGS, "labels", "names", "source", "variants")
 # Keys of Ultralytics' export metadata and data set files, either of which may serve as the sidecar.
 _FOREIGN_KEYS = (
     *("description", "author", "date", "version", "license", "docs", "stride", "batch", "imgsz", "args"),
-    *(
-        "channels",
-        "end2end",
-        "head",
-        "kpt_names",
-        "nc",
-        "path",
-        "train",
-        "val",
-        "test",
-        "flip_idx",
-        "roboflow",
-    ),
+    *("channels", "end2end", "head", "kpt_names", "nc", "path", "train", "val", "test"),
+    *("flip_idx", "roboflow"),
 )
 
 

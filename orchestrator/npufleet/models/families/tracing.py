@@ -5,28 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from npufleet.models.graph import ModelFile, Op, Shape, Tensor
+from npufleet.models.graph import RESHAPING_OPS, RETYPING_OPS, ModelFile, Op, Shape, Tensor, producers
 from npufleet_agent.layout import PartSpec
 
-_RETYPING = {"quantize", "dequantize", "quantizelinear", "dequantizelinear", "cast", "identity"}
 _RESIZING = {"resize", "resize_bilinear", "resize_nearest_neighbor", "upsample"}
-_RESHAPING = (
-    _RETYPING | _RESIZING | {"reshape", "transpose", "squeeze", "unsqueeze", "expand_dims", "flatten"}
-)
 _JOINING = {"concat", "concatenation"}
 _SQUASHING = {"softmax", "sigmoid", "logistic", "mtkext_logistic"}
-_LINEAR = {
-    "conv",
-    "conv_2d",
-    "fully_connected",
-    "gemm",
-    "matmul",
-    "add",
-    "qlinearconv",
-    "qgemm",
-    "logsoftmax",
-}
-_LINEAR |= {"log_softmax", "transpose_conv", "convtranspose"}
+_LINEAR = {"conv", "conv_2d", "transpose_conv", "convtranspose", "qlinearconv", "fully_connected"}
+_LINEAR |= {"gemm", "qgemm", "matmul", "add", "logsoftmax", "log_softmax"}
 
 
 @dataclass(frozen=True)
@@ -75,11 +61,11 @@ def real_range(tensor: Tensor) -> tuple[float, float] | None:
 
 def traced(graph: ModelFile, index: int, own: Tensor, original: Tensor) -> Output:
     """`own` is the output of the file that runs, and `original` the same output in `graph`."""
-    producers = {tensor: op for op in graph.ops for tensor in op.outputs}
-    ends = list(_ends(producers, original.index, _RESHAPING, _JOINING))
+    made_by = producers(graph)
+    ends = list(_ends(made_by, original.index, RESHAPING_OPS | _RESIZING, _JOINING))
     joined = [
         graph.tensors[tensor].shape
-        for op, _ in _ends(producers, original.index, _RETYPING, set())
+        for op, _ in _ends(made_by, original.index, RETYPING_OPS, set())
         if op.name.lower() in _JOINING
         for tensor in op.inputs
     ]
@@ -97,13 +83,13 @@ def traced(graph: ModelFile, index: int, own: Tensor, original: Tensor) -> Outpu
 
 
 def _ends(
-    producers: Mapping[int, Op], start: int, first: set[str], every: set[str]
+    made_by: Mapping[int, Op], start: int, first: set[str], every: set[str]
 ) -> Iterator[tuple[Op, int]]:
     """Walk back through the first input of the ops in `first`, and all inputs of those in `every`."""
     waiting, seen = [start], set()
     while waiting:
         tensor = waiting.pop()
-        op = producers.get(tensor)
+        op = made_by.get(tensor)
         if op is None or tensor in seen:
             continue
         seen.add(tensor)
@@ -115,14 +101,14 @@ def _ends(
 
 def rescales_its_input(graph: ModelFile) -> bool:
     """Whether the first arithmetic on the input is with a constant, as in a model that normalises pixels."""
-    op = _first_use(graph, _RESHAPING)
+    op = _first_use(graph, RESHAPING_OPS | _RESIZING)
     if op is None or op.name.lower() not in ("mul", "div", "sub", "add"):
         return False
     return any(graph.tensors[other].constant for other in op.inputs)
 
 
 def resizes_its_input(graph: ModelFile) -> bool:
-    op = _first_use(graph, _RESHAPING - _RESIZING)
+    op = _first_use(graph, RESHAPING_OPS)
     return op is not None and op.name.lower() in _RESIZING
 
 

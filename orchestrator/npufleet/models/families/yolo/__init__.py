@@ -6,13 +6,7 @@ from dataclasses import replace
 
 from npufleet.models.families.base import Clues, Head
 from npufleet.models.families.tracing import Output
-from npufleet.models.families.yolo.blocks import (
-    BINNED_BOX,
-    Extras,
-    FeatureBlock,
-    grid_at,
-    on_grid,
-)
+from npufleet.models.families.yolo.blocks import BINNED_BOX, Extras, FeatureBlock, grid_at, on_grid
 from npufleet.models.families.yolo.cut import cut_head
 from npufleet.models.families.yolo.joined import chosen_head, joined_head
 from npufleet.models.families.yolo.split import split_head

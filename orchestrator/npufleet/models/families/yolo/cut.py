@@ -65,10 +65,7 @@ def _cut_whole(clues: Clues, blocks: list[FeatureBlock], prototypes: FeatureBloc
     if not (joined or classes == expected or "task" in clues.settings):
         return None
     levels: list[LevelSpec] = [
-        {
-            "parts": block.parts(boxes=BINNED_BOX, scores=classes, **extras.widths),
-            "grids": [block.grid],
-        }
+        {"parts": block.parts(boxes=BINNED_BOX, scores=classes, **extras.widths), "grids": [block.grid]}
         for block in blocks
     ]
     return yolo_head(clues, "yolo", classes, extras, HeadSpec(logits=True, levels=levels))
