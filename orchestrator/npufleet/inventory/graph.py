@@ -26,10 +26,7 @@ class HostNode:
 
 @dataclass
 class Group:
-    """A group as the sources declare it.
-
-    The dicts serve as ordered sets; `parents` also says where each link was made.
-    """
+    """A group as declared. The dicts are ordered sets; `parents` also says where each link was made."""
 
     layer: Layer = field(default_factory=dict)
     hosts: dict[str, None] = field(default_factory=dict)

@@ -23,10 +23,7 @@ from npufleet.text.yamlfile import as_written
 
 
 class SettingReader:
-    """Reads one board's variables as typed values.
-
-    A variable that is null counts as not set. Errors never quote a value.
-    """
+    """Reads a board's variables as typed values. Null counts as not set. Errors never quote a value."""
 
     def __init__(self, board: str, place: Place, layer: Layer, magic: Mapping[str, Any]) -> None:
         self.board = board

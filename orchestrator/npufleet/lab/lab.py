@@ -30,10 +30,7 @@ _INHERITED = ("LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH", "
 
 
 class Lab:
-    """A context manager that starts simulated boards.
-
-    `boards` maps each board's name to a fixture's; all files go in `folder`.
-    """
+    """Runs simulated boards in a `with` block. `boards` maps names to fixtures; files go in `folder`."""
 
     def __init__(self, folder: str | os.PathLike[str], boards: Mapping[str, str] = DEMO_BOARDS) -> None:
         self.folder = Path(folder).resolve()

@@ -29,10 +29,7 @@ Compile = Callable[[tuple[str, ...], Path], Outcome]
 
 @dataclass(frozen=True)
 class _Record:
-    """What came of one compilation.
-
-    With no `sha256` the compiler refused, and `attempt` tells that refusal from the next.
-    """
+    """One compilation. With no `sha256` it was refused, and `attempt` tells that refusal from the next."""
 
     sha256: str | None = None
     attempt: str | None = None

@@ -108,10 +108,7 @@ def host_version(tool: Tool) -> str:
 def compile_on_host(
     tool: Tool, file: ModelFile, timeout_s: float, flags: tuple[str, ...], output: Path
 ) -> Outcome:
-    """Run a compiler on this computer.
-
-    Compilers name what they write after what they read, so they get a copy under a fixed name.
-    """
+    """Run a compiler here. It names its output after its input, so it gets a copy under a fixed name."""
     with tempfile.TemporaryDirectory(dir=output.parent, ignore_cleanup_errors=True) as folder:
         shutil.copyfile(file.path, Path(folder, "model.tflite"))
         outcome = _execute(tool, [*flags, *tool.spec.files], folder, timeout_s)
@@ -152,10 +149,7 @@ def _execute(tool: Tool, arguments: list[str], folder: str | None, timeout_s: fl
 
 
 def _environment(program: Path) -> dict[str, str]:
-    """Return the environment in which a compiler finds its libraries.
-
-    An unpacked SDK of either vendor keeps the libraries of its bin/ in lib/.
-    """
+    """Return a compiler's environment. Either vendor's unpacked SDK keeps its libraries in its own lib/."""
     sdk = program.parent.parent
     installed = str(sdk) in ("/", "/usr", "/usr/local", sys.prefix)
     if installed or program.parent.name != "bin" or not any(sdk.glob("lib/*.so*")):

@@ -50,10 +50,7 @@ class Signals:
 
 @dataclass(frozen=True)
 class Window:
-    """How far each counter rose in one period of work or rest.
-
-    `invokes` is 0 in a pause, and None while a user's program ran.
-    """
+    """The counters' rises in one period. `invokes` is 0 in a pause, and None while a user's program ran."""
 
     invokes: int | None
     seconds: float
@@ -73,10 +70,7 @@ class CounterReading:
 
 @dataclass(frozen=True)
 class Observation:
-    """What one signal showed.
-
-    `signal` is None where a signal moved as ours would, but too briefly to be sure.
-    """
+    """What one signal showed. `signal` is None if it moved as ours would, but too briefly to be sure."""
 
     signal: Signal | None
     evidence: Evidence
@@ -136,10 +130,7 @@ def observe_counter(name: str, reading: CounterReading) -> Observation:
 
 
 def observe_jobs(count: JobCount, printed: Sequence[str]) -> Observation:
-    """Judge the job counts that a delegate printed.
-
-    `printed` holds the output of each of our invokes. Every one must have counts, all above zero.
-    """
+    """Judge the job counts in the output of our invokes. Every one must have counts, all above zero."""
     found = [[int(number) for number in re.findall(count.pattern, text)] for text in printed]
     values = {"counts": [sum(numbers) if numbers else None for numbers in found], "unit": count.unit}
     signal: Signal
@@ -154,10 +145,7 @@ def observe_jobs(count: JobCount, printed: Sequence[str]) -> Observation:
 
 
 def observe_logged_jobs(count: JobCount, log: str, ours: bool) -> Observation:
-    """Judge the job counts in a program's log.
-
-    Only counts from a command of ours confirm: another could as well be printing an old log.
-    """
+    """Judge the job counts in a log. Only our own command confirms: another could print an old log."""
     found = [int(number) for number in re.findall(count.pattern, log)]
     if not found:
         wanted = ", ".join(f"{key}={value}" for key, value in count.options.items())

@@ -13,10 +13,7 @@ _TIMEOUT_S = 600.0
 
 
 def compile_with_vela(file: ModelFile) -> ModelFile:
-    """Compile a model for the i.MX 93.
-
-    The ops other than `ethos-u` are those left to the CPU. The result is cached. Raises DeployError.
-    """
+    """Compile, with caching. Ops other than `ethos-u` are those left to the CPU. Raises DeployError."""
     found = host_tools(catalogue.compilers()["vela"])
     if not found:
         raise CompileError("vela is not on this computer", "Install ethos-u-vela with pip.")

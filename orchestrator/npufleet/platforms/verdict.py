@@ -30,10 +30,7 @@ class Placement:
 
 
 def judge(plan: Plan, placement: Placement, loaded: ModelFile) -> Npu:
-    """Give the verdict that a placement supports.
-
-    `loaded` is the file that the runtime was given. This never says `proven`: that takes a signal.
-    """
+    """Judge the placement of `loaded`, the file that ran. This never says `proven`: that takes a signal."""
     fused = loaded.compiled_for is not None
     total = None if fused else len(loaded.ops)
     if plan.accelerator == "cpu":

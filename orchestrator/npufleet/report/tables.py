@@ -29,10 +29,7 @@ _OUTCOME_TONES = {"faster": "ok", "fixed": "ok", "noisy": "warning", "still-fail
 
 @dataclass(frozen=True)
 class Field:
-    """One entry of a table.
-
-    `value` sorts it. `tone` is a status, a verdict or a severity, and picks the colour.
-    """
+    """A table's entry. `value` sorts it. `tone` is a status, verdict or severity, and picks the colour."""
 
     text: str = ""
     value: float | None = None
@@ -132,10 +129,7 @@ def latency_of(result: BenchResult) -> float | None:
 
 
 def by_cell(results: Sequence[R]) -> dict[Cell, list[R]]:
-    """Group results by cell.
-
-    Outside a sweep, a model that a board ran more than once has a cell for each backend.
-    """
+    """Group results by cell. Outside a sweep, a model that a board ran twice has a cell per backend."""
     cells: dict[Cell, list[R]] = {}
     repeated = len({(result.board, cell_of(result)) for result in results}) < len(results)
     for result in results:

@@ -30,10 +30,7 @@ class Cell:
 
 @dataclass(frozen=True, kw_only=True)
 class BenchTiming(Timing):
-    """The times of one cell.
-
-    A route that gives only a mean has `batch_means_ms`, and no samples or percentiles.
-    """
+    """A cell's times. A runtime that gives only means has `batch_means_ms`, and no samples or percentiles."""
 
     p90_ms: float | None = None
     p99_ms: float | None = None
@@ -134,10 +131,7 @@ class OpTime:
 
 @dataclass(frozen=True)
 class Profile:
-    """The time that each op took.
-
-    `ops` stand in the order of their running. A delegate's partition is usually one of them.
-    """
+    """Each op's time, in the order in which they ran. A delegate's partition is usually one of `ops`."""
 
     source: str
     ops: tuple[OpTime, ...]

@@ -21,10 +21,7 @@ class ExecResult(Result):
 
 @dataclass(frozen=True, kw_only=True)
 class MovedFile:
-    """One file of a copy or a fetch.
-
-    `path` is where the file is now: on the board after a copy, on this computer after a fetch.
-    """
+    """One file, and where it is now: on the board after a copy, on this computer after a fetch."""
 
     path: str
     sha256: str
@@ -35,10 +32,7 @@ class MovedFile:
 
 @dataclass(frozen=True, kw_only=True)
 class TransferResult(ChangeResult):
-    """A copy or a fetch on one board.
-
-    `path` is the file or folder as a whole. `moved_bytes` crossed the link, or would have.
-    """
+    """A copy or fetch of the file or folder `path`. `moved_bytes` crossed the link, or would have."""
 
     path: str | None = None
     moved_bytes: int | None = None

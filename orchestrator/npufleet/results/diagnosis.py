@@ -26,10 +26,7 @@ class Check:
 
 @dataclass(frozen=True, kw_only=True)
 class DoctorResult(Result):
-    """The diagnosis of one board.
-
-    `npu` is the verdict on the built-in model. `bundle` is the path of the run's one archive.
-    """
+    """A board's diagnosis. `npu` is the verdict on the built-in model; `bundle` is the run's one archive."""
 
     checks: tuple[Check, ...] = ()
     facts: Facts | None = None

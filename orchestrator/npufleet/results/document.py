@@ -26,10 +26,7 @@ def now() -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Run(Generic[R_co]):
-    """One command's results on all its boards.
-
-    `findings` are those that concern no one board. `options` records what was asked for.
-    """
+    """One command's results. `findings` concern no one board. `options` records what was asked for."""
 
     format: int = FORMAT
     version: str = __version__

@@ -10,10 +10,7 @@ Severity = Literal["info", "warning", "error"]
 
 @dataclass(frozen=True)
 class Finding:
-    """Something that the user should know, with its fix.
-
-    `code` is stable, for programs; the wording of `message` and `hint` is not.
-    """
+    """A note for the user. `code` is stable, for programs; the wording of `message` and `hint` is not."""
 
     code: str
     severity: Severity

@@ -29,10 +29,7 @@ class Compiled:
 
 @dataclass(frozen=True, kw_only=True)
 class Description:
-    """What a model file holds.
-
-    `arithmetic` is what its convolutions and dense layers compute in. `ops` counts each kind.
-    """
+    """A model's contents. `arithmetic` is that of its convolutions and dense layers; `ops` counts kinds."""
 
     path: str
     format: str
@@ -64,10 +61,7 @@ class Forecast:
 
 @dataclass(frozen=True, kw_only=True)
 class InspectResult(Result):
-    """The checks of one model for one target.
-
-    `target` is a SoC's id. `backend` is the one that the findings concern.
-    """
+    """A model's checks for the SoC whose id is `target`. `backend` is the one that the findings concern."""
 
     target: str | None = None
     bsp: str | None = None

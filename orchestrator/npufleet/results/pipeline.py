@@ -9,10 +9,7 @@ from npufleet.results.records import Backend, ModelId, Npu, Result
 
 @dataclass(frozen=True, kw_only=True)
 class Element:
-    """The times of one pipeline element.
-
-    `p50_ms` is the time from a frame's entry to its exit. For a queue that is waiting, not work.
-    """
+    """One element. `p50_ms` runs from a frame's entry to its exit; for a queue that is waiting, not work."""
 
     name: str
     queue: bool

@@ -39,10 +39,7 @@ def failure(error: DeployError) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class ModelId:
-    """Identifies a model by name and hashes.
-
-    `sha256` is the source model's, where that is known; `compiled_sha256` is that of what ran.
-    """
+    """A model's identity. `sha256` is the source's, where known; `compiled_sha256` is that of what ran."""
 
     name: str
     sha256: str | None
@@ -79,10 +76,7 @@ class Npu:
 
 @dataclass(frozen=True, kw_only=True)
 class Timing:
-    """How long a model took to load and to run.
-
-    `p50_ms`, `mean_ms` and `runs` describe steady inference, without the first.
-    """
+    """A model's times. `p50_ms`, `mean_ms` and `runs` describe steady inference, without the first."""
 
     load_ms: float | None = None
     first_ms: float | None = None

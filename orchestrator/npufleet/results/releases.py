@@ -33,10 +33,7 @@ class PushResult(ChangeResult):
 
 @dataclass(frozen=True, kw_only=True)
 class Release:
-    """A model that is installed on a board.
-
-    `history` holds the model hashes that a rollback steps through, nearest first.
-    """
+    """An installed model. `history` holds the hashes that a rollback steps through, nearest first."""
 
     name: str
     sha256: str | None = None

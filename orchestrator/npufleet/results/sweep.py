@@ -30,10 +30,7 @@ def with_speedups(results: Sequence[BenchResult]) -> list[BenchResult]:
 
 
 def with_twin_findings(results: Iterable[BenchResult]) -> list[BenchResult]:
-    """Add a finding to each board that differs from its twins.
-
-    Twins are boards with one SoC. Each is set against the middle one; of two, the quicker.
-    """
+    """Mark boards that differ from the median of their twins (same SoC); of two, from the quicker."""
     bare = [
         replace(
             result, findings=tuple(old for old in result.findings if old.code != codes.DIFFERS_FROM_TWINS)
@@ -59,10 +56,7 @@ def _on_cpu(result: BenchResult) -> bool:
 
 
 def _odd_verdict(cell: Cell, result: BenchResult, verdicts: Sequence[str]) -> Finding | None:
-    """Report a verdict that differs from the twins' usual one.
-
-    Of verdicts that are equally common, the best counts as the usual one.
-    """
+    """Report a verdict other than the twins' usual one: the commonest, or of equals the best."""
     usual = max(("proven", "delegated", "gpu", "unknown", "cpu"), key=verdicts.count)
     if result.npu is None or result.npu.verdict == usual:
         return None

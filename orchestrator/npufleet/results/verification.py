@@ -25,10 +25,7 @@ class PartComparison:
 
 @dataclass(frozen=True, kw_only=True)
 class Agreement:
-    """Whether the board's answers match a reference.
-
-    `reference` says whose CPU gave the answers in `inputs`.
-    """
+    """Whether the answers match a reference. `reference` says whose CPU gave the answers in `inputs`."""
 
     verdict: AgreementVerdict
     reference: Literal["board", "host"] | None = None

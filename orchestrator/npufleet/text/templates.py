@@ -232,10 +232,7 @@ def unset_environment(variables: Variables) -> tuple[str, ...]:
 
 
 def _with_backslashes(value: str) -> str:
-    """Escape the backslashes in a template's expressions.
-
-    Ansible keeps backslashes within {{ }}, so that a regex needs no second escaping.
-    """
+    """Escape backslashes within {{ }}, as Ansible does, so that a regex needs no second escaping."""
     return re.sub(r"(?s)\{\{.*?\}\}", lambda found: found[0].replace("\\", "\\\\"), value)
 
 
@@ -274,10 +271,7 @@ def _scope(variables: Mapping[str, Any]) -> Variables:
 
 
 def _deferred_error(error: TemplateError) -> Any:
-    """Return a value that raises when it is used.
-
-    Jinja reads every name before it runs, so an error must wait until the value is really used.
-    """
+    """Return a value that raises only when used, since Jinja reads every name before it runs."""
     return _environment().undefined(hint=error.message, obj=error, exc=lambda _: error)
 
 
@@ -306,10 +300,7 @@ def _forced(value: Any) -> Any:
 
 
 def _written(template: Any, scope: Mapping[str, Any], source: str) -> Any:
-    """Join a template's output.
-
-    As in Ansible, a value that is all the output keeps its type, and text keeps its final newlines.
-    """
+    """Join the output. As in Ansible, a lone value keeps its type, and text keeps its final newlines."""
     values: list[Any] = []
 
     def note(value: Any) -> Any:
@@ -360,10 +351,7 @@ def _environment() -> Any:
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
     class Undefined(StrictUndefined):
-        """A missing variable, whose attributes are missing too.
-
-        As in Ansible, `a.b.c | default(1)` holds even when `a` is missing.
-        """
+        """A missing variable. As in Ansible, `a.b.c | default(1)` holds even when `a` is missing."""
 
         def __getattr__(self, name: str) -> Any:
             if name.startswith("__"):
@@ -386,10 +374,7 @@ def _environment() -> Any:
 
 
 def _returning_lists(lazy: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap a filter so that it returns a list, not an iterator.
-
-    As in Ansible, `| select | length` needs no `| list` between them.
-    """
+    """Make a lazy filter return a list, so that `| select | length` works as in Ansible."""
 
     @functools.wraps(lazy)
     def eager(*arguments: Any, **options: Any) -> Any:
@@ -410,10 +395,7 @@ def _mandatory(value: Any, msg: str | None = None) -> Any:
 
 
 def _forcing_arguments(write: Callable[..., str]) -> Callable[..., str]:
-    """Wrap a filter so that a deferred error in its arguments is raised.
-
-    A value that could not be worked out must raise, and not be written as an empty mapping.
-    """
+    """Make a filter raise a deferred error in its value, and not write it as an empty mapping."""
     return lambda value, **options: write(_forced(value), **options)
 
 

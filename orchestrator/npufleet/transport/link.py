@@ -33,10 +33,7 @@ class JumpHostLost(UnreachableError):
 
 
 class _KeyCheck(paramiko.MissingHostKeyPolicy):
-    """Verifies a host's key for paramiko.
-
-    paramiko is given no keys, so it asks about every host, before any credential is sent.
-    """
+    """Verifies every host's key, before any credential is sent: paramiko is given none, so it always asks."""
 
     def __init__(self, host_keys: HostKeys, route: Route) -> None:
         self._host_keys = host_keys

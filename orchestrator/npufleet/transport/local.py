@@ -54,10 +54,7 @@ class _Pipe:
 
 
 class LocalProcess:
-    """A command running on this machine.
-
-    As over SSH, closing it sends no signal: the command sees its pipes close, and can tidy up.
-    """
+    """A local command. As over SSH, closing it sends no signal: it sees its pipes close, and can tidy up."""
 
     def __init__(self, command: str) -> None:
         self._child = subprocess.Popen(

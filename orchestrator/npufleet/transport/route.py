@@ -84,10 +84,7 @@ class Route:
 
     @property
     def place(self) -> str:
-        """The address, with those of the jump hosts.
-
-        Tells apart boards that have the same private address behind different jump hosts.
-        """
+        """The address with its jump hosts', which tells apart boards with the same private address."""
         return f"{self.address} via {self.via.place}" if self.via else self.address
 
 

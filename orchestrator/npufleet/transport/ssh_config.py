@@ -129,10 +129,7 @@ def _ask_ssh(ssh: str, hop: Hop, config_file: str | None) -> Settings:
 
 
 def _quote_paths(text: str) -> str:
-    """Quote each path in a list of files that `ssh -G` printed.
-
-    ssh prints a list of files unquoted, with `~` already replaced by the account's home.
-    """
+    """Quote the files that `ssh -G` lists unquoted, with `~` already replaced by the account's home."""
     quoted = []
     for name in re.split(r" (?=[/~]|[A-Za-z]:[\\/]|__PROGRAMDATA__)", text):
         path = Path(name)

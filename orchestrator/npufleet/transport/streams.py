@@ -21,10 +21,7 @@ class Tail:
         self._thread.start()
 
     def text(self, *, ending: bool) -> str:
-        """Return the end of the stream.
-
-        `ending` says that the writer has finished, so that its last words are worth a short wait.
-        """
+        """Return the stream's end. With `ending` the writer has finished, so wait briefly for the rest."""
         if ending:
             self._thread.join(0.5)
         return self._kept.decode(errors="replace")

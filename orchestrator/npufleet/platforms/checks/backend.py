@@ -134,10 +134,7 @@ def _arithmetic(file: ModelFile, support: OpSupport, spec: BackendSpec) -> Itera
 
 
 def _shapes(file: ModelFile, support: OpSupport, spec: BackendSpec) -> Iterator[Finding]:
-    """Report inputs that have no fixed size.
-
-    A TFLite file stores a batch of 1 beside a dynamic one, and is run with that.
-    """
+    """Report inputs with no fixed size. TFLite stores a batch of 1 beside a dynamic one, and runs that."""
     for tensor in file.inputs:
         if None in (tensor.shape if file.format == "onnx" else tensor.shape[1:]):
             outcome = "compiles fixed shapes only" if spec.compiler else "may leave the model to the CPU"
@@ -174,10 +171,7 @@ def _provider_limits(file: ModelFile, support: OpSupport) -> Iterator[Finding]:
 
 
 def _memory(model: Model, facts: Facts) -> Iterator[Finding]:
-    """Warn of a model that needs much of the board's memory.
-
-    The weights and the largest tensor are the least that any runtime holds at once.
-    """
+    """Warn if the weights and the largest tensor, which any runtime holds at once, crowd the memory."""
     graph = model.file
     least = graph.size + max((size_bytes(one) for one in graph.tensors if not one.constant), default=0)
     if facts.memory_bytes and least > facts.memory_bytes / 2:

@@ -21,10 +21,7 @@ _TFLITE_CUSTOM_KERNELS = ("TFLite_Detection_PostProcess", "AudioSpectrogram", "M
 
 
 def check_runtime(file: ModelFile, spec: BackendSpec, facts: Facts) -> list[Finding]:
-    """Check that the board's runtime is new enough for the model.
-
-    LiteRT numbers its releases anew, and is newer than any op in our table, so it is not judged.
-    """
+    """Check that the runtime is new enough. LiteRT is newer than any op in our table, so is not judged."""
     working = working_runtimes(spec, facts) if file.format != "dla" else []
     # On the CPU each package is tried in turn; a delegate gets the first.
     name = next(reversed(working if spec.accelerator == "cpu" else working[:1]), None)
@@ -77,10 +74,7 @@ def _too_new_onnx(file: ModelFile, installed: str) -> Iterator[str]:
 
 
 def _too_new_tflite(file: ModelFile, installed: str) -> Iterator[str]:
-    """Find the ops that a TFLite version is too old for.
-
-    The file's own `min_runtime_version` is not used: converters write it wrong, or not at all.
-    """
+    """Find ops too new for TFLite. The file's `min_runtime_version` is too often wrong or absent."""
     limits, release = runtime_limits(), version(installed, 2)
     needs: dict[str, str] = {}
     for name, used in sorted({(op.name, op.version) for op in file.ops if not op.custom}):
