@@ -18,6 +18,7 @@ from __future__ import annotations
 
 import difflib
 import os
+import traceback
 from collections.abc import Iterable
 
 
@@ -90,6 +91,17 @@ class HostKeyError(UnreachableError):
 
 class LinkLostError(UnreachableError):
     """A working connection closed or fell silent."""
+
+
+def as_deploy_error(fault: Exception) -> DeployError:
+    """Wrap a fault of our own, so that it costs one board its result and not the whole run."""
+    if isinstance(fault, DeployError):
+        return fault
+    place = traceback.extract_tb(fault.__traceback__)[-1]
+    where = f"{os.path.basename(place.filename)}:{place.lineno}"
+    return DeployError(
+        f"deploy met {type(fault).__name__} at {where}: {fault}", "Please report this as a bug."
+    )
 
 
 def suggestion(word: str, known: Iterable[str]) -> str | None:

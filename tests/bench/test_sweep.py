@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from npufleet import Fleet, samples
-from npufleet.operations.bench.plan import bench_plan
+from npufleet.operations.bench.request import BenchRequest
 from support.site import findings
 from support.waiting import until
 
@@ -165,7 +165,7 @@ def test_models_that_share_a_stem_get_rows_of_their_own(site):
     for path in map(Path, paths):
         path.parent.mkdir(exist_ok=True)
         shutil.copy(MODEL.with_suffix(path.suffix), path)
-    names = [job.cell.model for job in bench_plan([*paths, paths[0]]).jobs]
+    names = [job.cell.model for job in BenchRequest(models=tuple(map(str, [*paths, paths[0]]))).plan().jobs]
     assert names == ["v1/net.tflite", "v2/net.tflite", "net.onnx", "other"]
 
 

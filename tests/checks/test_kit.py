@@ -2,8 +2,8 @@
 
 import pytest
 
-from npufleet.fleet.inspection import inspect
 from support import needs
+from support.inspection import inspect
 
 HEALTHY = [
     "yolo11n_full_integer_quant",

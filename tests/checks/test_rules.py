@@ -10,7 +10,6 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter, load_delegate
 
 from npufleet import samples
-from npufleet.fleet.inspection import inspect
 from npufleet.lab import build_board
 from npufleet.models import load_model, read_model
 from npufleet.models.checks.graph import count_partitions
@@ -20,6 +19,7 @@ from npufleet.platforms.checks.notes import notes_for
 from npufleet.platforms.op_support import op_support_of
 from npufleet.results.boards import Facts, Package
 from support import graphs, needs
+from support.inspection import inspect
 from support.modelmaker import Node, T, onnx, tflite
 
 CPU = catalogue.BackendSpec(id="cpu", format="tflite", accelerator="cpu")

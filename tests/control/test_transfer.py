@@ -110,7 +110,7 @@ def test_a_big_file_over_dropbear_and_a_cut_link(site, monkeypatch):
         (folder / "big").write_text("old")
         relay.cut(after_bytes=3 << 20)
         with monkeypatch.context() as patch:
-            patch.setattr("npufleet.operations.system.copy._RECONNECTIONS", 0)
+            patch.setattr("npufleet.board.transfer._FRUITLESS_TRIES", 0)
             site.json("copy", "-b", "a", "big", "data", code=4)
         until(lambda: os.listdir(folder) == ["big"])
         assert contents(folder) == {"big": b"old"}

@@ -5,7 +5,6 @@ import signal
 import pytest
 
 from npufleet import Fleet
-from npufleet.playbook import PlayOptions, run_playbook
 from support.recaps import counts, said
 from support.servers import free_port
 from support.waiting import until
@@ -213,7 +212,7 @@ def test_a_playbook_runs_with_no_listener(site, boards, capsys):
         "- hosts: all\n  gather_facts: false\n  tasks:\n"
         "  - debug: msg=hello\n  - command: touch {{ work }}/made\n  - rollback: name=absent\n"
     )
-    run = run_playbook(Fleet(), str(site.folder / "site.yml"), PlayOptions())
+    run = Fleet().play(site.folder / "site.yml")
     assert [task.status for task in run.results[0].tasks] == ["ok", "ok", "failed"]
     assert (work / "made").exists()
     assert capsys.readouterr() == ("", "")

@@ -26,7 +26,7 @@ def example(site, name, *words, code=0, **variables):
     return site.json("play", EXAMPLES / name, "-e", given, *words, code=code)
 
 
-@pytest.mark.parametrize("name", [name for name, action in ACTIONS.items() if action.on_fleet])
+@pytest.mark.parametrize("name", [name for name, action in ACTIONS.items() if action.operation])
 def test_a_model_task_takes_the_options_of_its_command(name):
     action, command = ACTIONS[name], deploy.get_command(click.Context(deploy), name)
     options = {

@@ -95,7 +95,7 @@ def test_the_python_example_runs(reader):
 
 def test_every_command_is_in_the_manual():
     table = (PROJECT / "docs/commands.md").read_text()
-    assert [name for section in app.COMMANDS.values() for name in section if f"`{name}" not in table] == []
+    assert [name for name in app.COMMANDS if f"`{name}" not in table] == []
 
 
 def literals(source):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -17,17 +17,21 @@ from npufleet.inventory import Settings
 from npufleet.results.encoding import from_data
 from npufleet.transport import Dialer, Process, Transport
 from npufleet_agent import bootstrap
-from npufleet_agent.calls import Reply
+from npufleet_agent.calls import CallName, Reply
 
 Record = TypeVar("Record")
+Item = TypeVar("Item")
+Call = tuple[CallName, bytes, dict[str, Any]]
 
 LINK_TIMEOUT_S = 30.0
 # The agent enforces the deadlines of slow work itself; this is for an agent that is stuck.
 _CALL_TIMEOUT_S = 900.0
+# With more calls unanswered, heartbeats would not get through.
+_WINDOW = 16
 
 
 class _ExplainedError(LinkLostError):
-    """A loss after which the board has been looked for."""
+    """A lost link whose cause `explain_loss` has looked into already."""
 
 
 class RebootedError(_ExplainedError):
@@ -43,11 +47,21 @@ class Hello:
 
 
 def checked(kind: type[Record], data: Any) -> Record:
-    """A board's reply as a record. Replies are data, and may be anything."""
+    """Check a board's reply, which may be anything, against a record's types."""
     try:
         return from_data(kind, data)
     except ValueError as fault:
         raise BoardError(f"the agent's reply makes no sense: {fault}", "Repeat the command.") from None
+
+
+def sent_ahead(sending: Iterable[Item], window: int = _WINDOW) -> Iterator[Item]:
+    """Draw items, each of which sends a call, and yield the oldest whenever `window` await their replies."""
+    unanswered: collections.deque[Item] = collections.deque()
+    for item in sending:
+        unanswered.append(item)
+        if len(unanswered) == window:
+            yield unanswered.popleft()
+    yield from unanswered
 
 
 class Agent:
@@ -74,11 +88,15 @@ class Agent:
     def connected(self) -> bool:
         return self._open is not None and self._link.fault is None
 
+    def dial(self) -> Transport:
+        """Open a bare connection, with no agent at its far end."""
+        return self._dialer.dial(self.settings.endpoint)
+
     def connect(self) -> None:
         """Connect, in place of any earlier connection, and start the agent."""
         self.close()
         with contextlib.ExitStack() as stack:
-            self.transport = self._dialer.dial(self.settings.endpoint)
+            self.transport = self.dial()
             stack.callback(self.transport.close)
             process = self.transport.start(agent_command(self.settings))
             self._link = Link(self.transport, process, self._link_timeout_s)
@@ -108,10 +126,10 @@ class Agent:
         if opened:
             opened.close()
 
-    def call(self, name: str, blob: bytes = b"", /, **args: Any) -> Any:
+    def call(self, name: CallName, blob: bytes = b"", /, **args: Any) -> Any:
         return self.exchange(name, blob, **args).value
 
-    def exchange(self, name: str, blob: bytes = b"", /, **args: Any) -> Reply:
+    def exchange(self, name: CallName, blob: bytes = b"", /, **args: Any) -> Reply:
         """Like `call`, with the bytes of the reply. Replies still owed to `send` are dropped first."""
         while self._timeouts:
             with contextlib.suppress(AgentError):
@@ -119,8 +137,8 @@ class Agent:
         self.send(name, blob, **args)
         return self.receive()
 
-    def send(self, name: str, blob: bytes = b"", /, **args: Any) -> None:
-        """Send a call without waiting. Keep at most 16 unanswered, so that heartbeats get through."""
+    def send(self, name: CallName, blob: bytes = b"", /, **args: Any) -> None:
+        """Send a call without waiting. `sent_ahead` bounds how many are unanswered."""
         self._link.send({"call": name, "args": args}, blob)
         timeout_s = args.get("timeout_s", 0)
         self._timeouts.append(float("inf") if timeout_s is None else _CALL_TIMEOUT_S + 4 * timeout_s)
@@ -129,9 +147,19 @@ class Agent:
         """The reply to the oldest unanswered call."""
         message, blob = self._link.receive(self._timeouts.popleft())
         if "error" in message:
-            error = checked(_Failure, message["error"])
+            error = checked(_ErrorReply, message["error"])
             raise AgentError(error.message, error.hint, error.code)
         return Reply(message.get("value"), blob)
+
+    def pipelined(self, calls: Iterable[Call]) -> Iterator[tuple[Call, Reply]]:
+        """Send calls ahead of their replies, so that many cost few round trips."""
+
+        def send(call: Call) -> Call:
+            self.send(call[0], call[1], **call[2])
+            return call
+
+        for call in sent_ahead(map(send, calls)):
+            yield call, self.receive()
 
     def _handshake(self, process: Process) -> None:
         with self._answering_sudo(process):
@@ -184,7 +212,7 @@ class Agent:
 
 
 @dataclass(frozen=True)
-class _Failure:
+class _ErrorReply:
     message: str
     hint: str | None
     code: str

@@ -19,9 +19,32 @@ class Completed:
     timed_out: bool
     elapsed_s: float
 
+    @property
+    def output(self) -> str:
+        """Both streams, each on lines of its own."""
+        return (
+            self.stdout + "\n" * (bool(self.stdout and self.stderr) and self.stdout[-1] != "\n") + self.stderr
+        )
+
+    def failure_reason(self, what: str = "the command", timeout_s: float | None = None) -> str | None:
+        """Say how it failed, if it did."""
+        if self.timed_out:
+            return f"{what} " + (f"was killed after {timeout_s:g} s" if timeout_s else "did not end in time")
+        if self.rc is not None and self.rc < 0:
+            return f"{what} was ended by signal {-self.rc}"
+        return None if self.rc == 0 else f"{what} exited with status {self.rc}"
+
+    def failure_with_last_line(self, what: str) -> str | None:
+        """Like `failure_reason`, for a reader who does not see the output."""
+        reason, last = (
+            self.failure_reason(what),
+            (self.stderr.strip() or self.stdout.strip()).rpartition("\n")[2],
+        )
+        return reason and reason + (f": {last[:200]}" if last else "")
+
 
 def as_argv(command: str | Sequence[str]) -> list[str]:
-    """A string is a line for the shell."""
+    """Turn a line for the shell into a program and its arguments."""
     return ["sh", "-c", command] if isinstance(command, str) else list(command)
 
 
@@ -35,7 +58,7 @@ def run_command(
     stdin: bytes = b"",
     grace_s: float = 0,
 ) -> Completed:
-    """At its deadline it gets SIGINT, and SIGKILL after `grace_s`. It is never repeated by itself.
+    """Run a program once. At its deadline it gets SIGINT, and SIGKILL after `grace_s`.
 
     Raises AgentError with the code `not-started` if there is no such program.
     """

@@ -25,7 +25,7 @@ class BoardBusyError(BoardError):
 
 
 @dataclass(frozen=True)
-class _Answer:
+class _LockReply:
     state: Literal["taken", "ours", "busy"]
     holder: str = "another process"
     held_s: float | None = None
@@ -59,8 +59,8 @@ def measuring_lock(target: Target, timeout_s: float | None = None) -> Iterator[N
 def _acquire(target: Target, timeout_s: float) -> bool:
     """Return whether it was taken now, and not by an outer block."""
 
-    def attempt(wait_s: float) -> _Answer:
-        return checked(_Answer, target.agent.call("lock.acquire", holder=_this_user(), wait_s=wait_s))
+    def attempt(wait_s: float) -> _LockReply:
+        return checked(_LockReply, target.agent.call("lock.acquire", holder=_this_user(), wait_s=wait_s))
 
     deadline = time.monotonic() + timeout_s
     answer = attempt(0)

@@ -15,7 +15,7 @@ from npufleet.results.boards import Facts
 
 
 class Target:
-    """Used by one thread at a time."""
+    """A board with its agent, its facts and its progress reports. One thread uses it at a time."""
 
     def __init__(self, board: Board, agent: Agent, listener: Listener) -> None:
         self.board = board
@@ -34,8 +34,8 @@ class Target:
             self.agent.connect()
             self.simulated = self.agent.hello.simulated
 
-    def report(self, stage: str, completed: int | None = None, total: int | None = None) -> None:
-        self._listener(Event("stage", self.name, stage, completed, total))
+    def report(self, activity: str, completed: int | None = None, total: int | None = None) -> None:
+        self._listener(Event("stage", self.name, activity, completed, total))
 
     def warn(self, text: str) -> None:
         """Tell the user now what cannot wait for the result."""

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from npufleet.board.agent import Agent, checked
+from npufleet.board.agent import Agent, Call, checked
 from npufleet.errors import BoardError, LinkLostError
 from npufleet.local_paths import replacing
-from npufleet_agent.hashes import resume_block_bytes
+from npufleet_agent.calls import CallName
+from npufleet_agent.hashes import block_hashes, file_sha256, resume_block_bytes
 from npufleet_agent.protocol import BLOCK_BYTES, CHUNK_BYTES
 
 Range = tuple[int, int]
 # Gets the bytes done and the bytes in all.
 Progress = Callable[[int, int], None]
 
-_AHEAD = 16
 # A board cannot fill this computer's disk with a file that never ends.
 _LARGEST_MODEL_BYTES = 4 << 30
 # Reconnections in a row that may bring no further block, before an upload is given up.
@@ -32,10 +34,21 @@ class LocalFile:
 
     @classmethod
     def of(cls, path: Path) -> LocalFile:
-        digest = hashlib.sha256()
-        for block in _blocks(path):
-            digest.update(block)
-        return cls(path, digest.hexdigest(), path.stat().st_size)
+        return cls(path, file_sha256(path), path.stat().st_size)
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """A file on its way. The board has the blocks with the hashes `arrived` in its file `part`."""
+
+    file: LocalFile
+    arrived: Sequence[str]
+    part: str
+    # The call that takes each chunk, with its arguments beside `offset`.
+    write: CallName
+    arguments: Mapping[str, Any]
+    # The calls that follow the last chunk.
+    then: Sequence[Call] = ()
 
 
 def stored_path(agent: Agent, sha256: str) -> str:
@@ -43,11 +56,33 @@ def stored_path(agent: Agent, sha256: str) -> str:
 
 
 def upload(agent: Agent, files: Iterable[LocalFile], progress: Progress) -> int:
-    """Send what the store lacks, and return the count of bytes. A cut link is resumed.
-
-    Sending a block twice is harmless, which makes this the one step that repeats by itself.
-    """
+    """Send what the store lacks, and return the count of bytes."""
     by_hash = {file.sha256: file for file in files}
+
+    def offer() -> list[Delivery]:
+        sizes = {digest: file.size for digest, file in by_hash.items()}
+        arrived = checked(dict[str, list[str]], agent.call("store.offer", sizes=sizes))
+        return [
+            Delivery(
+                file,
+                arrived[digest],
+                f"{agent.hello.folder}/incoming/{digest}",
+                "store.write",
+                {"digest": digest},
+                [("store.commit", b"", {"digest": digest, "size": file.size})],
+            )
+            for digest, file in by_hash.items()
+            if digest in arrived
+        ]
+
+    return deliver(agent, offer, progress)
+
+
+def deliver(agent: Agent, ask: Callable[[], Sequence[Delivery]], progress: Progress) -> int:
+    """Send the blocks that `ask` finds missing, and return the count of bytes.
+
+    Sending a block twice is harmless, so after a cut link it reconnects and asks again.
+    """
     sent = total = fruitless = 0
     left_before = None
 
@@ -58,27 +93,19 @@ def upload(agent: Agent, files: Iterable[LocalFile], progress: Progress) -> int:
 
     while True:
         try:
-            sizes = {digest: file.size for digest, file in by_hash.items()}
-            arrived = checked(dict[str, list[str]], agent.call("store.offer", sizes=sizes))
-            work = {
-                file: missing_ranges(file, arrived[digest])
-                for digest, file in by_hash.items()
-                if digest in arrived
-            }
-            left = sum(length for ranges in work.values() for _, length in ranges)
-            fruitless = 0 if left_before is None or left < left_before else fruitless
-            total, left_before = sent + left, left
-            _send(agent, work, on_sent)
+            with reading_here():
+                work = [(delivery, _missing_ranges(delivery)) for delivery in ask()]
+                left = sum(length for _, ranges in work for _, length in ranges)
+                fruitless = 0 if left_before is None or left < left_before else fruitless
+                total, left_before = sent + left, left
+                for _ in agent.pipelined(_calls(agent, work, on_sent)):
+                    pass
             return sent
         except LinkLostError:
             fruitless += 1
             if fruitless > _FRUITLESS_TRIES:
                 raise
             agent.resume()
-        except OSError as fault:
-            raise BoardError(
-                f"{fault.filename} could not be read on this computer: {fault.strerror}"
-            ) from fault
 
 
 def download(agent: Agent, stored: str, sha256: str, target: Path) -> None:
@@ -97,18 +124,26 @@ def download(agent: Agent, stored: str, sha256: str, target: Path) -> None:
             raise BoardError(f"{stored} on the board is damaged", "Push the model again, which mends it.")
 
 
-def _blocks(path: Path, block_bytes: int = BLOCK_BYTES) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        yield from iter(lambda: file.read(block_bytes), b"")
+@contextlib.contextmanager
+def reading_here() -> Iterator[None]:
+    """Fail the board, and no other, if a file on this computer cannot be read."""
+    try:
+        yield
+    except OSError as fault:
+        raise BoardError(f"{fault.filename} could not be read on this computer: {fault.strerror}") from None
 
 
-def missing_ranges(file: LocalFile, arrived: Sequence[str]) -> list[Range]:
-    """The ranges whose blocks are not on the board yet."""
-    step = resume_block_bytes(file.size)
+def is_striped(agent: Agent, size: int) -> bool:
+    """Whether so many bytes go over several channels at once."""
+    # Stripes are written by the login's own shell, which may not see the agent's files.
+    return not agent.settings.become and not agent.settings.launcher and agent.transport.stripes_for(size) > 1
+
+
+def _missing_ranges(delivery: Delivery) -> list[Range]:
+    file, step = delivery.file, resume_block_bytes(delivery.file.size)
+    ours = block_hashes(file.path, file.size) if delivery.arrived else []
     there = {
-        index
-        for index, (theirs, block) in enumerate(zip(arrived, _blocks(file.path, step), strict=False))
-        if hashlib.sha256(block).hexdigest()[:16] == theirs
+        index for index, pair in enumerate(zip(delivery.arrived, ours, strict=False)) if pair[0] == pair[1]
     }
     ranges: list[Range] = []
     for index, offset in enumerate(range(0, file.size, step)):
@@ -118,31 +153,17 @@ def missing_ranges(file: LocalFile, arrived: Sequence[str]) -> list[Range]:
     return ranges
 
 
-def _send(agent: Agent, work: dict[LocalFile, list[Range]], on_sent: Callable[[int], None]) -> None:
-    # Stripes are written by the login's own shell, which may not see the agent's files.
-    can_stripe = not agent.settings.become and not agent.settings.launcher
-    unanswered = 0
-
-    def post(name: str, blob: bytes, **args: object) -> None:
-        nonlocal unanswered
-        if unanswered == _AHEAD:
-            agent.receive()
+def _calls(
+    agent: Agent, work: Sequence[tuple[Delivery, list[Range]]], on_sent: Callable[[int], None]
+) -> Iterator[Call]:
+    for delivery, ranges in work:
+        if is_striped(agent, sum(length for _, length in ranges)):
+            agent.transport.send_ranges(delivery.file.path, delivery.part, ranges, on_sent)
         else:
-            unanswered += 1
-        agent.send(name, blob, **args)
-
-    for file, ranges in work.items():
-        if can_stripe and agent.transport.stripes_for(sum(length for _, length in ranges)) > 1:
-            agent.transport.send_ranges(
-                file.path, f"{agent.hello.folder}/incoming/{file.sha256}", ranges, on_sent
-            )
-        else:
-            for offset, data in range_chunks(file.path, ranges):
-                post("store.write", data, digest=file.sha256, offset=offset)
+            for offset, data in range_chunks(delivery.file.path, ranges):
+                yield delivery.write, data, {**delivery.arguments, "offset": offset}
                 on_sent(len(data))
-        post("store.commit", b"", digest=file.sha256, size=file.size)
-    for _ in range(unanswered):
-        agent.receive()
+        yield from delivery.then
 
 
 def range_chunks(path: Path, ranges: Iterable[Range]) -> Iterator[tuple[int, bytes]]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import importlib
 import itertools
 import os
 import sys
@@ -12,54 +11,18 @@ from collections.abc import Sequence
 
 import click
 
+from npufleet.cli.commands import find_command
+from npufleet.commands import COMMANDS, SECTIONS
 from npufleet.errors import DeployError, UsageError, suggestion
 from npufleet.version import __version__
 
-# Heading -> command -> its module in `commands`, and its line in the help.
-COMMANDS = {
-    "Start": {
-        "demo": ("demo", "Try the main job on three simulated boards."),
-        "init": ("init", "Write a first inventory."),
-    },
-    "Boards": {
-        "boards": ("survey", "List the inventory."),
-        "ping": ("survey", "Log in to each board and start the agent."),
-        "facts": ("survey", "Show each board's SoC, BSP, runtimes and backends."),
-        "doctor": ("doctor", "Diagnose a board, or explain a log."),
-        "forget-key": ("survey", "Accept a reflashed board's new host key."),
-    },
-    "Models": {
-        "inspect": ("inspect", "Show what a model is, and what will go wrong on a target."),
-        "run": ("run", "Run a model on photos; get results, timings and pictures."),
-        "verify": ("verify", "Did the NPU run it, is the answer right, is it faster?"),
-        "bench": ("bench", "Sweep models x boards x backends x threads."),
-        "eval": ("evaluate", "Measure accuracy on the boards."),
-        "pipeline": ("pipeline", "Trace a GStreamer or NNStreamer pipeline."),
-    },
-    "Results": {
-        "report": ("report", "Render stored runs as HTML, CSV, Markdown or JUnit."),
-        "compare": ("compare", "Find regressions between two runs."),
-    },
-    "Releases": {
-        "push": ("releases", "Make a model the current release of its name."),
-        "status": ("releases", "List each board's releases."),
-        "rollback": ("releases", "Step back through a release's history."),
-    },
-    "Fleet control": {
-        "exec": ("control", "Run a command on boards."),
-        "copy": ("control", "Copy files to boards."),
-        "fetch": ("control", "Copy files from boards."),
-        "play": ("play", "Run a playbook."),
-    },
-}
-_MODULES = {name: module for section in COMMANDS.values() for name, (module, _) in section.items()}
 _HELP = ("-h", "--help")
 _ORDER = "Options follow the command: deploy run --board imx8mp-01 model.tflite photo.jpg"
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return list(COMMANDS)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
@@ -68,14 +31,12 @@ class _Commands(click.Group):
             raise UsageError(f"'{fault.option_name}' cannot come before the command", _ORDER) from None
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
+        if cmd_name not in COMMANDS:
             if ctx.resilient_parsing:
                 return None
-            hint = suggestion(cmd_name, _MODULES) or "`deploy --help` lists them."
+            hint = suggestion(cmd_name, COMMANDS) or "`deploy --help` lists them."
             raise UsageError(f"'{cmd_name}' is not a command", hint)
-        module = importlib.import_module(f"{__package__}.commands.{_MODULES[cmd_name]}")
-        commands = (value for value in vars(module).values() if isinstance(value, click.Command))
-        command = next(command for command in commands if command.name == cmd_name)
+        command = find_command(cmd_name)
         if ctx.resilient_parsing:
             # In shell completion a text parameter would offer nothing, not even file names.
             for parameter in command.params:
@@ -83,9 +44,9 @@ class _Commands(click.Group):
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for heading, section in COMMANDS.items():
+        for heading, section in SECTIONS.items():
             with formatter.section(heading):
-                formatter.write_dl([(f"{name:<10}", summary) for name, (_, summary) in section.items()])
+                formatter.write_dl([(f"{name:<10}", entry.summary) for name, entry in section.items()])
 
 
 @click.group(
@@ -115,7 +76,7 @@ def program() -> int:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Every exit passes here, so that `--json` always gets one document and nobody gets a traceback."""
     words = list(sys.argv[1:] if arguments is None else arguments)
-    command = next((word for word in words[:1] if word in _MODULES), None)
+    command = next((word for word in words[:1] if word in COMMANDS), None)
     options = set(itertools.takewhile(lambda word: word != "--", words))
     try:
         if command and "--json" in options and not options.isdisjoint(_HELP):

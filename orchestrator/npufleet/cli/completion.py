@@ -14,7 +14,7 @@ def complete_boards(context: click.Context, parameter: click.Parameter, typed: s
     from npufleet.inventory import Inventory
 
     try:
-        inventory = Inventory.load(*(context.params.get("inventory") or ()))
+        inventory = Inventory.load(*(context.params.get("login_inventory") or ()))
     except DeployError:
         return []
     last = re.split(r"[,:!&]", typed)[-1]

@@ -19,7 +19,7 @@ def in_panels(table: Table, width: int) -> list[Table]:
     first = _GAP + max(max(len(row[0].plain), len(row[0].aside) + 2) for row in (table.headings, *table.rows))
     panels: list[list[int]] = [[]]
     for index in range(1, len(widths)):
-        if panels[-1] and first + sum(widths[it] for it in (*panels[-1], index)) > width + _GAP:
+        if panels[-1] and first + sum(widths[column] for column in (*panels[-1], index)) > width + _GAP:
             panels.append([])
         panels[-1].append(index)
     return _captioned([_columns(table, [0, *panel]) for panel in panels])
@@ -31,8 +31,8 @@ def in_sections(table: Table, width: int, spare: Sequence[str]) -> list[Table]:
         return [replace(table, title="")]
     widths, kept = _widths(table), list(range(1, len(table.headings)))
     for name in spare:
-        if sum(widths[it] for it in kept) > width + _GAP:
-            kept = [it for it in kept if table.headings[it].text != name]
+        if sum(widths[column] for column in kept) > width + _GAP:
+            kept = [column for column in kept if table.headings[column].text != name]
     sections: dict[str, list[Sequence[Field]]] = {}
     for row in table.rows:
         sections.setdefault(row[0].text, []).append(row)
@@ -43,7 +43,10 @@ def in_sections(table: Table, width: int, spare: Sequence[str]) -> list[Table]:
 
 def _widths(table: Table) -> list[int]:
     return [
-        _GAP + max(len(it.plain) + (min(len(it.aside), _WIDEST_NOTE) + 3) * bool(it.aside) for it in column)
+        _GAP
+        + max(
+            len(cell.plain) + (min(len(cell.aside), _WIDEST_NOTE) + 3) * bool(cell.aside) for cell in column
+        )
         for column in zip(table.headings, *table.rows, strict=True)
     ]
 
@@ -54,4 +57,4 @@ def _columns(table: Table, kept: Sequence[int]) -> Table:
 
 
 def _captioned(tables: list[Table]) -> list[Table]:
-    return [*(replace(it, caption="") for it in tables[:-1]), tables[-1]]
+    return [*(replace(table, caption="") for table in tables[:-1]), tables[-1]]

@@ -1,66 +1,72 @@
-"""One command's shared options, and its way from a Fleet to the screen."""
+"""One use of a command: its shared options, and its way from an operation to the screen."""
 
 from __future__ import annotations
 
 import functools
 import getpass
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
 
+import click
+
+from npufleet.cli.options import parameters, take
 from npufleet.cli.progress import progress
 from npufleet.cli.terminal import say, show_json, show_notes
 from npufleet.errors import UsageError
 from npufleet.events import Listener
+from npufleet.execution.connections import Connections
+from npufleet.execution.executor import Executor
+from npufleet.execution.login_options import LoginOptions
+from npufleet.inventory import Inventory
+from npufleet.operations.base import Operation
 from npufleet.results.document import Interrupted, Run
 from npufleet.results.records import Result
 
-if TYPE_CHECKING:
-    from npufleet.fleet import Fleet
-
 R = TypeVar("R", bound=Result)
+
+_LOGIN = "login_"
+
+
+def login_parameters() -> list[click.Parameter]:
+    return parameters(LoginOptions, _LOGIN)
 
 
 @dataclass(frozen=True)
 class Invocation:
     as_json: bool = False
     out: str | None = None
-    inventory: tuple[str, ...] = ()
-    board: tuple[str, ...] = ()
-    become: bool = False
-    ask_pass: bool = False
-    ask_become_pass: bool = False
-    forks: int = 32
+    login: LoginOptions = field(default_factory=LoginOptions)
 
-    def fleet(self, listener: Listener) -> Fleet:
-        from npufleet.fleet import Fleet
-        from npufleet.inventory import Inventory
+    @classmethod
+    def take(cls, values: dict[str, Any]) -> Invocation:
+        """Build it from the values of the shared parameters, which are removed from `values`."""
+        return cls(values.pop("as_json"), values.pop("out", None), take(LoginOptions, values, _LOGIN))
 
-        inventory = Inventory.load(*self.inventory)
+    def executor(self, listener: Listener, boards: Sequence[str] | None = None) -> Executor:
+        """Read the inventory, and choose `boards` or else those of --board."""
+        login = self.login
+        inventory = Inventory.load(*login.inventory)
         for warning in inventory.warnings:
             say("warning", warning)
-        return Fleet(
-            inventory,
-            self.board or "all",
-            become=self.become,
-            password=ask_secret("SSH password") if self.ask_pass else None,
-            become_password=ask_secret("sudo password") if self.ask_become_pass else None,
-            forks=self.forks,
-            on_event=listener,
+        connections = Connections(
+            listener=listener,
+            password=ask_secret("SSH password") if login.ask_pass else None,
+            become_password=ask_secret("sudo password") if login.ask_become_pass else None,
             ask=functools.cache(ask_secret),
+            forks=login.forks,
         )
+        chosen = inventory.select(*(boards or login.boards or ["all"]))
+        return Executor(inventory, chosen, connections, login.become)
 
-    def perform(self, operation: Callable[[Fleet], Run[R]], show: Callable[[Run[R]], None]) -> int:
-        """Run an operation on the chosen boards, show it, and return the exit code."""
-        return self.present(self.outcome(operation), show)
-
-    def outcome(self, operation: Callable[[Fleet], Run[R]]) -> Run[R]:
+    def execute(self, operation: Operation[R], boards: Sequence[str] | None = None) -> Run[R]:
+        """Run an operation with a display of its progress. After Ctrl-C, give the results so far."""
         with progress() as listener:
             try:
-                return operation(self.fleet(listener))
+                return self.executor(listener, boards).execute(operation, self.out)
             except Interrupted as interrupted:
-                return interrupted.run  # type: ignore[return-value]
+                return cast(Run[R], interrupted.run)
 
     def present(self, run: Run[R], show: Callable[[Run[R]], None]) -> int:
         if self.as_json:

@@ -1,168 +1,81 @@
-"""Options that mean the same in every command. Each decorator gathers its own into one parameter."""
+"""Turns declared options into click's parameters, and click's values back into an OptionSet."""
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection
+from typing import Any, TypeVar
 
 import click
 
 from npufleet.cli.completion import complete_boards
-from npufleet.cli.invocation import Invocation
-from npufleet.errors import UsageError
-from npufleet.text.durations import parse_duration
+from npufleet.operations.options import Option, OptionSet
 
-Command = Callable[..., Any]
-Decorator = Callable[[Command], Command]
+Options = TypeVar("Options", bound=OptionSet)
 
-# In older clicks the class takes no type argument.
-if TYPE_CHECKING:
-    _FloatType = click.ParamType[float]
-else:
-    _FloatType = click.ParamType
+# Stands for a flag that was given with no value. No argument can hold this character.
+_BARE = "\0"
 
 
-class Duration(_FloatType):
-    """`30ms`, `2s` or `5m`; a bare number is in `unit`, and so is the value."""
-
-    name = "duration"
-
-    def __init__(self, unit: str) -> None:
-        self._unit = unit
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        try:
-            return parse_duration(value, self._unit)
-        except UsageError as fault:
-            self.fail(f"{fault.message}. {fault.hint}", param, ctx)
+def json_option() -> click.Option:
+    return click.Option(
+        ["--json", "as_json"], is_flag=True, help="Print one JSON document, and nothing else."
+    )
 
 
-json_option = click.option(
-    "--json", "as_json", is_flag=True, help="Print one JSON document, and nothing else."
-)
-lock_timeout_option = click.option(
-    "--lock-timeout",
-    "lock_timeout_s",
-    type=Duration("s"),
-    help="How long to wait while someone else measures on a board (10m).",
-)
-_OUT = click.option("--out", metavar="DIR", help="The run's folder. An earlier run is never overwritten.")
-_FLEET = [
-    click.option("-i", "--inventory", multiple=True, metavar="PATH", help="An inventory file or folder."),
-    click.option(
-        "-b",
-        "--board",
-        multiple=True,
-        metavar="PATTERN",
-        shell_complete=complete_boards,
-        help="Names, groups, patterns or user@host.",
-    ),
-    click.option("--become", is_flag=True, help="Run the agent under sudo."),
-    click.option("-k", "--ask-pass", is_flag=True, help="Ask for the SSH password."),
-    click.option("-K", "--ask-become-pass", is_flag=True, help="Ask for sudo's password."),
-    click.option(
-        "-f", "--forks", type=click.IntRange(1), default=32, metavar="N", help="Boards at once (32)."
-    ),
-]
-_GATES: dict[str, Decorator] = {
-    "require": click.option(
-        "--require", type=click.Choice(["delegated", "proven"]), help="The least NPU verdict that passes."
-    ),
-    "min_delegated": click.option(
-        "--min-delegated", metavar="SHARE", help="The least share of ops on the accelerator: 0.9 or 90%."
-    ),
-    "max_latency_ms": click.option(
-        "--max-latency", "max_latency_ms", type=Duration("ms"), help="The slowest median inference, as 30ms."
-    ),
-    "min_speedup": click.option(
-        "--min-speedup", type=float, metavar="RATIO", help="The least speed-up over the board's CPU."
-    ),
-}
-_MODEL = {
-    "backend": click.option(
-        "--backend", metavar="NAME", help="auto (the default), npu, gpu, cpu or a backend's name."
-    ),
-    "threads": click.option(
-        "--threads", type=click.IntRange(1, 1024), metavar="N", help="CPU threads (all cores)."
-    ),
-    "source": click.option("--source", metavar="FILE", help="The original of a compiled or converted model."),
-    "labels": click.option("--labels", metavar="FILE", help="Class names: text, JSON or a dataset's YAML."),
-    "conf": click.option("--conf", type=float, metavar="SCORE", help="The lowest score to report."),
-    "iou": click.option("--iou", type=float, metavar="RATIO", help="The overlap above which boxes merge."),
-    "force": click.option("--force", is_flag=True, help="Go on although a check finds an error."),
-    "timeout_s": click.option(
-        "--timeout",
-        "timeout_s",
-        type=Duration("s"),
-        help="The deadline for loading, and for each inference (10m).",
-    ),
-}
+def output_options() -> list[click.Parameter]:
+    help = "The run's folder. An earlier run is never overwritten."
+    return [json_option(), click.Option(["--out"], metavar="DIR", help=help)]
 
 
-def output_options(command: Command) -> Command:
-    """For a command that needs no board. It gets `call`, an Invocation."""
-    return _with_invocation(command, [json_option, _OUT], must_be_told=False)
+def parameters(
+    kind: type[OptionSet], prefix: str = "", without: Collection[str] = ()
+) -> list[click.Parameter]:
+    """Derive the parameters. `prefix` keeps their names apart from those of a command's other options."""
+    return [_parameter(option, prefix) for option in kind.offered("cli") if option.name not in without]
 
 
-def fleet_options(must_be_told: bool = False) -> Decorator:
-    """The command gets `call`, an Invocation. One that changes boards must be told which."""
-    return lambda command: _with_invocation(command, [*_FLEET, json_option, _OUT], must_be_told)
+def take(kind: type[Options], values: dict[str, Any], prefix: str = "") -> Options:
+    """Build an OptionSet from the values of its `parameters`, which are removed from `values`."""
+    offered = list(kind.offered("cli"))
+    given = {option.name: values.pop(prefix + option.name, None) for option in offered}
+    spellings = {option.key: option.key.upper() if option.positional else option.flag for option in offered}
+    keys = [option.key for option in offered if given[option.name] not in (None, option.default)]
+    kind.relate(keys, spellings.__getitem__)
+    return kind.from_offered(given)
 
 
-def gate_options(command: Command) -> Command:
-    """The command gets `gates`, the GateOptions."""
-
-    @functools.wraps(command)
-    def gathering(**values: Any) -> Any:
-        return command(gates={name: values.pop(name) for name in _GATES}, **values)
-
-    return _decorated(gathering, list(_GATES.values()))
-
-
-def model_options(*without: str) -> Decorator:
-    """The command gets `options`, the ModelOptions but for those named."""
-    from npufleet.models.description.settings import OVERRIDES
-
-    names = [name for name in _MODEL if name not in without]
-    flags: list[Decorator] = [_MODEL[name] for name in names]
-    for override in OVERRIDES:
-        flag = "--" + override.name.replace("_", "-")
-        if override.type is bool:
-            flags.append(click.option(f"{flag}/--no-{flag[2:]}", default=None, help=override.help))
-        else:
-            flags.append(
-                click.option(flag, metavar="|".join(override.choices) or "VALUE", help=override.help)
-            )
-
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def gathering(**values: Any) -> Any:
-            layout = {override.name: values.pop(override.name) for override in OVERRIDES}
-            options = {name: values.pop(name) for name in names}
-            options["layout"] = {key: value for key, value in layout.items() if value is not None}
-            return command(options=options, **values)
-
-        return _decorated(gathering, flags)
-
-    return decorate
+def _parameter(option: Option[Any], prefix: str) -> click.Parameter:
+    shared: dict[str, Any] = {"callback": functools.partial(_parsed, option), "metavar": option.metavar}
+    name = prefix + option.name
+    if option.positional:
+        if option.repeats and not option.metavar:
+            word = option.key.removesuffix("s").upper()
+            shared["metavar"] = f"{word}..." if option.required else f"[{word}]..."
+        return click.Argument([name], nargs=-1 if option.repeats else 1, required=option.required, **shared)
+    flags = [*option.flags] or [option.flag]
+    if option.kind == "counter":
+        shared["count"] = True
+    elif option.kind == "switch":
+        # One that may be on without being asked for needs a way to turn it off.
+        flags = flags if option.default is False else [f"{option.flag}/--no-{option.flag[2:]}"]
+        shared |= {"is_flag": True, "default": option.default}
+    else:
+        shared |= {
+            "multiple": option.repeats,
+            "metavar": option.metavar or "|".join(option.choices) or "VALUE",
+        }
+        shared |= {} if option.bare is None else {"is_flag": False, "flag_value": _BARE}
+        if option.choices:
+            shared["type"] = click.Choice(option.choices, case_sensitive=False)
+        elif option.flag == "--board":
+            shared["shell_complete"] = complete_boards
+    return click.Option([*flags, name], help=option.help, **shared)
 
 
-def _with_invocation(command: Command, flags: list[Decorator], must_be_told: bool) -> Command:
-    @functools.wraps(command)
-    def gathering(**values: Any) -> Any:
-        shared = [field.name for field in dataclasses.fields(Invocation) if field.name in values]
-        call = Invocation(**{name: values.pop(name) for name in shared})
-        if must_be_told and not call.board:
-            name = click.get_current_context().command.name
-            raise UsageError(f"`{name}` must be told which boards", "Add --board NAME, or --board all.")
-        return command(call=call, **values)
-
-    return _decorated(gathering, flags)
-
-
-def _decorated(command: Command, flags: list[Decorator]) -> Command:
-    for flag in reversed(flags):
-        command = flag(command)
-    return command
+def _parsed(option: Option[Any], context: click.Context, parameter: click.Parameter, value: Any) -> Any:
+    if value in (None, ()) or context.resilient_parsing:
+        return value or None
+    return option.parse(
+        option.bare if value == _BARE else value, option.key if option.positional else option.flag
+    )

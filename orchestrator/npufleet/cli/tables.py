@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.table import Table
@@ -10,6 +11,10 @@ from rich.text import Text
 
 from npufleet.cli.terminal import console, text
 from npufleet.results.records import Backend, Npu, Result
+
+if TYPE_CHECKING:
+    from npufleet.report.tables import Field
+    from npufleet.report.tables import Table as ReportTable
 
 _STATUS_STYLES = {"ok": "green", "failed": "bold red", "unreachable": "red", "skipped": "dim"}
 _VERDICT_STYLES = {
@@ -19,14 +24,29 @@ _VERDICT_STYLES = {
     "cpu": "yellow",
     "unknown": "yellow",
 }
+_TONE_STYLES = {
+    **dict.fromkeys(("ok", "best", "proven", "delegated"), "green"),
+    **dict.fromkeys(("failed", "unreachable"), "red"),
+    **dict.fromkeys(("warning", "unknown"), "yellow"),
+    "name": "bold",
+    "skipped": "dim",
+}
+
+
+class RightAligned(str):
+    """The heading of a column of figures."""
+
+
+def right(*headings: str) -> list[str]:
+    return [RightAligned(heading) for heading in headings]
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], caption: str | None = None) -> None:
-    """A heading that starts with ">" is aligned right. A cell of None shows as a dash."""
+    """Draw a table. A cell of None shows as a dash."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for heading in headings:
         table.add_column(
-            text(heading.lstrip(">")), justify="right" if heading[:1] == ">" else "left", overflow="fold"
+            text(heading), justify="right" if isinstance(heading, RightAligned) else "left", overflow="fold"
         )
     for row in rows:
         table.add_row(
@@ -36,6 +56,21 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], captio
     if caption:
         console().print(text(caption, "dim"))
     show_line("")
+
+
+def show_report_table(table: ReportTable) -> None:
+    """Draw a table that the reports have too."""
+
+    def cell(field: Field) -> Text:
+        shown = text(field.text or "-", _TONE_STYLES.get(field.tone, ""))
+        shown += text(" (simulated)" if field.simulated else "", "not bold magenta")
+        return shown + text(f" ({field.aside})" if field.aside else "", "not bold dim")
+
+    headings = [cell(field).plain for field in table.headings]
+    for index, numeric in enumerate(table.numeric):
+        if numeric and not any(row[index].aside for row in table.rows):
+            headings[index] = RightAligned(headings[index])
+    show_table(headings, [list(map(cell, row)) for row in table.rows], table.caption)
 
 
 def show_line(line: Table | Text | str) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from npufleet.errors import DeployError
+from npufleet.results import codes
 from npufleet.results.document import Run
 from npufleet.results.findings import Finding
 from npufleet.results.records import Problem, Result
@@ -113,7 +114,7 @@ def _is_news(finding: Finding, result: Result) -> bool:
     """The screen leaves out what an error repeats, and a model's log noise. The document has both."""
     if result.error and finding.message.removesuffix(".") in result.error.message:
         return False
-    is_noise = finding.severity == "info" and finding.code.startswith("log-")
+    is_noise = finding.severity == "info" and finding.code.startswith(codes.LOG_PREFIX)
     return not (is_noise and getattr(result, "model", None))
 
 

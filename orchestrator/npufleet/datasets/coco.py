@@ -54,12 +54,12 @@ class _Document(msgspec.Struct):
 
 def read_coco(path: Path, images: Path | None) -> Dataset:
     document = _parse(path)
-    listed = _unique(path, "categories", [_key(it.id) for it in document.categories])
-    names = names_from([str(it.name) for it in document.categories]) or ("",) * len(listed)
+    listed = _unique(path, "categories", [_key(category.id) for category in document.categories])
+    names = names_from([str(category.name) for category in document.categories]) or ("",) * len(listed)
     # Roboflow lists a parent of all categories first, often under the name of one of them.
     first = {name: position for position, name in reversed(list(enumerate(names)))}
     classes = {key: first[names[position]] for key, position in listed.items()}
-    photos = _unique(path, "images", [_key(it.id) for it in document.images])
+    photos = _unique(path, "images", [_key(image.id) for image in document.images])
     objects: dict[int, bytes] = defaultdict(bytes)
     for index, raw in enumerate(document.annotations):
         where = f"annotations[{index}]"
@@ -73,11 +73,11 @@ def read_coco(path: Path, images: Path | None) -> Dataset:
     document.annotations.clear()
     located = _locate(path, images, [image.file_name.replace("\\", "/") for image in document.images])
     found = [
-        Photo(place, objects[index], (it.width, it.height) if it.width and it.height else None)
-        for index, (it, place) in enumerate(zip(document.images, located, strict=True))
+        Photo(place, objects[index], (image.width, image.height) if image.width and image.height else None)
+        for index, (image, place) in enumerate(zip(document.images, located, strict=True))
         if place
     ]
-    missing = [it.file_name for it, place in zip(document.images, located, strict=True) if not place]
+    missing = [image.file_name for image, place in zip(document.images, located, strict=True) if not place]
     return Dataset(
         path=str(path),
         classes=names,
@@ -158,7 +158,7 @@ def _outline(raw: msgspec.Raw) -> tuple[list[list[float]] | dict[str, Any] | Non
             raise ValueError("its runs do not add up to its size")
         return msgspec.structs.asdict(shape), []
     bare = [value for value in shape or () if not isinstance(value, list)]
-    polygons = [it for it in (*(shape or ()), bare) if isinstance(it, list) and len(it) >= 6]
+    polygons = [points for points in (*(shape or ()), bare) if isinstance(points, list) and len(points) >= 6]
     if not polygons:
         return None, []
     if not all(math.isfinite(value) for polygon in polygons for value in polygon):

@@ -11,7 +11,6 @@ from npufleet.datasets.coco import read_coco
 from npufleet.datasets.records import SPLITS, Dataset, Photo, photos_under, visible
 from npufleet.datasets.yolo import label_file, read_yolo_folder, read_yolo_yaml
 from npufleet.errors import FileError, suggestion
-from npufleet.inference.request import PathLike
 from npufleet.results.folder import DOCUMENT
 
 _FORMS = "Give a COCO JSON file, a YOLO dataset's folder or YAML file, or a folder with a folder per class."
@@ -19,7 +18,11 @@ _YAML = (".yaml", ".yml")
 
 
 def read_dataset(
-    path: PathLike, *, images: PathLike | None = None, limit: int | None = None, task: str | None = None
+    path: str | os.PathLike[str],
+    *,
+    images: str | os.PathLike[str] | None = None,
+    limit: int | None = None,
+    task: str | None = None,
 ) -> Dataset:
     """`limit` takes that many photos, evenly spread. `task` chooses among a folder's COCO files."""
     if images is not None and not os.path.isdir(images):
@@ -45,13 +48,19 @@ def _read(path: Path, images: Path | None, task: str | None) -> Dataset:
 
 
 def _read_folder(folder: Path, images: Path | None, task: str | None) -> Dataset:
-    yamls = [it for it in visible(folder) if it.suffix.lower() in _YAML and _mentions(it, b"names", b"val")]
+    yamls = [
+        entry
+        for entry in visible(folder)
+        if entry.suffix.lower() in _YAML and _mentions(entry, b"names", b"val")
+    ]
     if yamls:
         return read_yolo_yaml(_one(folder, yamls, ("data.y", "dataset.y")), images)
     places = filter(os.path.isdir, (folder / name for name in ("", "annotations", *SPLITS)))
-    jsons = [it for place in places for it in visible(place) if it.suffix.lower() == ".json"]
+    jsons = [entry for place in places for entry in visible(place) if entry.suffix.lower() == ".json"]
     if jsons := [
-        it for it in jsons if it.name != DOCUMENT and _mentions(it, b'"annotations"', b'"categories"')
+        entry
+        for entry in jsons
+        if entry.name != DOCUMENT and _mentions(entry, b'"annotations"', b'"categories"')
     ]:
         kind = "keypoints" if task == "pose" else "instances"
         return read_coco(_one(folder, jsons, ("val", "test"), (kind,)), images)
@@ -76,16 +85,18 @@ def _mentions(path: Path, *words: bytes) -> bool:
 
 def _one(folder: Path, files: list[Path], *preferences: Sequence[str]) -> Path:
     for words in preferences:
-        matches = ([it for it in files if word in str(it.relative_to(folder)).lower()] for word in words)
+        matches = (
+            [entry for entry in files if word in str(entry.relative_to(folder)).lower()] for word in words
+        )
         files = next(filter(None, matches), files)
     if len(files) > 1:
-        names = ", ".join(str(it.relative_to(folder)) for it in files[:6])
+        names = ", ".join(str(entry.relative_to(folder)) for entry in files[:6])
         raise FileError(folder, f"holds several datasets: {names}", "Name the one to use.")
     return files[0]
 
 
 def _read_classes(folder: Path) -> Dataset:
-    by_class = {it.name: list(photos_under(it)) for it in visible(folder) if it.is_dir()}
+    by_class = {entry.name: list(photos_under(entry)) for entry in visible(folder) if entry.is_dir()}
     by_class = {name: photos for name, photos in by_class.items() if photos}
     if not set(by_class) - {"images", "train"}:
         held = "no ground truth for its photos" if any(photos_under(folder)) else "no photos"

@@ -12,8 +12,9 @@ import msgspec
 
 from npufleet.errors import FileError
 from npufleet.results.findings import Finding
+from npufleet_agent import suffixes
 
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
+PHOTO_SUFFIXES = tuple(sorted(suffixes.PHOTOS))
 # The parts of a dataset that measure a model, best first.
 SPLITS = ("val", "valid", "validation", "test")
 

@@ -92,7 +92,8 @@ def _keypoint_shape(path: Path, document: Mapping[str, Any]) -> tuple[int, int] 
 def _resolve(path: Path, document: Mapping[str, Any], split: str, entry: object) -> Path:
     """`path` often names a folder on the trainer's machine, and Roboflow writes `../` before every split."""
     name, root = (
-        os.path.expanduser(str(it).strip().replace("\\", "/")) for it in (entry, document.get("path") or "")
+        os.path.expanduser(str(part).strip().replace("\\", "/"))
+        for part in (entry, document.get("path") or "")
     )
     here = path.parent
     roots = [
@@ -212,4 +213,4 @@ def _keypoints(values: list[float], width: int) -> Sequence[float]:
     if width == 3:
         return values
     pairs = zip(values[::2], values[1::2], strict=True)
-    return [it for x, y in pairs for it in (x, y, 2 * (min(x, y) >= 0 and max(x, y) > 0))]
+    return [value for x, y in pairs for value in (x, y, 2 * (min(x, y) >= 0 and max(x, y) > 0))]

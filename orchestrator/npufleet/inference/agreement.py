@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from npufleet.results import codes
 from npufleet.results.records import Detection, Evidence, InputResult
 from npufleet.results.verification import Agreement, PartComparison
 from npufleet_agent.layout import Layout, TensorSpec, head_of
@@ -66,7 +67,7 @@ def compare(
         )
     if not telling:
         nothing = Evidence(
-            "nothing-found", "The CPU found nothing clear in the input, so agreeing with it shows little."
+            codes.NOTHING_FOUND, "The CPU found nothing clear in the input, so agreeing with it shows little."
         )
         return Agreement(verdict="inconclusive", reference=reference, evidence=(nothing,), parts=tuple(parts))
     names = ", ".join(dict.fromkeys(part.part.partition(".")[0] for part in parts))
@@ -139,7 +140,7 @@ def _has_dead_slice(expected: Any, got: Any, scale: float | None) -> bool:
     for axis, length in enumerate(expected.shape if expected.shape == got.shape else ()):
         if length < 2 or expected.size < _LIVELY_VALUES * length:
             continue
-        ours, theirs = (np.moveaxis(it, axis, 0).reshape(length, -1) for it in (expected, got))
+        ours, theirs = (np.moveaxis(side, axis, 0).reshape(length, -1) for side in (expected, got))
         for row in ours[(theirs == theirs[:, :1]).all(axis=1)].astype(np.float64):
             steps = np.ptp(row) / scale if scale else len(np.unique(row))
             # One score that lights up on one side only is drift.
@@ -220,9 +221,11 @@ def _decoded_faults(cpu: Answer, tested: Answer, conf: float | None) -> Iterator
 def _unpaired(side: Answer, others: Sequence[Detection], conf: float | None, verb: str) -> Iterator[str]:
     """In a crowd, rounding decides which of two overlapping boxes survives, so a quarter may differ."""
     sure, plain = _sure(side, conf), _sure(side, conf, _PLAIN_MARGIN)
-    alone = [found for found in sure if not any(_same(found, it) for it in others)]
+    alone = [found for found in sure if not any(_same(found, other) for other in others)]
     vanished = [
-        found for found in alone if found in plain and all(_iou(found, it) < _NEARBY_IOU for it in others)
+        found
+        for found in alone
+        if found in plain and all(_iou(found, other) < _NEARBY_IOU for other in others)
     ]
     if vanished or len(alone) > len(sure) // 4:
         example = (vanished or alone)[0].label
@@ -234,7 +237,7 @@ def _drifted(cpu: Answer, tested: Answer, conf: float | None) -> Iterator[str]:
     clear = [*_sure(cpu, conf), *_sure(tested, conf)]
     pairs = []
     for ours in cpu.result.detections or ():
-        alike = [it for it in tested.result.detections or () if _same(ours, it)]
+        alike = [other for other in tested.result.detections or () if _same(ours, other)]
         theirs = max(alike, key=functools.partial(_iou, ours), default=None)
         if theirs and (ours in clear or theirs in clear):
             pairs.append((ours, theirs))

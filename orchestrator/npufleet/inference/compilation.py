@@ -44,7 +44,7 @@ class _Finished:
 
 
 def compile_for(target: Target, spec: CompilerSpec, source: ModelFile, request: ModelRequest) -> Compilation:
-    """Where the board's own compiler breaks down, this computer's gets a turn. Raises CompileError."""
+    """Compile on the board, or on this computer if that breaks down. Raises CompileError."""
     facts = target.facts()
     if lacking := compilers.lack(spec, facts, target.settings):
         raise CompileError(lacking, spec.hint)
@@ -87,7 +87,7 @@ def _compile(target: Target, tool: Tool, source: ModelFile, request: ModelReques
 
 
 def _encodings(file: ModelFile) -> set[object]:
-    return {(it.dtype, it.scale, it.zero_point) for it in (*file.inputs, *file.outputs)}
+    return {(end.dtype, end.scale, end.zero_point) for end in (*file.inputs, *file.outputs)}
 
 
 def _check_major(target: Target, tool: Tool, version: str) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from npufleet.board.agent import checked
 from npufleet.board.command import Completed, as_argv
 from npufleet.board.target import Target
-from npufleet.inference.loaded_model import Trial
+from npufleet.inference.loaded_model import LoadedModel
 from npufleet.platforms import catalogue
 from npufleet.platforms.logs import delegated_partitions
 from npufleet.platforms.signals import (
@@ -24,6 +24,7 @@ from npufleet.platforms.signals import (
     signals_of,
     weigh,
 )
+from npufleet.results import codes
 from npufleet.results.findings import Finding
 from npufleet.results.records import Evidence, Npu
 
@@ -36,22 +37,22 @@ class _Watched:
     reading: CounterReading
 
 
-def confirm(trial: Trial) -> None:
-    """Weigh `trial.npu` with the SoC's signals. This may load the model anew, so time it first."""
-    npu, plan, signals = trial.npu, trial.route.plan, _signals(trial.target)
+def confirm(model: LoadedModel) -> None:
+    """Weigh the model's verdict with the SoC's signals. This may load the model anew, so time it first."""
+    npu, plan, signals = model.observed.npu, model.candidate.plan, _signals(model.target)
     if npu is None:
         return
-    trial.target.report("reading the hardware signal")
+    model.target.report("reading the hardware signal")
     accelerated = npu.verdict != "cpu" and bool(signals.counters or plan.accelerator == "npu")
     names = signals.counters if accelerated else []
-    reading = checked(CounterReading, trial.ask("counters.around_invokes", names=names).value)
+    reading = checked(CounterReading, model.worker.ask("counters.around_invokes", names=names).value)
     if accelerated:
         count = signals.job_count
-        jobs = _count_jobs(trial, count) if count and count.backend == plan.backend else None
+        jobs = _count_jobs(model, count) if count and count.backend == plan.backend else None
         may_prove = bool(npu.partitions) and plan.accelerator != "gpu" and not plan.hides_device
         npu = weigh(npu, signals, reading, jobs, may_prove)
-        trial.findings += signal_findings(trial.target, npu) if may_prove else []
-    trial.npu = replace(npu, evidence=(*npu.evidence, cpu_load(npu, reading.cpu_cores)))
+        model.observed.findings += signal_findings(model.target, npu) if may_prove else []
+    model.observed.npu = replace(npu, evidence=(*npu.evidence, cpu_load(npu, reading.cpu_cores)))
 
 
 def watch_command(
@@ -77,7 +78,7 @@ def watch_command(
         restarts=RESTARTS,
     )
     watched = checked(_Watched, reply)
-    log = watched.completed.stdout + "\n" + watched.completed.stderr
+    log = watched.completed.output
     npu = _from_log(log)
     jobs = observe_logged_jobs(signals.job_count, log, ours) if signals.job_count else None
     npu = weigh(npu, signals, watched.reading, jobs, may_prove=npu.verdict != "cpu")
@@ -112,14 +113,14 @@ def _signals(target: Target) -> Signals:
     return signals_of(target.facts().soc, target.settings.npu_counter)
 
 
-def _count_jobs(trial: Trial, count: JobCount) -> Observation:
+def _count_jobs(model: LoadedModel, count: JobCount) -> Observation:
     """Printing the count costs time, so only a second load asks for it."""
-    trial.reload(count.options)
+    model.reload(count.options)
     printed = []
     for _ in range(_COUNTED_INVOKES):
-        trial.printed()
-        trial.ask("counters.invoke_once")
-        printed.append(trial.printed())
+        model.worker.printed()
+        model.worker.ask("counters.invoke_once")
+        printed.append(model.worker.printed())
     return observe_jobs(count, printed)
 
 
@@ -128,7 +129,7 @@ def _from_log(log: str) -> Npu:
     claims = delegated_partitions(log)
     known = catalogue.backends()
     if not claims:
-        unsaid = Evidence("placement-unknown", "The program's log does not say what a delegate took.")
+        unsaid = Evidence(codes.PLACEMENT_UNKNOWN, "The program's log does not say what a delegate took.")
         return Npu("unknown", evidence=(unsaid,))
     said = ", ".join(dict.fromkeys(f"{name} took {count} node(s)" for name, count in claims))
     evidence = (Evidence("placement-logged", f"The program's log says that {said}.", {"claims": claims}),)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 import hashlib
 import os
@@ -11,29 +10,25 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from npufleet.board.agent import checked
+from npufleet.board.agent import checked, sent_ahead
 from npufleet.board.transfer import LocalFile, stored_path
 from npufleet.errors import AgentError, BoardError, DeployError
 from npufleet.inference.inputs import Input
-from npufleet.inference.loaded_model import Loaded, Trial
+from npufleet.inference.loaded_model import LoadedModel
 from npufleet.results.findings import Finding
+from npufleet.results.folder import RunFolder
 from npufleet.results.records import InputResult, Problem, Timing, failure
+from npufleet_agent import suffixes
 from npufleet_agent.calls import Failure, Reply
 from npufleet_agent.protocol import MAX_BLOB_BYTES
-
-if TYPE_CHECKING:
-    from npufleet_agent.runtimes.base import Arrays
 
 # Up to this many inputs are kept in the board's store, so that a repeat sends nothing. More are
 # streamed, which spares the board's flash.
 _STORED_INPUTS = 16
-# Inputs on their way while the board works on an earlier one.
-_AHEAD = 3
-_TENSORS = (".npy", ".npz", ".bin", ".raw")
-
-Outcome = Reply | Problem
+# The input that the board works on, and those on their way meanwhile.
+_WINDOW = 4
 
 
 @dataclass(frozen=True)
@@ -43,12 +38,6 @@ class _Processed:
     pre_ms: float
     post_ms: float
     picture_size: int
-
-
-@dataclass(frozen=True)
-class _Invoked:
-    tensors: list[dict[str, Any]]
-    samples_ms: list[float]
 
 
 def storable(inputs: Sequence[Input]) -> dict[str, LocalFile]:
@@ -62,39 +51,26 @@ def storable(inputs: Sequence[Input]) -> dict[str, LocalFile]:
 
 
 def failed_input(name: str, problem: Problem) -> InputResult:
-    """Its message starts with the input's name, once."""
+    """Build a failed input's result, whose message starts with its name."""
     message = f"{name}: {problem.message.removeprefix(name + ': ')}"
     return InputResult(input=name, status="failed", error=replace(problem, message=message))
 
 
-def timing_of(loaded: Loaded, samples_ms: Sequence[float]) -> Timing:
-    return Timing(
-        load_ms=loaded.load_ms,
-        first_ms=loaded.first_ms,
-        p50_ms=None if loaded.mean_only else _median(samples_ms),
-        mean_ms=statistics.fmean(samples_ms) if samples_ms else None,
-        runs=len(samples_ms) or None,
-    )
-
-
-def invoke(trial: Trial, tensors: Arrays, runs: int | None = 1) -> tuple[Arrays, list[float]]:
-    """Run tensors on the board. Return the raw outputs, and each invoke's milliseconds."""
-    from npufleet_agent.worker.packing import pack, unpack
-
-    described, data = pack(tensors)
-    reply = trial.ask("runner.invoke", data, tensors=described, runs=runs)
-    invoked = checked(_Invoked, reply.value)
-    try:
-        return unpack(invoked.tensors, reply.blob), invoked.samples_ms
-    except (KeyError, TypeError, ValueError) as fault:
-        raise BoardError(f"the agent's tensors make no sense: {fault}") from None
+def fail_on_bad_inputs(results: Sequence[InputResult]) -> None:
+    """Raise the first input's error as the board's."""
+    problems = [result.error for result in results if result.error]
+    if problems:
+        more = f" (and {len(problems) - 1} more of {len(results)} inputs)" if len(problems) > 1 else ""
+        raise BoardError(problems[0].message + more, problems[0].hint)
 
 
 @dataclass
-class Inference:
-    """`runs` is the count of timed invokes per input; None gives one each, and a few for the first."""
+class Feeder:
+    """Feeds inputs to a model, saves their pictures in `folder`, and keeps their times."""
 
-    trial: Trial
+    model: LoadedModel
+    folder: RunFolder | None = None
+    # The timed invokes per input. None gives one each, and a few for the first.
     runs: int | None = None
     pictures: bool = True
     raw: bool = False
@@ -105,34 +81,28 @@ class Inference:
 
     def results(self, inputs: Sequence[Input]) -> Iterator[InputResult]:
         """One result per input, in order. A bad input costs only itself."""
-        pillow = self.trial.target.facts().packages.get("PIL")
+        pillow = self.model.target.facts().packages.get("PIL")
         on_board = (pillow and not pillow.error) or all(
-            Path(item.path).suffix.lower() in _TENSORS for item in inputs
+            Path(item.path).suffix.lower() in suffixes.ARRAYS | suffixes.RAW for item in inputs
         )
         outcomes = self._on_board(inputs) if on_board else self._on_host(inputs)
         for done, (item, outcome) in enumerate(zip(inputs, outcomes, strict=True), 1):
-            self.trial.target.report("running", done, len(inputs))
+            self.model.target.report("running", done, len(inputs))
             if isinstance(outcome, Problem):
                 yield failed_input(item.path, outcome)
             else:
                 yield self._result(item, outcome, timed_on_board=bool(on_board))
 
-    def timing(self) -> Timing | None:
-        if not hasattr(self.trial, "loaded"):
-            return None
-        steady = timing_of(self.trial.loaded, self.samples_ms)
+    def timing(self) -> Timing:
+        steady = self.model.timing(self.samples_ms)
         return replace(steady, pre_ms=_median(self._pre_ms), post_ms=_median(self._post_ms))
 
     def _runs_for(self, index: int) -> int | None:
         return self.runs or (1 if index else None)
 
-    def _on_board(self, inputs: Sequence[Input]) -> Iterator[Outcome]:
-        waiting: collections.deque[Problem | None] = collections.deque()
-        for index, item in enumerate(inputs):
-            waiting.append(self._send(item, self._runs_for(index)))
-            if len(waiting) > _AHEAD:
-                yield waiting.popleft() or self._receive()
-        for problem in waiting:
+    def _on_board(self, inputs: Sequence[Input]) -> Iterator[Reply | Problem]:
+        sending = (self._send(item, self._runs_for(index)) for index, item in enumerate(inputs))
+        for problem in sent_ahead(sending, _WINDOW):
             yield problem or self._receive()
 
     def _send(self, item: Input, runs: int | None) -> Problem | None:
@@ -140,31 +110,31 @@ class Inference:
         data = b"" if stored else read_input(item)
         if isinstance(data, Problem):
             return data
-        path = stored and stored_path(self.trial.target.agent, stored.sha256)
-        self.trial.send(
+        path = stored and stored_path(self.model.target.agent, stored.sha256)
+        self.model.worker.send(
             "runner.infer", data, name=item.path, path=path, runs=runs, picture=self.pictures, raw=self.raw
         )
         return None
 
-    def _receive(self) -> Outcome:
+    def _receive(self) -> Reply | Problem:
         try:
-            return self.trial.target.agent.receive()
+            return self.model.target.agent.receive()
         except AgentError as fault:
             if fault.code not in ("input", "memory"):
                 raise
             return Problem(fault.message, fault.hint)
 
-    def _on_host(self, inputs: Sequence[Input]) -> Iterator[Outcome]:
+    def _on_host(self, inputs: Sequence[Input]) -> Iterator[Reply | Problem]:
         from npufleet_agent.vision import Processor
         from npufleet_agent.worker.inference import process
 
         message = "the board has no Pillow, so photos were prepared and decoded on this computer"
         hint = "Install Pillow on the board to get its own pre- and post-processing times."
-        self.trial.findings.append(Finding("host-decoding", "info", message, hint))
-        processor = Processor(self.trial.route.model.layout, **self.trial.decoding)
+        self.model.observed.findings.append(Finding("host-decoding", "info", message, hint))
+        processor = Processor(self.model.candidate.model.layout, **self.model.decoding)
         for index, item in enumerate(inputs):
             data = read_input(item)
-            remote = functools.partial(invoke, self.trial, runs=self._runs_for(index))
+            remote = functools.partial(self.model.invoke, runs=self._runs_for(index))
             try:
                 yield (
                     data
@@ -190,8 +160,7 @@ class Inference:
         return replace(result, picture=picture, raw=raw)
 
     def _save(self, name: str, data: bytes) -> str | None:
-        folder = self.trial.folder
-        return folder.write(self.trial.target.name, name, data) if folder and data else None
+        return self.folder.write(self.model.target.name, name, data) if self.folder and data else None
 
 
 def read_input(item: Input) -> bytes | Problem:

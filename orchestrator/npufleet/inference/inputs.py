@@ -8,25 +8,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from npufleet.errors import FileError, UsageError, suggestion
-from npufleet.inference.request import PathLike
+from npufleet.errors import FileError, suggestion
 from npufleet.results.findings import Finding
 from npufleet.results.folder import DOCUMENT, Names
-
-_SUFFIXES = {
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".bmp",
-    ".webp",
-    ".tif",
-    ".tiff",
-    ".ppm",
-    ".pgm",
-    ".npy",
-    ".npz",
-}
+from npufleet_agent import suffixes
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,33 +22,33 @@ class Input:
     stem: str
 
 
-def as_paths(given: PathLike | Iterable[PathLike]) -> list[str]:
-    """One path, or several."""
-    return [os.fspath(path) for path in ([given] if isinstance(given, str | os.PathLike) else given)]
-
-
-def find_inputs(arguments: PathLike | Iterable[PathLike]) -> tuple[list[Input], list[Finding]]:
-    """A file that is named is always taken; folders and globs give only photos and tensors."""
+def find_inputs(arguments: Iterable[str | os.PathLike[str]]) -> tuple[list[Input], list[Finding]]:
+    """List the inputs. A file that is named is always taken; folders and globs give photos and tensors."""
     paths: list[str] = []
     strays: list[str] = []
-    for argument in as_paths(arguments):
+    for argument in [os.fspath(given) for given in arguments]:
         if os.path.isfile(argument):
             paths.append(argument)
             continue
         found = list(_expand(argument))
-        usable = [path for path in found if Path(path).suffix.lower() in _SUFFIXES]
+        # Beside photos, a .bin file is seldom a tensor.
+        usable = _with_suffix(found, suffixes.PHOTOS | suffixes.ARRAYS) or _with_suffix(found, suffixes.RAW)
         if not usable:
-            raise FileError(argument, "holds no photos", "deploy reads JPEG, PNG, BMP, WebP, .npy and .npz.")
+            raise FileError(
+                argument, "holds no photos", "deploy reads JPEG, PNG, BMP, WebP, .npy, .npz and .bin."
+            )
         paths += usable
         strays += sorted(set(found) - set(usable))
-    if not paths:
-        raise UsageError("no input was given", "Name a photo, a folder of photos or a .npy file.")
     names = Names()
     inputs = [Input(path, names.claim(Path(path).stem)) for path in dict.fromkeys(paths)]
     message = (
         f"passed over {len(strays)} file(s) that are not photos, such as {strays[0]}" if strays else None
     )
     return inputs, [Finding("inputs-skipped", "info", message)] if message else []
+
+
+def _with_suffix(paths: Iterable[str], known: frozenset[str]) -> list[str]:
+    return [path for path in paths if Path(path).suffix.lower() in known]
 
 
 def _expand(argument: str) -> Iterator[str]:

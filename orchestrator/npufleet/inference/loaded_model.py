@@ -1,30 +1,46 @@
-"""One model on one board, in a worker process: the frame of every operation that infers."""
+"""A model that is loaded in a worker on one board, and stays so until it is closed."""
 
 from __future__ import annotations
 
 import contextlib
+import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
-from npufleet.board.agent import RebootedError, checked
+from npufleet.board.agent import checked
 from npufleet.board.target import Target
 from npufleet.board.transfer import LocalFile, stored_path
-from npufleet.errors import AgentError, BoardError, DeployError, LinkLostError
-from npufleet.inference.candidates import Route, fallback_findings, local_file, no_route, routes
+from npufleet.errors import AgentError, BoardError
+from npufleet.inference.candidates import Candidate, local_file
+from npufleet.inference.choice import choose
+from npufleet.inference.graph_cache import GraphCache, ran_without_cache
 from npufleet.inference.request import ModelRequest
+from npufleet.inference.worker import Worker
 from npufleet.platforms.compiler_errors import version_mismatch
-from npufleet.platforms.logs import explain
 from npufleet.platforms.verdict import Placement, judge, placement_findings
 from npufleet.results.encoding import to_data
 from npufleet.results.findings import Finding
-from npufleet.results.folder import RunFolder
-from npufleet.results.records import ModelId, Npu, failure
-from npufleet_agent.calls import Reply
+from npufleet.results.records import Npu, Timing
+
+if TYPE_CHECKING:
+    from npufleet_agent.runtimes.base import Arrays
+
+
+@dataclass
+class Observations:
+    """What has been learnt of a model on a board. The caller owns it, so it outlasts a failure."""
+
+    # The last one that was tried.
+    candidate: Candidate | None = None
+    npu: Npu | None = None
+    findings: list[Finding] = field(default_factory=list)
+    # What the runtime printed. It is complete once the model is closed, or has failed to load.
+    log: str = ""
 
 
 @dataclass(frozen=True)
-class Loaded:
+class _LoadReply:
     load_ms: float
     first_ms: float | None
     placement: Placement
@@ -33,173 +49,142 @@ class Loaded:
 
 
 @dataclass(frozen=True)
-class _Cache:
-    path: str
-    warm: bool
+class _InvokeReply:
+    tensors: list[dict[str, Any]]
+    samples_ms: list[float]
 
 
-class Trial:
-    """Gathers what is learnt on the way, so that a failure still gives a full result.
+@dataclass(frozen=True)
+class LoadedModel:
+    """Made by `load`. As a context manager it closes itself, and lets every exception through."""
 
-        with Trial(target, request, folder) as trial:
-            trial.load()
-            ...
-        return ModelResult(**trial.fields(), ...)
+    target: Target
+    request: ModelRequest
+    candidate: Candidate
+    worker: Worker
+    observed: Observations
+    _reply: _LoadReply
 
-    The block swallows a DeployError, which becomes `error`. Leaving it ends the worker and saves its log.
-    """
+    @classmethod
+    def load(
+        cls, target: Target, request: ModelRequest, observed: Observations, also: Sequence[LocalFile] = ()
+    ) -> LoadedModel:
+        """Load it on the best backend that takes it, or raise BoardError. `also` is uploaded with it."""
+        worker = Worker(target.agent, request.timeout_s)
 
-    route: Route
-    loaded: Loaded
+        def attempt(candidate: Candidate) -> LoadedModel | Finding:
+            """Give the reason if the backend refuses. A crash or a hang is no refusal, and is raised."""
+            observed.candidate, observed.npu, plan = candidate, None, candidate.plan
+            target.upload([local_file(candidate.model.file), *also])
+            target.report(f"loading on {plan.backend}")
+            try:
+                reply = _start_cached(target, request, candidate, worker, observed.findings)
+            except AgentError as fault:
+                if fault.code != "runtime":
+                    raise
+                message, hint = version_mismatch(worker.printed(), plan.compiled_by) or (
+                    fault.message,
+                    fault.hint,
+                )
+                return Finding("backend-failed", "warning", f"{plan.backend}: {message}", hint)
+            observed.npu = judge(plan, reply.placement, candidate.model.file)
+            if observed.npu.verdict == "cpu" and plan.accelerator != "cpu":
+                hint = "The runtime's log may say why it refused each op."
+                return Finding(
+                    "nothing-delegated", "warning", f"{plan.backend} took no part of the model", hint
+                )
+            observed.findings += placement_findings(observed.npu)
+            return cls(target, request, candidate, worker, observed, reply)
 
-    def __init__(
-        self, target: Target, request: ModelRequest, folder: RunFolder | None, log_name: str = "runtime.log"
-    ) -> None:
-        self.target = target
-        self.request = request
-        self.folder = folder
-        self.error: DeployError | None = None
-        self.npu: Npu | None = None
-        self.findings: list[Finding] = []
-        self.log = ""
-        self._started = False
-        self._log_name = log_name
-        self._log_path: str | None = None
+        try:
+            return choose(target, request, attempt, observed.findings)
+        except Exception:
+            _stop(worker, observed)
+            raise
 
-    def __enter__(self) -> Trial:
+    def __enter__(self) -> LoadedModel:
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if isinstance(error, LinkLostError):
-            self.error = self.target.agent.explain_loss(error)
-            if isinstance(self.error, RebootedError):
-                self.findings.append(Finding("board-rebooted", "info", "the board has a new boot id"))
-        elif isinstance(error, DeployError):
-            self.error = error
-        with contextlib.suppress(BoardError):
-            self._stop_worker()
-        self.findings += explain(self.log)
-        if self.folder and hasattr(self, "route"):
-            try:
-                log = self.log.encode(errors="replace")
-                self._log_path = self.folder.write(self.target.name, self._log_name, log)
-            except DeployError as fault:
-                self.error = self.error or fault
-        return isinstance(error, DeployError)
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
-    def load(self, also: Sequence[LocalFile] = ()) -> None:
-        """Load the model by the best route that works. `also` is uploaded in the same go."""
-        refusals: list[Finding] = []
-        for route in routes(self.target, self.request):
-            refusal = route if isinstance(route, Finding) else self._attempt(route, also)
-            if refusal is None:
-                self.findings += fallback_findings(self.target, self.request, self.route.plan, refusals)
-                return
-            refusals.append(refusal)
-        self.findings += [finding for finding in refusals if finding.severity == "error"]
-        raise no_route(refusals)
-
-    def reload(self, options: Mapping[str, str]) -> None:
-        """Load the same route in a new worker, with further delegate options. `loaded` stays as it was."""
-        self._load({}, options)
-
-    def ask(self, name: str, blob: bytes = b"", /, **args: Any) -> Reply:
-        """Make a call in the worker, whose `@call` function gets the Runner."""
-        return self.target.agent.exchange("child.ask", blob, **self._wrapped(name, args))
-
-    def send(self, name: str, blob: bytes = b"", /, **args: Any) -> None:
-        """Like `ask`, without waiting: `target.agent.receive()` gives the reply."""
-        self.target.agent.send("child.ask", blob, **self._wrapped(name, args))
-
-    def printed(self) -> str:
-        """What the runtime has printed since the last look. All of it also stays in `log`."""
-        text = checked(str, self.target.agent.call("child.printed"))
-        self.log += text
-        return text
+    def close(self) -> None:
+        _stop(self.worker, self.observed)
 
     @property
     def decoding(self) -> dict[str, Any]:
         """The keywords of the vision code's Processor."""
-        return {"labels": list(self.route.model.labels), "conf": self.request.conf, "iou": self.request.iou}
+        return _decoding(self.request, self.candidate)
 
-    def fields(self) -> dict[str, Any]:
-        """The fields of a ModelResult, but for its timing and inputs."""
-        route: Route | None = getattr(self, "route", None)
-        model = route.model if route else self.request.model
-        name = self.request.name
-        findings = [*(model.findings if model else ()), *(route.findings if route else ()), *self.findings]
-        return {
-            "board": self.target.name,
-            "model": route.model_id(name)
-            if route
-            else ModelId(name, (model.source or model.file).sha256 if model else None),
-            "backend": route and route.backend(self.target),
-            "npu": self.npu,
-            "findings": tuple(dict.fromkeys(findings)),
-            "log": self._log_path,
-            **(failure(self.error) if self.error else {}),
-        }
+    def reload(self, options: Mapping[str, str]) -> None:
+        """Load it again in a new worker, with further delegate options. Its timings stay the first load's."""
+        plan = replace(self.candidate.plan, options={**self.candidate.plan.options, **options})
+        _start(self.target, self.request, replace(self.candidate, plan=plan), self.worker, {})
 
-    def _wrapped(self, name: str, args: dict[str, Any]) -> dict[str, Any]:
-        return {"name": name, "args": args, "timeout_s": self.request.timeout_s}
+    def invoke(self, tensors: Arrays, runs: int | None = 1) -> tuple[Arrays, list[float]]:
+        """Run tensors on the board. Return the raw outputs, and each invoke's milliseconds."""
+        from npufleet_agent.worker.packing import pack, unpack
 
-    def _attempt(self, route: Route, also: Sequence[LocalFile]) -> Finding | None:
-        """Return why the route is refused, if it is. A crash or a hang is no refusal: it ends the trial."""
-        self.route, self.npu = route, None
-        backend = route.plan.backend
-        self.target.upload([local_file(route.model.file), *also])
-        self.target.report(f"loading on {backend}")
+        described, data = pack(tensors)
+        reply = self.worker.ask("runner.invoke", data, tensors=described, runs=runs)
+        invoked = checked(_InvokeReply, reply.value)
         try:
-            self.loaded = self._load_cached() if route.plan.cache_key else self._load({})
-        except AgentError as fault:
-            if fault.code != "runtime":
-                raise
-            mismatch = version_mismatch(self.printed(), route.plan.compiled_by)
-            message, hint = mismatch or (fault.message, fault.hint)
-            return Finding("backend-failed", "warning", f"{backend}: {message}", hint)
-        self.npu = judge(route.plan, self.loaded.placement, route.model.file)
-        if self.npu.verdict == "cpu" and route.plan.accelerator != "cpu":
-            hint = "The runtime's log may say why it refused each op."
-            return Finding("nothing-delegated", "warning", f"{backend} took no part of the model", hint)
-        self.findings += placement_findings(self.npu)
-        return None
+            return unpack(invoked.tensors, reply.blob), invoked.samples_ms
+        except (KeyError, TypeError, ValueError) as fault:
+            raise BoardError(f"the agent's tensors make no sense: {fault}") from None
 
-    def _load_cached(self) -> Loaded:
-        """Some models fail only with the driver's graph cache, so a failure is tried once more without."""
-        plan, agent = self.route.plan, self.target.agent
-        cache = checked(_Cache, agent.call("store.cache_folder", key=plan.cache_key))
-        try:
-            loaded = self._load(
-                {key: value.replace("{cache}", cache.path) for key, value in plan.cache_env.items()}
-            )
-        except AgentError as fault:
-            agent.call("store.cache_folder", key=plan.cache_key, discard=True)
-            if fault.code == "hang":
-                raise
-            loaded = self._load({})
-            message = f"the model failed with the graph cache ({fault.message}), and ran without it"
-            self.findings.append(
-                Finding("graph-cache-failed", "warning", message, "Each load compiles anew.")
-            )
-            return loaded
-        if cache.warm:
-            message = "the driver's graph cache held this model, which shortens the first inference"
-            self.findings.append(Finding("graph-cache-used", "info", message))
-        return loaded
+    def timing(self, samples_ms: Sequence[float] = ()) -> Timing:
+        """Give the load's times, with the steady state that the samples show."""
+        return Timing(
+            load_ms=self._reply.load_ms,
+            first_ms=self._reply.first_ms,
+            p50_ms=statistics.median(samples_ms) if samples_ms and not self._reply.mean_only else None,
+            mean_ms=statistics.fmean(samples_ms) if samples_ms else None,
+            runs=len(samples_ms) or None,
+        )
 
-    def _load(self, env: dict[str, str], options: Mapping[str, str] | None = None) -> Loaded:
-        model, agent = self.route.model, self.target.agent
-        plan = replace(self.route.plan, options={**self.route.plan.options, **(options or {})})
-        if self._started:
-            self._stop_worker()
-        self._started = True
-        agent.send("child.start", env={**plan.env, **env})
-        path = stored_path(agent, model.file.sha256)
-        self.send("runner.load", plan=to_data(plan), path=path, layout=model.layout, decoding=self.decoding)
-        agent.receive()
-        return checked(Loaded, agent.receive().value)
 
-    def _stop_worker(self) -> None:
-        if self._started and self.target.agent.connected:
-            self.log += checked(str, self.target.agent.call("child.stop"))
-        self._started = False
+def _decoding(request: ModelRequest, candidate: Candidate) -> dict[str, Any]:
+    return {"labels": list(candidate.model.labels), "conf": request.conf, "iou": request.iou}
+
+
+def _start_cached(
+    target: Target, request: ModelRequest, candidate: Candidate, worker: Worker, findings: list[Finding]
+) -> _LoadReply:
+    """Load with the driver's graph cache, if the plan has one, and after a failure once more without."""
+    if not candidate.plan.cache_key:
+        return _start(target, request, candidate, worker, {})
+    cache = GraphCache(target.agent, candidate.plan)
+    try:
+        reply = _start(target, request, candidate, worker, cache.env)
+    except AgentError as fault:
+        cache.discard()
+        if fault.code == "hang":
+            raise
+        reply = _start(target, request, candidate, worker, {})
+        findings.append(ran_without_cache(fault.message))
+        return reply
+    if cache.warm:
+        message = "the driver's graph cache held this model, which shortens the first inference"
+        findings.append(Finding("graph-cache-used", "info", message))
+    return reply
+
+
+def _start(
+    target: Target, request: ModelRequest, candidate: Candidate, worker: Worker, env: Mapping[str, str]
+) -> _LoadReply:
+    reply = worker.start(
+        {**candidate.plan.env, **env},
+        "runner.load",
+        plan=to_data(candidate.plan),
+        path=stored_path(target.agent, candidate.model.file.sha256),
+        layout=candidate.model.layout,
+        decoding=_decoding(request, candidate),
+    )
+    return checked(_LoadReply, reply)
+
+
+def _stop(worker: Worker, observed: Observations) -> None:
+    with contextlib.suppress(BoardError):
+        worker.stop()
+    observed.log = worker.log

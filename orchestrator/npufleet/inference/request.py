@@ -1,4 +1,4 @@
-"""A model and how to run it, as the user asked; checked before any board is touched."""
+"""A model and how to run it, as the user asked; read before any board is touched."""
 
 from __future__ import annotations
 
@@ -7,16 +7,19 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 from npufleet.errors import UsageError
 from npufleet.inference.variants import load_variants
 from npufleet.inventory import Settings
 from npufleet.models import Model, load_model
 from npufleet.platforms.catalogue import GENERIC
-from npufleet.platforms.plan import AUTO, check_backend_name
+from npufleet.platforms.plan import AUTO
+from npufleet.results.records import ModelId
+from npufleet_agent import suffixes
 
-PathLike = str | os.PathLike[str]
+# A first inference can take minutes while a driver compiles the graph.
+TIMEOUT_S = 600.0
 
 # Those we run, and those that people try, so that each gets the reader's explanation.
 _MODEL_SUFFIXES = {
@@ -34,22 +37,6 @@ _MODEL_SUFFIXES = {
 _BAD_NAME = re.compile(r"^$|^[.-]|[/\\\x00-\x1f\x7f\ud800-\udfff]")
 
 
-class ModelOptions(TypedDict, total=False):
-    """The keywords that every operation on a model takes. None means the default."""
-
-    backend: str | None
-    threads: int | None
-    source: PathLike | None
-    labels: PathLike | None
-    # The keys of the YAML file beside a model, which these override.
-    layout: Mapping[str, Any] | None
-    conf: float | None
-    iou: float | None
-    timeout_s: float | None
-    # Go on although a check found an error.
-    force: bool
-
-
 @dataclass(frozen=True, kw_only=True)
 class ModelRequest:
     name: str
@@ -61,51 +48,47 @@ class ModelRequest:
     threads: int | None = None
     conf: float | None = None
     iou: float | None = None
-    # For each phase. A first inference can take minutes while a driver compiles the graph.
-    timeout_s: float = 600.0
+    # The deadline for loading, and for each inference.
+    timeout_s: float = TIMEOUT_S
     force: bool = False
 
     def wanted(self, settings: Settings) -> str:
+        """Name the backend that is asked for on a board."""
         return self.backend or settings.backend or AUTO
 
     def model_for(self, soc: str | None) -> Model | None:
         return self.variants.get(soc or GENERIC, self.model)
 
+    def model_id(self) -> ModelId:
+        """Identify the model as far as is known before a backend is chosen."""
+        return ModelId(self.name, (self.model.source or self.model.file).sha256 if self.model else None)
 
-def is_model_file(model: PathLike) -> bool:
+
+def is_model_file(model: str | os.PathLike[str]) -> bool:
+    """Tell a file from the name of a release."""
     if not isinstance(model, str):
         return True
     return "/" in model or os.sep in model or Path(model).suffix.lower() in _MODEL_SUFFIXES
 
 
-def model_request(model: PathLike, options: ModelOptions, name: str | None = None) -> ModelRequest:
+def read_request(
+    model: str | os.PathLike[str],
+    source: Path | None = None,
+    labels: Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> ModelRequest:
     """Read the model, unless it names a release. Raises UsageError."""
-    _check(options)
-    variants = {}
-    if is_model_file(model) or _is_photo(model):
-        labels, overrides = _path(options.get("labels")), options.get("layout") or {}
-        loaded = load_model(
-            Path(model), source=_path(options.get("source")), labels=labels, overrides=overrides
-        )
-        variants = load_variants(loaded, labels, overrides)
-    elif options.get("source") or options.get("labels") or options.get("layout"):
+    # A photo in the model's place gets the reader's explanation, and not a search for a release.
+    if is_model_file(model) or (Path(model).suffix.lower() in suffixes.PHOTOS and os.path.isfile(model)):
+        loaded = load_model(Path(model), source=source, labels=labels, overrides=overrides or {})
+        variants = load_variants(loaded, labels, overrides or {})
+        return ModelRequest(name=Path(model).stem, model=loaded, variants=variants)
+    if source or labels or overrides:
         raise UsageError(
             f"'{model}' names a release, whose source, labels and layout were fixed when it was pushed",
             "Give those options to `deploy push`, or name the model's file.",
         )
-    else:
-        loaded, name = None, check_release_name(os.fspath(model))
-    return ModelRequest(
-        name=Path(model).stem if name is None else name,
-        model=loaded,
-        variants=variants,
-        backend=options.get("backend"),
-        threads=options.get("threads"),
-        conf=options.get("conf"),
-        iou=options.get("iou"),
-        timeout_s=options.get("timeout_s") or ModelRequest.timeout_s,
-        force=options.get("force", False),
-    )
+    return ModelRequest(name=check_release_name(os.fspath(model)), model=None)
 
 
 def check_release_name(name: str) -> str:
@@ -115,29 +98,3 @@ def check_release_name(name: str) -> str:
             "A name has up to 200 bytes and no slash, and starts with neither '.' nor '-'.",
         )
     return name
-
-
-def check_positive(name: str, value: float | None) -> None:
-    if value is not None and not 0 < value < float("inf"):
-        raise UsageError(f"{name} is {value}", "It must be above 0.")
-
-
-def _is_photo(model: PathLike) -> bool:
-    """Arguments in the wrong order get the reader's explanation, not a search for a release."""
-    return Path(model).suffix.lower() in (".jpg", ".jpeg", ".png", ".bmp") and os.path.isfile(model)
-
-
-def _check(options: ModelOptions) -> None:
-    unknown = set(options) - set(ModelOptions.__annotations__)
-    if unknown:
-        raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
-    check_backend_name(options.get("backend") or AUTO)
-    check_positive("threads", options.get("threads"))
-    check_positive("the timeout", options.get("timeout_s"))
-    for name, value in (("conf", options.get("conf")), ("iou", options.get("iou"))):
-        if value is not None and not 0 <= value <= 1:
-            raise UsageError(f"{name} is {value}", "It must lie between 0 and 1.")
-
-
-def _path(given: PathLike | None) -> Path | None:
-    return None if given is None else Path(given)

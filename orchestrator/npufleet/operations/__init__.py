@@ -1,1 +1,1 @@
-"""What deploy can do, each on one board."""
+"""A module or package per command: its options, and its work before, on and after the boards."""

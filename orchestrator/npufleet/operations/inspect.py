@@ -1,19 +1,26 @@
-"""What a model is, and what will go wrong with it: anywhere, on a SoC, or on one live board."""
+"""`inspect`: what a model is, and what will go wrong with it: anywhere, on a SoC, or on a board."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from npufleet.board.target import Target
 from npufleet.errors import UsageError, suggestion
-from npufleet.inference.candidates import Route, as_source, routes
-from npufleet.inference.request import ModelRequest
-from npufleet.models import Model, Tensor
+from npufleet.inference.candidates import as_source, installed_release, model_id
+from npufleet.inference.choice import first_choice
+from npufleet.inventory import Board
+from npufleet.models import Model, Tensor, load_model
 from npufleet.models.checks.graph import arithmetic
 from npufleet.models.checks.stamp import read_stamp
+from npufleet.models.description.sidecar import read_sidecar
+from npufleet.operations import parsers
+from npufleet.operations.base import Operation
+from npufleet.operations.model_options import BackendOptions
+from npufleet.operations.options import argument, option, several
 from npufleet.platforms import catalogue
 from npufleet.platforms.availability import soc_of
 from npufleet.platforms.catalogue import BackendSpec, Soc
@@ -21,47 +28,112 @@ from npufleet.platforms.checks.backend import blocks, check_model
 from npufleet.platforms.checks.forecast import forecast
 from npufleet.platforms.checks.notes import cut_advice, notes_for, notes_on_bsps, notes_without_target
 from npufleet.platforms.op_support import bsps, version
-from npufleet.platforms.plan import AUTO, answers_to, specs_for
+from npufleet.platforms.plan import AUTO, specs_for
+from npufleet.results import codes
 from npufleet.results.boards import Facts, Offer, Package
 from npufleet.results.findings import Finding
+from npufleet.results.folder import RunFolder
 from npufleet.results.inspection import Compiled, Description, InspectResult, TensorInfo
-from npufleet.results.records import Backend, ModelId, Problem
+from npufleet.results.records import Backend, Problem
+from npufleet.transport import Dialer
 
 _SEVERITIES = ("error", "warning", "info")
-_CURED_BY_CUTTING = ("shared-scale-risk", "crushed-scores", "coarse-scores")
+_CURED_BY_CUTTING = (codes.SHARED_SCALE_RISK, codes.CRUSHED_SCORES, codes.COARSE_SCORES)
 
 
-def inspect_file(name: str, model: Model, original: Model | None) -> InspectResult:
-    """`original` is the ONNX model that this one was converted from, if the user named it."""
-    findings = [*notes_without_target(model), *cut_advice(model, "info")]
-    return _result(name, model, original, findings, board=None)
+def _socs(value: Any) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(catalogue.find_soc(word).id for word in parsers.words(value)))
 
 
-def inspect_soc(request: ModelRequest, original: Model | None, facts: Facts) -> InspectResult:
-    """`facts` come from `supposed_facts`."""
-    model = request.model_for(facts.soc)
-    assert model
-    soc, kind = soc_of(facts), "onnx" if model.file.format == "onnx" else "tflite"
-    specs = [catalogue.backends()[name] for name in (*soc.backends, *soc.on_request)]
-    specs = [spec for spec in specs if spec.format == kind]
-    specs.append(BackendSpec(id="cpu", format=kind, accelerator="cpu"))
-    return _inspect(request.name, model, original, facts, specs, request.backend or AUTO, None)
+class Inspect(BackendOptions, Operation[InspectResult]):
+    """Show what MODEL is, and what will go wrong with it, each with a fix. Exits 1 on an error.
 
+    It needs no board. --target, which may repeat, checks it for a SoC; --board checks it against live facts.
+    """
 
-def inspect_board(target: Target, request: ModelRequest, original: Model | None = None) -> InspectResult:
-    """Nothing is uploaded. A release is checked on the backend that it was pushed for."""
-    facts, wanted = target.facts(), request.wanted(target.settings)
-    model = request.model_for(facts.soc)
-    if model is None:
-        installed = next(routes(target, replace(request, backend=AUTO, force=True), to_run=False))
-        assert isinstance(installed, Route)
-        model, wanted = installed.model, request.backend or installed.plan.backend
-    specs = specs_for(model.file, facts, target.settings)
-    return _inspect(request.name, model, original, facts, specs, wanted, target.name)
+    command_name, result_type = "inspect", InspectResult
+    unlisted = ("threads", "conf", "iou", "force", "timeout_s")
+
+    model = argument(parsers.path, holds="model")
+    targets = several(
+        _socs, "A SoC, as imx93 or genio700.", metavar="SOC", flags=("-t", "--target"), interfaces=["cli"]
+    )
+    bsp = option(parsers.text, "The target's BSP, as 6.6.52 or 24.0.", metavar="VERSION", interfaces=["cli"])
+
+    def prepare(self) -> None:
+        self._request = self.read_request(self.model)
+        model = self._request.model
+        source = self.source or (model and read_sidecar(model.file.path).source)
+        # Advice on cutting the head names the tensors of the ONNX model that this one was converted from.
+        self._original = load_model(source) if source and Path(source).suffix.lower() == ".onnx" else None
+
+    def on_host(self, boards: Sequence[Board], dialer: Dialer) -> list[InspectResult] | None:
+        if boards:
+            return None
+        if self.targets:
+            return [self._on_soc(supposed_facts(catalogue.find_soc(soc), self.bsp)) for soc in self.targets]
+        if self.bsp or self.backend:
+            what = "BSP" if self.bsp else "backend"
+            raise UsageError(f"a {what} needs a target", "Add --target SOC, such as imx8mp.")
+        model = self._file_for(None)
+        findings = [*notes_without_target(model), *cut_advice(model, "info")]
+        return [self._completed(InspectResult(board=None), model, findings)]
+
+    def on_board(self, target: Target, folder: RunFolder | None) -> InspectResult:
+        """Nothing is uploaded. A release is checked on the backend that it was pushed for."""
+        request, facts = self._request, target.facts()
+        model, wanted = request.model_for(facts.soc), request.wanted(target.settings)
+        if model is None:
+            installed = installed_release(target, request)
+            model, wanted = installed.model, request.backend or installed.plan.backend
+        return self._checked(model, facts, specs_for(model.file, facts, target.settings), wanted, target.name)
+
+    def _file_for(self, facts: Facts | None) -> Model:
+        model = self._request.model_for(facts.soc) if facts else self._request.model
+        assert model, "with no board, MODEL must be a file"
+        return model
+
+    def _on_soc(self, facts: Facts) -> InspectResult:
+        model, soc = self._file_for(facts), soc_of(facts)
+        kind = "onnx" if model.file.format == "onnx" else "tflite"
+        specs = [catalogue.backends()[name] for name in (*soc.backends, *soc.on_request)]
+        specs = [spec for spec in specs if spec.format == kind]
+        specs.append(BackendSpec(id="cpu", format=kind, accelerator="cpu"))
+        return self._checked(model, facts, specs, self.backend or AUTO, None)
+
+    def _checked(
+        self, model: Model, facts: Facts, specs: Sequence[BackendSpec], wanted: str, board: str | None
+    ) -> InspectResult:
+        result = InspectResult(board=board, target=facts.soc, bsp=facts.bsp)
+        spec, findings = first_choice(specs, facts, wanted, model.file.format)
+        if spec is None:
+            return self._completed(result, model, findings)
+        result = replace(result, backend=Backend(spec.id, None, spec.accelerator, None))
+        checked = (as_source(model) if spec.accelerator in ("cpu", "gpu") else None) or model
+        findings += check_model(checked, spec, facts)
+        if not any(map(blocks, findings)):
+            placement, placed = forecast(checked.file, spec, facts)
+            result = replace(result, forecast=placement)
+            findings += [*placed, *notes_for(checked, spec, facts)]
+            findings += notes_on_bsps(checked.file, spec, facts) if not (board or facts.bsp) else ()
+        if facts.npu:
+            # The usual way onto a Genio is mtk_converter, which keeps the head whole.
+            findings += cut_advice(model, "warning" if soc_of(facts).family == "genio" else "info")
+        return self._completed(result, model, findings)
+
+    def _completed(self, result: InspectResult, model: Model, findings: list[Finding]) -> InspectResult:
+        if self._original and any(finding.code in _CURED_BY_CUTTING for finding in findings):
+            findings = [*findings, *cut_advice(self._original, "warning")]
+        distinct = dict.fromkeys([*findings, *model.findings])
+        ordered = sorted(distinct, key=lambda finding: _SEVERITIES.index(finding.severity))
+        if ordered and ordered[0].severity == "error":
+            result = replace(result, status="failed", error=Problem(ordered[0].message, ordered[0].hint))
+        identity = model_id(self._request.name, model)
+        return replace(result, model=identity, description=describe(model), findings=tuple(ordered))
 
 
 def supposed_facts(soc: Soc, bsp: str | None) -> Facts:
-    """Those of a board with the vendor's full image. Raises UsageError for a BSP that is not listed."""
+    """Make up the facts of a board with the vendor's full image. Raises UsageError."""
     known = soc.id != catalogue.GENERIC
     facts = Facts(soc=soc.id if known else None, soc_name=soc.name if known else None, npu=soc.npu)
     if bsp is None:
@@ -89,75 +161,6 @@ def _bsp_name(soc: Soc, given: str) -> str:
             return name
     hint = " ".join(filter(None, [suggestion(given, known), f"Known: {', '.join(known) or 'none'}."]))
     raise UsageError(f"'{given}' is not a known BSP of the {soc.name}", f"{hint} Or use --board.")
-
-
-def _inspect(
-    name: str,
-    model: Model,
-    original: Model | None,
-    facts: Facts,
-    specs: Sequence[BackendSpec],
-    wanted: str,
-    board: str | None,
-) -> InspectResult:
-    spec, findings = _choose(specs, facts, wanted, model.file.format)
-    place: dict[str, Any] = {"board": board, "target": facts.soc, "bsp": facts.bsp}
-    if spec is None:
-        return _result(name, model, original, findings, **place)
-    checked = (as_source(model) if spec.accelerator in ("cpu", "gpu") else None) or model
-    findings += check_model(checked, spec, facts)
-    if not any(map(blocks, findings)):
-        place["forecast"], placed = forecast(checked.file, spec, facts)
-        findings += [*placed, *notes_for(checked, spec, facts)]
-        findings += notes_on_bsps(checked.file, spec, facts) if not (board or facts.bsp) else ()
-    if facts.npu:
-        # The usual way onto a Genio is mtk_converter, which keeps the head whole.
-        findings += cut_advice(model, "warning" if soc_of(facts).family == "genio" else "info")
-    backend = Backend(spec.id, None, spec.accelerator, None)
-    return _result(name, model, original, findings, backend=backend, **place)
-
-
-def _choose(
-    specs: Sequence[BackendSpec], facts: Facts, wanted: str, kind: str
-) -> tuple[BackendSpec | None, list[Finding]]:
-    """What a run would try first. An accelerator that the board cannot use yet is still checked."""
-    fitting = [spec for spec in specs if answers_to(spec, wanted, soc_of(facts).on_request)]
-    who = f"The {facts.soc_name}" if facts.soc_name else "This board"
-    if not fitting:
-        message = f"{who} has no '{wanted}' backend for .{kind} files."
-        hint = f"For this file it has: {', '.join(spec.id for spec in specs)}."
-        return None, [Finding("backend-unavailable", "error", message, hint)]
-    lacks = {it.name: it for it in facts.backends if it.format == fitting[0].format and not it.available}
-    accelerated = [spec for spec in fitting if spec.accelerator != "cpu"]
-    usable = [spec for spec in accelerated if spec.id not in lacks]
-    # That a machine with no known SoC lacks a GPU is no news.
-    expected = [spec for spec in accelerated if facts.soc or wanted != AUTO or spec.accelerator is None]
-    spec = (usable or expected or fitting[-1:])[0]
-    if lack := lacks.get(spec.id):
-        severity = "warning" if wanted == AUTO and "cpu" not in lacks else "error"
-        message = f"The backend {spec.id} is out: {lack.reason}."
-        return spec, [Finding("backend-unavailable", severity, message, lack.hint)]  # type: ignore[arg-type]
-    if wanted == AUTO and facts.npu and spec.accelerator in ("cpu", "gpu"):
-        message = (
-            f"{who} has no NPU backend for .{kind} files, so the {spec.accelerator.upper()} will run it."
-        )
-        return spec, [Finding("npu-not-used", "warning", message, "Export it as full-integer TFLite.")]
-    return spec, []
-
-
-def _result(
-    name: str, model: Model, original: Model | None, findings: list[Finding], **fields: Any
-) -> InspectResult:
-    if original and any(finding.code in _CURED_BY_CUTTING for finding in findings):
-        findings = [*findings, *cut_advice(original, "warning")]
-    ordered = sorted(
-        dict.fromkeys([*findings, *model.findings]), key=lambda it: _SEVERITIES.index(it.severity)
-    )
-    if ordered and ordered[0].severity == "error":
-        fields.update(status="failed", error=Problem(ordered[0].message, ordered[0].hint))
-    file = model.file
-    identity = ModelId(name, (model.source or file).sha256, file.sha256 if file.compiled_for else None)
-    return InspectResult(model=identity, description=describe(model), findings=tuple(ordered), **fields)
 
 
 def describe(model: Model) -> Description:

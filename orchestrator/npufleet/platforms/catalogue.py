@@ -138,7 +138,7 @@ def families() -> dict[str, Family]:
 
 
 def npu_name(compiled_for: str) -> str:
-    """How a message names the NPU that a file is compiled for, such as "an Ethos-U NPU"."""
+    """How a message names the NPU that a file is compiled for, such as "the Ethos-U NPU"."""
     return {spec.makes: spec.npu_name for spec in compilers().values()}[compiled_for]
 
 

@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from npufleet.errors import UsageError, suggestion
-from npufleet.fleet import Fleet
-from npufleet.fleet.crew import Crew, Login
+from npufleet.execution.connections import BoardLogin, Connections
+from npufleet.operations.base import Operation
 from npufleet.playbook.host import Host
 from npufleet.playbook.located import Condition
 from npufleet.playbook.values import Converter
-from npufleet.results.document import Run
 from npufleet.text.templates import Variables
 
 if TYPE_CHECKING:
@@ -34,10 +33,10 @@ class MissingFile(UsageError):
 
 @dataclass(frozen=True, kw_only=True)
 class Action:
-    """What a task can do: its parameters, their checks, and the function that does the work.
+    """What a task can do: its parameters, their checks, and what does the work.
 
-    That is either `on_board`, called for each board, or `on_fleet`, called once for all the boards whose
-    arguments are equal.
+    That is either `on_board`, called for each board, or a command's `operation`, run once for all the
+    boards whose arguments are equal.
     """
 
     name: str
@@ -55,13 +54,9 @@ class Action:
     # Raises UsageError if a file that the action needs on this computer is wrong.
     check_files: Callable[[TaskCall], object] | None = None
     on_board: Callable[[TaskCall], TaskOutcome] | None = None
-    on_fleet: Callable[[Fleet, TaskCall, Path | None], Run[Any]] | None = None
-    # The action leaves pictures, logs or measurements, and is skipped under --check.
-    measures: bool = False
+    operation: type[Operation[Any]] | None = None
     # The result is shown even without -v.
     always_shown: bool = False
-    # For an action that may give a board several results: the key that holds them all.
-    plural: str | None = None
 
 
 class TaskCache:
@@ -89,8 +84,8 @@ class TaskCall:
     conditions: Mapping[str, tuple[Condition, ...]]
     variables: Variables
     host: Host
-    login: Login
-    connections: Crew
+    login: BoardLogin
+    connections: Connections
     cache: TaskCache
     play_folder: Path
     task_folders: tuple[Path, ...]

@@ -93,7 +93,7 @@ def _entries(action: Action, own: Located) -> dict[str, Located]:
 def _parameter(action: Action, entry: Located) -> str:
     if action.open_ended:
         return entry.key
-    name = entry.key.replace("-", "_") if action.on_fleet else entry.key
+    name = entry.key.replace("-", "_") if action.operation else entry.key
     name = action.aliases.get(name, name)
     if name not in action.parameters:
         misplaced = name in (*OF_TASKS, *CONDITIONS, *CUMULATIVE, "when")

@@ -9,14 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from npufleet.errors import DeployError
-from npufleet.fleet.core import as_deploy_error
+from npufleet.errors import DeployError, as_deploy_error
+from npufleet.operations.base import Operation
 from npufleet.playbook.action import TaskCall, TaskOutcome
 from npufleet.playbook.listener import PlayListener
 from npufleet.playbook.state import PlayState
 from npufleet.playbook.structure import Task
 from npufleet.playbook.task_run import TaskRun, failed
-from npufleet.playbook.tasks.model import SHELL_LINES, is_rollout, leaves_files, operate
+from npufleet.playbook.tasks.model import joined_operation, unresolved_operation
 from npufleet.results.document import Run
 from npufleet.results.encoding import to_data
 from npufleet.results.folder import RunFolder
@@ -46,7 +46,7 @@ class TaskExecutor:
 
     def run(self, state: PlayState, task: Task, task_runs: Sequence[TaskRun], width: int | None) -> None:
         state.start_task()
-        if task.action.on_fleet:
+        if task.action.operation:
             self._run_on_fleet(state, task, [task_run.calls() for task_run in task_runs], width)
         else:
             state.connections.each(task_runs, _run_on_board, width)
@@ -58,7 +58,7 @@ class TaskExecutor:
         while outcomes:
             calls = self._advance(state, outcomes)
             # A rollout must be able to undo all that it did, so it is never split by its arguments.
-            whole = any(map(is_rollout, calls.values()))
+            whole = any(unresolved_operation(call).indivisible for call in calls.values())
             groups: dict[str, list[TaskCall]] = {}
             for call in calls.values():
                 groups.setdefault(repr((whole or call.arguments, call.check)), []).append(call)
@@ -84,15 +84,18 @@ class TaskExecutor:
         self, state: PlayState, task: Task, calls: list[TaskCall], width: int | None
     ) -> dict[str, TaskOutcome]:
         first = calls[0]
-        if first.check and task.action.measures:
+        if first.check and unresolved_operation(first).measures:
             return {call.host.name: {"skipped": True, "msg": "no model runs under --check"} for call in calls}
-        secrets, out = state.playbook.secrets, None
-        lines = " ".join(_shell_lines(calls))
-        is_secret = secrets.hide_text(lines) != lines
+        secrets, out, is_secret = state.playbook.secrets, None, False
+        boards = [call.login.board for call in calls]
+        executor = replace(state.playbook.executor, boards=boards, become=False, throttle=width)
         try:
-            out = self._out(calls)
+            operation = joined_operation(calls)
+            lines = " ".join(line for call in calls for line in operation.shell_lines(call.login.settings))
+            is_secret = secrets.hide_text(lines) != lines
+            out = self._out(operation, calls)
             with self._listener.busy():
-                run = operate(state.connections.among([call.login for call in calls], width), calls, out)
+                run = executor.execute(operation, out)
         except Exception as fault:
             return {call.host.name: failed(as_deploy_error(fault)) for call in calls}
         finally:
@@ -100,21 +103,13 @@ class TaskExecutor:
                 secrets.hide_in_run(out)
         if "no_log" not in task.keywords and not is_secret:
             self._listener.measured(run)
-        return {call.host.name: _outcome(run, call) for call in calls}
+        return {call.host.name: _outcome(run, call, operation.has_cells) for call in calls}
 
-    def _out(self, calls: Sequence[TaskCall]) -> Path | None:
-        if any(map(leaves_files, calls)):
+    def _out(self, operation: Operation[Any], calls: Sequence[TaskCall]) -> Path | None:
+        if any(operation.leaves_files(call.login.settings) for call in calls):
             self._recorder.claim_folder()
         folder = self._recorder.folder
         return folder.path / f"{next(self._numbers):02}-{calls[0].action.name}" if folder else None
-
-
-def _shell_lines(calls: Sequence[TaskCall]) -> Iterator[str]:
-    for call in calls:
-        yield from (call.arguments.get(name, "") for name in SHELL_LINES)
-        if is_rollout(call):
-            settings = call.login.settings
-            yield from filter(None, (settings.stop, settings.start, settings.health))
 
 
 def _run_on_board(task_run: TaskRun) -> None:
@@ -130,15 +125,14 @@ def _run_on_board(task_run: TaskRun) -> None:
             call = calls.send(outcome)
 
 
-def _outcome(run: Run[Any], call: TaskCall) -> TaskOutcome:
+def _outcome(run: Run[Any], call: TaskCall, has_cells: bool) -> TaskOutcome:
     """The board's part of the command's JSON document, with what Ansible's tests look for."""
     results = [result for result in run.results if result.board == call.host.name]
     if not results:
         return failed(DeployError(run.error.message if run.error else "the operation gave no result"))
     for result in results:
         call.host.simulated = call.host.simulated if result.simulated is None else result.simulated
-    plural = call.action.plural
-    outcome: TaskOutcome = {**to_data(results[0]), **({plural: to_data(results)} if plural else {})}
+    outcome: TaskOutcome = {**to_data(results[0]), **({"cells": to_data(results)} if has_cells else {})}
     outcome |= {"changed": bool(outcome.get("changed")), "folder": run.folder and str(run.folder.absolute())}
     worst = min(results, key=lambda result: ("unreachable", "failed", "ok", "skipped").index(result.status))
     # A board that a stopped rollout never reached does not have the model, so its play must not go on.

@@ -6,7 +6,7 @@ from dataclasses import fields
 from datetime import datetime, timedelta, timezone
 from typing import TYPE_CHECKING, Any
 
-from npufleet.operations.facts import Login, read_login
+from npufleet.operations.system.shell import UserInfo, read_user
 from npufleet.platforms.identity import parse_os_release
 from npufleet.results.boards import Facts
 from npufleet.results.encoding import HIDDEN, to_data
@@ -36,7 +36,7 @@ _DATE_PARTS = {
 
 
 def gather(target: Target) -> dict[str, Any]:
-    facts, login = target.facts(fresh=True), read_login(target)
+    facts, login = target.facts(fresh=True), read_user(target)
     release = parse_os_release(login.os_release)
     return {
         **to_data(facts),
@@ -59,7 +59,7 @@ def gather(target: Target) -> dict[str, Any]:
     }
 
 
-def _date_time(login: Login) -> dict[str, str]:
+def _date_time(login: UserInfo) -> dict[str, str]:
     now = datetime.fromtimestamp(login.clock_s, timezone(timedelta(seconds=login.utc_offset_s)))
     return {
         **{name: now.strftime(form) for name, form in _DATE_PARTS.items()},

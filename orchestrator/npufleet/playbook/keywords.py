@@ -94,7 +94,7 @@ _ADVICE = (
 def short_name(key: str) -> str:
     """The name without Ansible's own prefix, which the model tasks do not have."""
     name = re.sub(r"^ansible\.(builtin|legacy)\.", "", key)
-    return key if name in ACTIONS and ACTIONS[name].on_fleet else name
+    return key if name in ACTIONS and ACTIONS[name].operation else name
 
 
 def unknown(entry: Located, where: str, known: Iterable[str]) -> PlaybookError:

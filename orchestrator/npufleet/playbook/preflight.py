@@ -16,10 +16,11 @@ from npufleet.playbook.action import MissingFile, TaskCall
 from npufleet.playbook.host import Host
 from npufleet.playbook.keywords import CONDITIONS, OF_LOOPS, OF_TASKS
 from npufleet.playbook.located import Located
+from npufleet.playbook.options import PlayOptions
 from npufleet.playbook.reader import topics
 from npufleet.playbook.runner import PlayRunner
 from npufleet.playbook.state import FACT_VARIABLES, PlayState
-from npufleet.playbook.structure import PlayOptions, Task
+from npufleet.playbook.structure import Task
 from npufleet.playbook.task_run import loop_items, loop_variables
 from npufleet.playbook.tasks.file import TEMPLATE_VARIABLES, template_file
 from npufleet.playbook.values import string, texts

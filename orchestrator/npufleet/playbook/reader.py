@@ -260,7 +260,7 @@ def _check_task(task: Task, own: Mapping[str, Located], is_handler: bool) -> Non
                 else None
             )
             raise own[key].error(f"'{key}' has no effect: {cause}", hint or "Remove it.")
-    if action.on_fleet and "delegate_to" in task.keywords:
+    if action.operation and "delegate_to" in task.keywords:
         raise task.keywords["delegate_to"].error(
             f"{action.name} cannot be delegated", "Give it a play of its own."
         )

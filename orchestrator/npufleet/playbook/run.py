@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from dataclasses import replace
 
 from npufleet.errors import UsageError
-from npufleet.fleet import Fleet
-from npufleet.fleet.control import board_folders
-from npufleet.fleet.crew import Crew
+from npufleet.execution.executor import Executor
+from npufleet.operations.parsers import PathLike
+from npufleet.operations.system.fetch import board_folders
 from npufleet.playbook.executor import PlayRecorder, TaskExecutor
 from npufleet.playbook.host import Host
 from npufleet.playbook.listener import PlayListener
+from npufleet.playbook.options import PlayOptions
 from npufleet.playbook.preflight import check_playbook
 from npufleet.playbook.reader import PlaybookReader
 from npufleet.playbook.runner import PlayRunner, mark_stopped
 from npufleet.playbook.state import PlaybookState, PlayState
-from npufleet.playbook.structure import PlayOptions
 from npufleet.playbook.variables import extra_variables
 from npufleet.results.document import Run
 from npufleet.results.folder import RunFolder
@@ -25,45 +26,47 @@ from npufleet.results.records import Problem
 
 
 def run_playbook(
-    fleet: Fleet, path: str, options: PlayOptions, listener: PlayListener | None = None
+    executor: Executor,
+    options: PlayOptions,
+    out: PathLike | None = None,
+    listener: PlayListener | None = None,
 ) -> Run[PlayResult]:
-    """Run a playbook with a fleet's inventory and options; each play chooses its own boards.
+    """Run a playbook with an executor's inventory and connections; each play chooses its own boards.
 
     A UsageError means that no board was touched. Ctrl-C raises Interrupted.
     Without a listener, nothing is shown.
     """
-    listener = listener or PlayListener()
-    with Crew(fleet) as connections:
-        playbook = PlaybookState(connections, options, extra_variables(options.extra_vars))
+    listener, path = listener or PlayListener(), os.fspath(options.playbook)
+    with executor.connections.kept_open():
+        playbook = PlaybookState(executor, options, extra_variables(options.extra_vars))
         runners = _prepare(path, playbook)
         if options.syntax_check:
             return Run(command="play")
-        folder = RunFolder.create(options.out, "play") if options.out else None
+        folder = RunFolder.create(out, "play") if out else None
         asked = {"playbook": path, "check": options.check}
         recorder = PlayRecorder("play", PlayResult, [], folder, asked)
         try:
             _run(runners, listener, TaskExecutor(listener, recorder))
         except KeyboardInterrupt:
-            # Recorded first, or the cut links would show as unreachable boards.
             for result in _results(playbook.hosts.values()):
                 unfinished = result.status == "ok"
                 recorder.add(
                     replace(result, status="skipped", error=Problem("interrupted")) if unfinished else result
                 )
-            connections.abort()
-            raise recorder.interrupt() from None
+            raise executor.interrupt(recorder) from None
         return recorder.finish(results=_results(playbook.hosts.values()))
 
 
 def _prepare(path: str, playbook: PlaybookState) -> list[PlayRunner]:
+    inventory = playbook.executor.inventory
+    assert inventory
     try:
         plays = PlaybookReader(playbook.extra).plays(path)
         inventories = {
-            folder: playbook.connections.inventory.with_vars_folder(folder)
-            for folder in {play.folder for play in plays}
+            folder: inventory.with_vars_folder(folder) for folder in {play.folder for play in plays}
         }
         runners = [PlayRunner(PlayState(play, playbook, inventories[play.folder])) for play in plays]
-        names = [*(board.name for board in playbook.connections.inventory.boards), *playbook.hosts]
+        names = [*(board.name for board in inventory.boards), *playbook.hosts]
         folders = board_folders(names)
         for host in playbook.hosts.values():
             host.folder_name = folders[host.name]

@@ -200,7 +200,7 @@ class PlayRunner:
             passed = self._run_handlers(chosen, rescuable)
             failed_hosts += [host for host in chosen if host not in passed]
         elif order == "reset_connection":
-            self.state.connections.each(chosen, lambda host: self.state.connections.hang_up(host.name))
+            self.state.connections.each(chosen, lambda host: self.state.connections.disconnect(host.name))
         elif order != "noop" and chosen:
             self._ended.update(self.state.hosts if order == "end_play" else chosen)
         return [host for host in hosts if host not in failed_hosts]

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
 from npufleet.errors import UsageError
-from npufleet.fleet.crew import Crew, Login
+from npufleet.execution.connections import BoardLogin
+from npufleet.execution.executor import Executor
 from npufleet.inventory import Board, Inventory, Settings
 from npufleet.inventory.definitions import Definition, Layer, Place
 from npufleet.playbook import facts
@@ -16,8 +17,9 @@ from npufleet.playbook.arguments import OMIT, render_arguments
 from npufleet.playbook.host import Host
 from npufleet.playbook.keywords import OF_TASKS
 from npufleet.playbook.located import Located
+from npufleet.playbook.options import PlayOptions
 from npufleet.playbook.secrets import Secrets
-from npufleet.playbook.structure import Play, PlayOptions, Task
+from npufleet.playbook.structure import Play, Task
 from npufleet.playbook.values import text, texts
 from npufleet.playbook.variables import find_vars_file, read_variables, values_of
 from npufleet.text.templates import Variables, as_data, later
@@ -39,7 +41,8 @@ _KEYWORD_VARIABLES = {
 class PlaybookState:
     """What the plays of a run share."""
 
-    connections: Crew
+    # Its `become` is only the default of each task's, and each play chooses its own boards.
+    executor: Executor
     options: PlayOptions
     extra: Mapping[str, Located]
     secrets: Secrets = field(default_factory=Secrets)
@@ -51,11 +54,11 @@ class PlayState:
 
     def __init__(self, play: Play, playbook: PlaybookState, inventory: Inventory) -> None:
         self.play, self.playbook, self.inventory = play, playbook, inventory
-        self.connections, self.options = playbook.connections, playbook.options
+        self.connections, self.options = playbook.executor.connections, playbook.options
         self._boards = {board.name: board for board in inventory.boards}
         self._files: dict[str, dict[str, Located]] = {}
         self._own: dict[str, dict[str, Located]] = {}
-        self._logins: dict[tuple[object, ...], Login] = {}
+        self._logins: dict[tuple[object, ...], BoardLogin] = {}
         self._cache = TaskCache()
         self.hosts = [playbook.hosts.setdefault(board.name, Host(board.name)) for board in self._select()]
         self._magic = as_data({"ansible_play_hosts_all": [host.name for host in self.hosts]})
@@ -113,7 +116,7 @@ class PlayState:
             self._boards[name] = boards[0]
         return self._boards[name]
 
-    def login(self, host: Host, task: Task, variables: Mapping[str, Any]) -> Login:
+    def login(self, host: Host, task: Task, variables: Mapping[str, Any]) -> BoardLogin:
         """Choose the board and the user for a task.
 
         As in Ansible, a board's variables beat a task's keywords, which beat --become.
@@ -125,7 +128,7 @@ class PlayState:
             for keyword, variable in _KEYWORD_VARIABLES.items()
             if keyword in task.keywords
         }
-        given.setdefault("ansible_become", self.connections.become)
+        given.setdefault("ansible_become", self.playbook.executor.become)
         key = (name, host.name, *given.items())
         if key not in self._logins:
             self._logins[key] = self._login(name, host, given, Place(task.source.path, task.source.line))
@@ -201,7 +204,7 @@ class PlayState:
         }
         self.playbook.secrets.learn(given, Variables(self.raw_variables(name)))
 
-    def _login(self, name: str, host: Host, keywords: Mapping[str, Any], place: Place) -> Login:
+    def _login(self, name: str, host: Host, keywords: Mapping[str, Any], place: Place) -> BoardLogin:
         weaker = {variable: Definition(as_data(value), place) for variable, value in keywords.items()}
         stronger: Layer = {
             variable: Definition(entry.value, Place(entry.path, entry.line))

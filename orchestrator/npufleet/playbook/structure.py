@@ -11,30 +11,6 @@ from npufleet.playbook.located import Condition, Located
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlayOptions:
-    """How to run a playbook. A board must match all of `limits`; `extra_vars` are spelled as for -e."""
-
-    extra_vars: tuple[str, ...] = ()
-    limits: tuple[str, ...] = ()
-    tags: frozenset[str] = frozenset()
-    skip_tags: frozenset[str] = frozenset()
-    check: bool = False
-    syntax_check: bool = False
-    verbosity: int = 0
-    out: str | None = None
-
-    def selects(self, tags: frozenset[str]) -> bool:
-        own = tags or frozenset({"untagged"})
-        wanted = self.tags or frozenset({"all"})
-        broad = "never" not in own and ("all" in wanted or ("tagged" in wanted and bool(tags)))
-        if not ("always" in own or own & wanted or broad):
-            return False
-        if "all" in self.skip_tags:
-            return "always" in own and "always" not in self.skip_tags
-        return not (own & self.skip_tags or ("tagged" in self.skip_tags and tags))
-
-
-@dataclass(frozen=True, kw_only=True)
 class Inherited:
     """What plays, blocks and imports hand down. Of `keywords` the innermost wins; the rest add up."""
 

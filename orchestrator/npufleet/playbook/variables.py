@@ -32,11 +32,13 @@ def read_variables(source: Located) -> dict[str, Located]:
     return variables
 
 
-def extra_variables(given: Iterable[str]) -> dict[str, Located]:
+def extra_variables(given: Iterable[str | dict[str, Any]]) -> dict[str, Located]:
     """Read the values of -e: `@file`, a YAML or JSON mapping, or `name=value` words, which stay text."""
     variables: dict[str, Located] = {}
     for line in given:
-        if line.startswith("@"):
+        if isinstance(line, dict):
+            source = Located(line, "extra_vars")
+        elif line.startswith("@"):
             source = Located.read(os.path.expanduser(line[1:]))
         elif line.lstrip().startswith(("{", "[")):
             source = Located(parse_yaml(line, _FLAG, PlaybookError), _FLAG)

@@ -10,9 +10,6 @@ from npufleet.results.records import Npu, Result
 
 CheckStatus = Literal["ok", "warning", "failed", "skipped"]
 
-# The code of the finding that no model ran on a board's NPU.
-UNTESTED = "npu-untested"
-
 
 @dataclass(frozen=True)
 class Check:

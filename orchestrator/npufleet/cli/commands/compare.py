@@ -7,10 +7,9 @@ from dataclasses import replace
 
 import click
 
-from npufleet.cli.commands.report import show
 from npufleet.cli.invocation import Invocation
 from npufleet.cli.options import output_options
-from npufleet.cli.tables import show_line
+from npufleet.cli.tables import show_line, show_report_table
 from npufleet.errors import FileError, UsageError
 from npufleet.report.tables import changes
 from npufleet.results import comparison
@@ -21,7 +20,7 @@ from npufleet.results.folder import RunFolder
 from npufleet.results.stored import read_run
 
 
-@click.command()
+@click.command(params=output_options())
 @click.argument("base")
 @click.argument("new")
 @click.option(
@@ -37,8 +36,9 @@ from npufleet.results.stored import read_run
     metavar="N",
     help="Pass with up to N boards absent from NEW.",
 )
-@output_options
-def compare(call: Invocation, base: str, new: str, threshold: str, allow_unreachable: int) -> int:
+def compare(
+    base: str, new: str, threshold: str, allow_unreachable: int, as_json: bool, out: str | None
+) -> int:
     """Pair the cells of two sweeps, and show each change with its noise.
 
     Exits 1 on a slowdown beyond both the threshold and the noise, on a worse NPU verdict, and on a cell
@@ -59,7 +59,7 @@ def compare(call: Invocation, base: str, new: str, threshold: str, allow_unreach
                 stored.path, f"is a run of `{stored.run.command}`", "compare takes runs of `bench`."
             )
     results = comparison.compare(before.run.results, after.run.results, percent, allow_unreachable)
-    folder = RunFolder.create(call.out, "compare") if call.out else None
+    folder = RunFolder.create(out, "compare") if out else None
     run = Run(
         command="compare",
         exit_code=exit_code_of(results),
@@ -70,21 +70,21 @@ def compare(call: Invocation, base: str, new: str, threshold: str, allow_unreach
     if folder:
         run = replace(run, folder=folder.path)
         folder.save(run)
-    return call.present(run, _show)
+    return Invocation(as_json).present(run, _show)
 
 
 def _doubts(results: list[Comparison]) -> list[Finding]:
-    noisy = sum(it.outcome == "noisy" for it in results)
+    noisy = sum(pair.outcome == "noisy" for pair in results)
     message = f"{noisy} cell(s) changed by more than the threshold, but within their noise"
     hint = "To tell, repeat both sweeps on a quiet board with --governor performance and a longer --min-time."
     return [Finding("noisy", "warning", message, hint)] if noisy else []
 
 
 def _show(run: Run[Comparison]) -> None:
-    show(changes(run.results))
+    show_report_table(changes(run.results))
     counts = ", ".join(
-        f"{count} {outcome}" for outcome, count in Counter(it.outcome for it in run.results).items()
+        f"{count} {outcome}" for outcome, count in Counter(pair.outcome for pair in run.results).items()
     )
-    regressions = sum(it.status == "failed" for it in run.results)
+    regressions = sum(pair.status == "failed" for pair in run.results)
     verdict = f"{regressions} regression{'s' * (regressions != 1)}" if regressions else "No regression"
     show_line(f"{verdict} at a threshold of {run.options['threshold_percent']:g}%: {counts}.")

@@ -6,6 +6,7 @@ import os
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -13,24 +14,23 @@ from npufleet import samples
 from npufleet.cli.commands.report import write_own_report
 from npufleet.cli.commands.run import show_run
 from npufleet.cli.invocation import Invocation
-from npufleet.cli.options import model_options, output_options
+from npufleet.cli.options import output_options, parameters, take
 from npufleet.cli.terminal import say
 from npufleet.errors import UsageError
-from npufleet.fleet import Fleet
-from npufleet.inference.request import ModelOptions
+from npufleet.execution.login_options import LoginOptions
 from npufleet.lab import Lab
+from npufleet.operations.run import RunModel
+from npufleet.results import codes
 from npufleet.results.document import Run
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
 from npufleet.results.records import ModelResult
 
 
-@click.command()
+@click.command(params=[*parameters(RunModel, without=("model", "inputs", "runs", "raw")), *output_options()])
 @click.argument("model", required=False, type=click.Path(path_type=Path))
 @click.argument("photos", metavar="[PHOTO]...", nargs=-1)
-@output_options
-@model_options()
-def demo(call: Invocation, model: Path | None, photos: tuple[str, ...], options: ModelOptions) -> int:
+def demo(model: Path | None, photos: tuple[str, ...], **values: Any) -> int:
     """Run a model on three simulated boards, over SSH on this computer. It needs no set-up.
 
     With no MODEL it finds machine parts on a drawn belt. The inference is real, and runs on this
@@ -38,16 +38,16 @@ def demo(call: Invocation, model: Path | None, photos: tuple[str, ...], options:
     """
     if os.name != "posix":
         raise UsageError("the simulated boards need Linux or macOS", "On Windows, run the demo under WSL.")
-
-    def job(fleet: Fleet) -> Run[ModelResult]:
-        return fleet.run(model or samples.DETECTOR_TFLITE, photos or samples.PHOTO, out=call.out, **options)
-
+    call = Invocation.take(values)
+    operation = take(
+        RunModel, {**values, "model": model or samples.DETECTOR_TFLITE, "inputs": photos or samples.PHOTO}
+    )
     with tempfile.TemporaryDirectory(prefix="deploy-demo-") as folder, Lab(folder) as lab:
-        source = options.get("source")
+        source = operation.source
         if source and os.path.isfile(source) and os.access(source, os.R_OK):
             for board in lab.boards.values():
                 board.add_source(source)
-        run = replace(call, inventory=(str(lab.inventory_path),)).outcome(job)
+        run = replace(call, login=LoginOptions(inventory=str(lab.inventory_path))).execute(operation)
     run = _explained(replace(run, command="demo"), lab.notes)
     if run.folder and not call.out:
         run = replace(run, folder=_renamed(run.folder))
@@ -68,7 +68,7 @@ def _explained(run: Run[ModelResult], limits: list[str]) -> Run[ModelResult]:
     hint = "With gcc or clang installed, the demo simulates their NPUs too."
     notes = [Finding("lab-limit", "warning", limit, hint) for limit in limits]
     results = [
-        replace(result, findings=tuple(it for it in result.findings if it.code != "npu-not-used"))
+        replace(result, findings=tuple(kept for kept in result.findings if kept.code != codes.NPU_NOT_USED))
         for result in run.results
     ]
     return replace(run, findings=(*run.findings, *notes), results=tuple(results))

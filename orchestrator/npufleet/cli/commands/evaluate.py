@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
-import click
-
-from npufleet.cli.invocation import Invocation
-from npufleet.cli.options import fleet_options, lock_timeout_option, model_options
-from npufleet.cli.tables import backend_cell, board_cell, milliseconds, show_table, status_cell, verdict_cell
+from npufleet.cli.operation_command import OperationCommand
+from npufleet.cli.tables import (
+    backend_cell,
+    board_cell,
+    milliseconds,
+    right,
+    show_table,
+    status_cell,
+    verdict_cell,
+)
 from npufleet.cli.terminal import text
-from npufleet.inference.request import ModelOptions
+from npufleet.operations.evaluate import Evaluate
 from npufleet.results.document import Run
 from npufleet.results.evaluation import EvalResult
 from npufleet.results.records import typical_ms
@@ -26,35 +30,9 @@ _HEADINGS = {
 }
 
 
-@click.command("eval")
-@click.argument("model")
-@click.argument("dataset")
-@click.option("--backend", "backends", multiple=True, metavar="LIST", help="Such as npu,gpu (auto).")
-@click.option("--images", metavar="DIR", help="The photos' folder, if it is not found by itself.")
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="Score N photos, evenly spread.")
-@click.option("--cpu/--no-cpu", default=True, help="Also score on the board's CPU (yes).")
-@click.option("--min-map", type=float, metavar="SCORE", help="The least box mAP50-95 that passes, as 0.35.")
-@click.option("--min-top1", type=float, metavar="SCORE", help="The least top-1 that passes.")
-@click.option(
-    "--max-drop", type=float, metavar="SCORE", help="The most that may be lost to the CPU's, as 0.02."
-)
-@lock_timeout_option
-@fleet_options()
-@model_options("backend")
-def evaluate(call: Invocation, model: str, dataset: str, options: ModelOptions, **settings: Any) -> int:
-    """Measure the accuracy of MODEL on each board, beside its latency and the CPU's score.
-
-    DATASET is a COCO JSON file, a YOLO dataset's folder or YAML file, or a folder with a folder per class.
-    With --source, the model that MODEL was converted from is scored too. --conf is 0.001 here.
-    """
-    return call.perform(
-        lambda fleet: fleet.eval(model, dataset, out=call.out, **settings, **options), show_eval
-    )
-
-
 def show_eval(run: Run[EvalResult]) -> None:
     shown = [name for name in _HEADINGS if any(name in (result.metrics or ()) for result in run.results)]
-    scores = (f">{_HEADINGS[name]}" for name in shown)
+    scores = right(*(_HEADINGS[name] for name in shown))
     counts = sorted({result.photos for result in run.results if result.photos})
     caption = "Latency is the median inference, in ms."
     if counts:
@@ -63,7 +41,7 @@ def show_eval(run: Run[EvalResult]) -> None:
     if any(result.simulated for result in run.results):
         caption += " A simulated board's figures are this computer's."
     rows = [row for result in run.results for row in _rows(result, shown)]
-    show_table(["Board", "Status", "Backend", "NPU", *scores, ">Drop", ">Latency"], rows, caption)
+    show_table(["Board", "Status", "Backend", "NPU", *scores, *right("Drop", "Latency")], rows, caption)
 
 
 def _rows(result: EvalResult, shown: list[str]) -> Iterator[list[object]]:
@@ -80,3 +58,6 @@ def _rows(result: EvalResult, shown: list[str]) -> Iterator[list[object]]:
         if other:
             row = ["", "", name, "", *figures(other.metrics), "", milliseconds(other.latency_ms)]
             yield [text(cell or "", "dim") for cell in row]
+
+
+command = OperationCommand(Evaluate, show_eval)

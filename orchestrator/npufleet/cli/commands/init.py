@@ -19,12 +19,11 @@ from npufleet.results.boards import ChangeResult
 from npufleet.results.document import Run
 
 
-@click.command()
+@click.command(params=[json_option()])
 @click.argument("address", required=False)
 @click.option(
     "-i", "--inventory", default="inventory.yml", metavar="PATH", help="Where to write it (inventory.yml)."
 )
-@json_option
 def init(address: str | None, inventory: str, as_json: bool) -> int:
     """Write a first inventory: of the board at ADDRESS (root@192.168.1.7), or else of this computer."""
     is_folder = os.path.isdir(inventory) or inventory.endswith(("/", os.sep))

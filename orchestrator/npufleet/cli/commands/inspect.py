@@ -6,16 +6,16 @@ import json
 import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-import click
-
 from npufleet.cli.invocation import Invocation
-from npufleet.cli.options import fleet_options, model_options
-from npufleet.cli.tables import backend_cell, board_cell, show_line, show_table, size
+from npufleet.cli.operation_command import OperationCommand
+from npufleet.cli.tables import backend_cell, board_cell, right, show_line, show_table, size
 from npufleet.cli.terminal import console, text
 from npufleet.errors import UsageError
-from npufleet.inference.request import ModelOptions
+from npufleet.execution.executor import Executor
+from npufleet.operations.inspect import Inspect
 from npufleet.results.document import Run
 from npufleet.results.findings import Finding
 from npufleet.results.inspection import Description, InspectResult
@@ -24,30 +24,28 @@ _STYLES = {"info": "dim", "warning": "yellow", "error": "bold red"}
 _SHOWN_LABELS, _SHOWN_ENTRIES, _VALUE_WIDTH, _LINE_WIDTH = 6, 16, 70, 110
 
 
-@click.command()
-@click.argument("model")
-@click.option("-t", "--target", "targets", multiple=True, metavar="SOC", help="A SoC, as imx93 or genio700.")
-@click.option("--bsp", metavar="VERSION", help="The target's BSP, as 6.6.52 or 24.0.")
-@fleet_options()
-@model_options("threads", "conf", "iou", "force", "timeout_s")
-def inspect(
-    call: Invocation, model: str, targets: tuple[str, ...], bsp: str | None, options: ModelOptions
-) -> int:
-    """Show what MODEL is, and what will go wrong with it, each with a fix. Exits 1 on an error.
+class _InspectCommand(OperationCommand[Inspect]):
+    def build(self, call: Invocation, values: dict[str, Any]) -> Inspect:
+        if _has_boards(call) and (values["targets"] or values["bsp"]):
+            raise UsageError(
+                "--target and --bsp stand in for a board", "Give those, or --board, but not both."
+            )
+        # With no board there is no release, so any name is a file's.
+        return super().build(
+            call, values if _has_boards(call) else {**values, "model": Path(values["model"])}
+        )
 
-    It needs no board. --target, which may repeat, checks it for a SoC; --board checks it against live facts.
-    """
-    from npufleet.fleet import inspection
+    def execute(self, call: Invocation, operation: Inspect) -> Run[InspectResult]:
+        return call.execute(operation) if _has_boards(call) else Executor().execute(operation, call.out)
 
-    if not (call.board or call.inventory):
-        run = inspection.inspect(model, targets, bsp=bsp, out=call.out, **options)
-    elif targets or bsp:
-        raise UsageError("--target and --bsp stand in for a board", "Give those, or --board, but not both.")
-    else:
-        run = call.outcome(lambda fleet: fleet.inspect(model, out=call.out, **options))
-    # Findings are this command's answer, so in text they go to stdout, and not to the notes as well.
-    unchecked = tuple(result for result in run.results if result.description is None)
-    return call.present(run if call.as_json else replace(run, results=unchecked), lambda _: _show(run))
+    def present(self, call: Invocation, operation: Inspect, run: Run[InspectResult]) -> None:
+        # Findings are this command's answer, so in text they go to stdout, and not to the notes as well.
+        unchecked = tuple(result for result in run.results if result.description is None)
+        call.present(run if call.as_json else replace(run, results=unchecked), lambda _: _show(run))
+
+
+def _has_boards(call: Invocation) -> bool:
+    return bool(call.login.boards or call.login.inventory)
 
 
 def _show(run: Run[InspectResult]) -> None:
@@ -58,13 +56,19 @@ def _show(run: Run[InspectResult]) -> None:
     for results in by_model.values():
         if description := results[0].description:
             _show_description(description)
-        shared = [it for it in results[0].findings if all(it in result.findings for result in results)]
+        shared = [
+            finding
+            for finding in results[0].findings
+            if all(finding in result.findings for result in results)
+        ]
         if shared and len(results) > 1:
             show_line(text("Everywhere", "bold"))
             _show_findings(shared)
         for result in results:
             _show_heading(result)
-            _show_findings([it for it in result.findings if len(results) == 1 or it not in shared])
+            _show_findings(
+                [finding for finding in result.findings if len(results) == 1 or finding not in shared]
+            )
 
 
 def _show_description(model: Description) -> None:
@@ -75,17 +79,17 @@ def _show_description(model: Description) -> None:
     rows = [
         (
             side,
-            it.name,
-            "x".join("?" if length is None else str(length) for length in it.shape) or None,
-            it.dtype,
-            None if it.scale is None else f"{it.scale:.6g}",
-            it.zero_point,
+            tensor.name,
+            "x".join("?" if length is None else str(length) for length in tensor.shape) or None,
+            tensor.dtype,
+            None if tensor.scale is None else f"{tensor.scale:.6g}",
+            tensor.zero_point,
         )
         for side, tensors in (("in", model.inputs), ("out", model.outputs))
-        for it in tensors
+        for tensor in tensors
     ]
     if rows:
-        show_table(["", "Tensor", "Shape", "Type", ">Scale", ">Zero point"], rows)
+        show_table(["", "Tensor", "Shape", "Type", *right("Scale", "Zero point")], rows)
 
 
 def _summary(model: Description) -> Iterator[tuple[str, str]]:
@@ -153,3 +157,6 @@ def _show_item(label: str, value: str, label_style: str, style: str = "") -> Non
     for line in textwrap.wrap(value, width, break_long_words=False, break_on_hyphens=False):
         show_line(text("") + text(label, label_style) + text(line, style))
         label = " " * len(label)
+
+
+command = _InspectCommand(Inspect, _show)

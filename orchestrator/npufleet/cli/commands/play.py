@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import json
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any
 
 import click
 from rich.text import Text
 
-from npufleet.cli.invocation import Invocation
-from npufleet.cli.options import fleet_options
+from npufleet.cli.commands import find_command
+from npufleet.cli.invocation import Invocation, login_parameters
+from npufleet.cli.operation_command import OperationCommand
+from npufleet.cli.options import output_options, parameters, take
 from npufleet.cli.progress import progress
 from npufleet.cli.tables import board_cell
 from npufleet.cli.terminal import console, say, show_notes, text
@@ -38,58 +41,24 @@ _HEADING_WIDTH = 79
 _SHOWN_LINES = 20
 
 
-@click.command()
-@click.argument("playbook")
-@click.option(
-    "-e", "--extra-vars", multiple=True, metavar="VARS", help="name=value, a JSON mapping or @FILE."
+@click.command(
+    params=[*parameters(PlayOptions), *login_parameters(), *output_options()],
+    help=inspect.getdoc(PlayOptions),
 )
-@click.option("-l", "--limit", multiple=True, metavar="PATTERN", help="Only these of each play's boards.")
-@click.option("-t", "--tags", multiple=True, metavar="TAGS", help="Only tasks with these tags.")
-@click.option("--skip-tags", multiple=True, metavar="TAGS", help="No tasks with these tags.")
-@click.option("-C", "--check", is_flag=True, help="Show what would change, and change nothing.")
-@click.option("--syntax-check", is_flag=True, help="Check the playbook, and touch no board.")
-@click.option("-v", "--verbose", count=True, help="Show each task's whole result.")
-@fleet_options()
-def play(
-    call: Invocation,
-    playbook: str,
-    extra_vars: tuple[str, ...],
-    limit: tuple[str, ...],
-    tags: tuple[str, ...],
-    skip_tags: tuple[str, ...],
-    check: bool,
-    syntax_check: bool,
-    verbose: int,
-) -> int:
-    """Run PLAYBOOK, which is written as for Ansible. All of it is checked before any board is touched.
-
-    Each play names its boards under `hosts`; --limit and --board narrow them.
-    """
-    options = PlayOptions(
-        extra_vars=extra_vars,
-        limits=tuple(",".join(patterns) for patterns in (limit, call.board) if patterns),
-        tags=_tags(tags),
-        skip_tags=_tags(skip_tags),
-        check=check,
-        syntax_check=syntax_check,
-        verbosity=verbose,
-        out=call.out,
-    )
-    screen = _Screen(call.as_json, verbose)
-    # There is always a localhost, so a playbook for it alone needs no inventory.
-    fleet = replace(call, board=("localhost",)).fleet(screen.event)
+def play(**values: Any) -> int:
+    call = Invocation.take(values)
+    options = take(PlayOptions, values)
+    options.boards = call.login.boards
+    screen = _Screen(call.as_json, options.verbosity)
     try:
-        run = run_playbook(fleet, playbook, options, screen)
+        # There is always a localhost, so a playbook for it alone needs no inventory.
+        run = run_playbook(call.executor(screen.event, ["localhost"]), options, call.out, screen)
     except Interrupted as interrupted:
         run = interrupted.run  # type: ignore[assignment]
     screen.recap(run)
-    if syntax_check:
-        say("info", f"found no fault in {playbook}")
+    if options.syntax_check:
+        say("info", f"found no fault in {options.playbook}")
     return call.present(run, lambda run: None)
-
-
-def _tags(given: tuple[str, ...]) -> frozenset[str]:
-    return frozenset(tag.strip() for line in given for tag in line.split(",") if tag.strip())
 
 
 class _Screen(PlayListener):
@@ -135,8 +104,9 @@ class _Screen(PlayListener):
             say("warning", event.text)
 
     def measured(self, run: Run[Any]) -> None:
-        if not self._as_json:
-            _show_table(run)
+        command = find_command(run.command or "")
+        if isinstance(command, OperationCommand) and not self._as_json:
+            command.show(run)
         if run.command == "bench":
             from npufleet.cli.commands.report import write_own_report
 
@@ -190,20 +160,3 @@ def _tail(output: str) -> str:
         [f"({len(lines) - _SHOWN_LINES} earlier lines; -v shows them)"] if len(lines) > _SHOWN_LINES else []
     )
     return "\n".join(left_out + lines[-_SHOWN_LINES:])
-
-
-def _show_table(run: Run[Any]) -> None:
-    """What the command of the same name would show."""
-    from npufleet.cli.commands import bench, evaluate, pipeline, releases, verify
-    from npufleet.cli.commands.run import show_run
-
-    shows: dict[str | None, Callable[[Run[Any]], None]] = {
-        "push": releases.show_push,
-        "rollback": releases.show_push,
-        "run": show_run,
-        "verify": verify.show_verify,
-        "bench": bench.show_bench,
-        "eval": evaluate.show_eval,
-        "pipeline": pipeline.show_pipeline,
-    }
-    shows[run.command](run)

@@ -1,4 +1,4 @@
-"""`report`, and how other commands write and show their own."""
+"""`report`, and how other commands write their own."""
 
 from __future__ import annotations
 
@@ -10,10 +10,8 @@ from pathlib import Path
 import click
 
 from npufleet.cli.options import json_option
-from npufleet.cli.tables import show_table
-from npufleet.cli.terminal import say, show_json, text
+from npufleet.cli.terminal import say, show_json
 from npufleet.errors import DeployError, FileError, UsageError
-from npufleet.report.tables import Table
 from npufleet.report.writing import FORMATS, render, write_report
 from npufleet.results.document import Run
 from npufleet.results.folder import DOCUMENT, RunFolder
@@ -26,26 +24,18 @@ _BY_SUFFIX = {suffix: form for form, (_, suffix) in FORMATS.items()} | {
 }
 # Any other name is a folder's, which may well hold a dot, as v1.2 does.
 _FILE_SUFFIXES = (*_BY_SUFFIX, ".txt", ".json")
-_STYLES = {
-    **dict.fromkeys(("ok", "best", "proven", "delegated"), "green"),
-    **dict.fromkeys(("failed", "unreachable"), "red"),
-    **dict.fromkeys(("warning", "unknown"), "yellow"),
-    "name": "bold",
-    "skipped": "dim",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Written(Result):
+class ReportResult(Result):
     path: str
     format: str
 
 
-@click.command()
+@click.command(params=[json_option()])
 @click.argument("places", metavar="RUN...", nargs=-1, required=True)
 @click.option("--format", "form", type=click.Choice(list(FORMATS)), help="By the suffix of --out, else html.")
 @click.option("-o", "--out", metavar="PATH", help="A folder, a file such as a.html, or - for stdout.")
-@json_option
 def report(places: tuple[str, ...], form: str | None, out: str | None, as_json: bool) -> int:
     """Render stored runs of any command. RUN is a run's folder, or its result.json.
 
@@ -64,7 +54,7 @@ def report(places: tuple[str, ...], form: str | None, out: str | None, as_json: 
     path = _destination(runs, form, out, folder)
     own = folder if folder and _may_record(folder, runs) else None
     write_report(runs, form, path)
-    run = Run(command="report", folder=own, results=(Written(board=None, path=str(path), format=form),))
+    run = Run(command="report", folder=own, results=(ReportResult(board=None, path=str(path), format=form),))
     if own:
         RunFolder(own).save(run)
     if as_json:
@@ -85,24 +75,6 @@ def write_own_report(folder: Path | None) -> None:
         say("info", f"the report is {folder / 'report.html'}")
 
 
-def show(table: Table) -> None:
-    """Draw one of the reports' tables on the terminal."""
-    rows = []
-    for row in (table.headings, *table.rows):
-        cells = []
-        for field in row:
-            cell = text(field.text or "-", _STYLES.get(field.tone, ""))
-            cell += text(" (simulated)" if field.simulated else "", "not bold magenta")
-            cells.append(cell + text(f" ({field.aside})" if field.aside else "", "not bold dim"))
-        rows.append(cells)
-    plain = [not any(row[index].aside for row in table.rows) for index in range(len(table.headings))]
-    headings = [
-        (">" if numeric and bare else " " if cell.plain.startswith(">") else "") + cell.plain
-        for numeric, bare, cell in zip(table.numeric, plain, rows[0], strict=True)
-    ]
-    show_table(headings, rows[1:], table.caption)
-
-
 def _is_folder(out: str) -> bool:
     if os.path.exists(out):
         return os.path.isdir(out)
@@ -114,7 +86,7 @@ def _may_record(folder: Path, runs: list[StoredRun]) -> bool:
     document = folder / DOCUMENT
     if not os.path.exists(document):
         return True
-    if any(document.samefile(it.path) for it in runs):
+    if any(document.samefile(stored.path) for stored in runs):
         return False
     if read_run(folder).run.command != "report":
         raise FileError(folder, "holds another run", "Choose a new folder for --out.")
@@ -128,6 +100,8 @@ def _destination(runs: list[StoredRun], form: str, out: str | None, folder: Path
     path = Path(out)
     if os.path.exists(out) and not os.path.isfile(out):
         raise UsageError(f"{out} is not a plain file", "For stdout, use --out -.")
-    if path.suffix.lower() == ".json" or (path.exists() and any(path.samefile(it.path) for it in runs)):
+    if path.suffix.lower() == ".json" or (
+        path.exists() and any(path.samefile(stored.path) for stored in runs)
+    ):
         raise UsageError(f"{out} would be taken for a run, or replace one", f"Name a file such as {name}.")
     return path

@@ -10,9 +10,11 @@ from collections.abc import Iterator, Sequence
 from npufleet.board.agent import checked
 from npufleet.board.target import Target
 from npufleet.errors import BoardError
+from npufleet.results import codes
 from npufleet.results.bench import BenchTiming, Conditions
 from npufleet.results.findings import Finding
 from npufleet.results.statistics import drift, outliers
+from npufleet_agent.calls import CallName
 
 _COOL_TO_PATIENCE_S = 300.0
 _DRIFT = 0.15
@@ -45,12 +47,12 @@ def cool_down(target: Target, seconds: float | None, to_c: float | None) -> list
 def tuned(target: Target, governor: str | None, cores: Sequence[int] | None) -> Iterator[list[Finding]]:
     """Set the governor and pin new processes. The agent undoes both by itself if the link is lost."""
 
-    def undo(name: str) -> None:
+    def undo(name: CallName) -> None:
         if target.agent.connected:
             with contextlib.suppress(BoardError):
                 target.agent.call(name)
 
-    def apply(name: str, /, **args: object) -> object:
+    def apply(name: CallName, /, **args: object) -> object:
         call = functools.partial(target.agent.call, name, **args)
         stack.enter_context(target.agent.renewing(call))
         return call()
@@ -71,7 +73,7 @@ def condition_findings(label: str, timing: BenchTiming | None, conditions: Condi
     """Reasons to doubt a cell's figures. Nothing is taken out of them."""
     found = []
     if reason := _throttling(conditions):
-        found.append(Finding("throttled", "warning", f"{label}: the board throttled: {reason}", _COOL_IT))
+        found.append(Finding(codes.THROTTLED, "warning", f"{label}: the board throttled: {reason}", _COOL_IT))
     series = timing.series_ms if timing else ()
     change = drift(series)
     if change is not None and abs(change) > _DRIFT:
@@ -79,10 +81,10 @@ def condition_findings(label: str, timing: BenchTiming | None, conditions: Condi
     slow = outliers(series) if len(series) >= 10 else []
     if slow and len(slow) >= _OUTLIER_SHARE * len(series):
         message = f"{label}: {len(slow)} of {len(series)} runs were outliers, of up to {max(slow):.4g} ms"
-        found.append(Finding("outliers", "warning", message, "They count in the mean and in p99."))
+        found.append(Finding(codes.OUTLIERS, "warning", message, "They count in the mean and in p99."))
     if conditions.busy:
         message = f"{label}: other processes kept {conditions.other_load_cores:.1f} cores busy"
-        found.append(Finding("board-busy", "warning", message, "Stop them, and repeat."))
+        found.append(Finding(codes.BOARD_BUSY, "warning", message, "Stop them, and repeat."))
     return found
 
 
@@ -91,8 +93,8 @@ def _drift_finding(label: str, change: float, conditions: Conditions) -> Finding
     degrees = [value for _, value in conditions.hottest_c]
     if change > 0 and degrees and degrees[-1] - degrees[0] >= 2:
         message += f", while the board went from {degrees[0]:.0f} to {degrees[-1]:.0f} C"
-        return Finding("drift", "warning", message, _COOL_IT)
-    return Finding("drift", "warning", message, "Try a longer --min-time, or --governor performance.")
+        return Finding(codes.DRIFT, "warning", message, _COOL_IT)
+    return Finding(codes.DRIFT, "warning", message, "Try a longer --min-time, or --governor performance.")
 
 
 def _throttling(conditions: Conditions) -> str | None:

@@ -15,17 +15,17 @@ from npufleet.board.lock import measuring_lock
 from npufleet.board.target import Target
 from npufleet.errors import BoardError, DeployError, LinkLostError
 from npufleet.inference.evidence import confirm
-from npufleet.inference.feeding import Inference
-from npufleet.inference.loaded_model import Trial
+from npufleet.inference.feeding import Feeder, fail_on_bad_inputs
+from npufleet.inference.loaded_model import LoadedModel
+from npufleet.inference.result_builder import ResultBuilder
 from npufleet.operations.bench.conditions import condition_findings, cool_down, tuned
 from npufleet.operations.bench.plan import BenchPlan, Job, Method
 from npufleet.operations.bench.profiling import profile
-from npufleet.operations.run import fail_on_bad_inputs
 from npufleet.results.bench import BenchResult, BenchTiming, Conditions
 from npufleet.results.document import now
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
-from npufleet.results.records import InputResult, ModelId, failure
+from npufleet.results.records import InputResult, failure
 from npufleet.results.statistics import with_batches, with_samples
 
 MIN_RUNS = 30
@@ -34,7 +34,7 @@ MIN_TIME_S = 2.0
 _ENOUGH_RUNS = 10_000
 # How long the board measures between reports of progress.
 _BUDGET_S = 5.0
-_STAGE_PASSES = 5
+_PROCESSING_PASSES = 5
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class _Measured:
         return len(self.samples_ms) + sum(count for count, _ in self.batches)
 
 
-def bench(
+def measure_cells(
     target: Target, plan: BenchPlan, folder: RunFolder | None, lock_timeout_s: float | None = None
 ) -> Iterator[BenchResult]:
     """Yield a result for each of the plan's jobs as it ends, whatever becomes of the board.
@@ -76,13 +76,7 @@ def bench(
 
 def unmeasured(board: str | None, job: Job, error: DeployError) -> BenchResult:
     """The result of a cell that never began."""
-    model = job.request.model
-    return BenchResult(
-        board=board,
-        cell=job.cell,
-        model=ModelId(job.request.name, (model.source or model.file).sha256 if model else None),
-        **failure(error),
-    )
+    return BenchResult(board=board, cell=job.cell, model=job.request.model_id(), **failure(error))
 
 
 def _cell(target: Target, plan: BenchPlan, job: Job, folder: RunFolder | None) -> BenchResult:
@@ -90,18 +84,19 @@ def _cell(target: Target, plan: BenchPlan, job: Job, folder: RunFolder | None) -
     try:
         notes = cool_down(target, method.cooldown_s, method.cool_to_c)
         with tuned(target, method.governor, method.cores) as tuning_notes:
-            trial = Trial(target, job.request, folder, f"{job.stem}.log")
-            trial.findings += notes + tuning_notes
-            result = _Measurement(trial, plan, job).take()
-            return _with_profile(result, trial) if method.profile and result.status == "ok" else result
+            builder = ResultBuilder(target, job.request, folder, f"{job.stem}.log")
+            builder.note(*notes, *tuning_notes)
+            result = _Measurement(builder, plan, job).take()
+            return _with_profile(result, builder) if method.profile and result.status == "ok" else result
     except DeployError as fault:
         return unmeasured(target.name, job, fault)
 
 
-def _with_profile(result: BenchResult, trial: Trial) -> BenchResult:
-    """The timing stands whatever happens here."""
+def _with_profile(result: BenchResult, builder: ResultBuilder) -> BenchResult:
+    """Add per-op times. The timing stands whatever happens here."""
+    assert builder.observed.candidate
     try:
-        found = profile(trial.target, trial.route, trial.request.timeout_s)
+        found = profile(builder.target, builder.observed.candidate, builder.request.timeout_s)
     except BoardError as fault:
         found = Finding("no-profile", "warning", f"no per-op times: {fault.message}")
     if isinstance(found, Finding):
@@ -112,12 +107,12 @@ def _with_profile(result: BenchResult, trial: Trial) -> BenchResult:
 class _Measurement:
     """Keeps what it learns, so that a crash half-way still leaves the load time and the conditions."""
 
-    def __init__(self, trial: Trial, plan: BenchPlan, job: Job) -> None:
-        self._trial, self._plan, self._job = trial, plan, job
+    def __init__(self, builder: ResultBuilder, plan: BenchPlan, job: Job) -> None:
+        self._builder, self._plan, self._job = builder, plan, job
         self._timing: BenchTiming | None = None
         self._inputs: list[InputResult] = []
         self._memory_bytes: int | None = None
-        facts = trial.target.facts()
+        facts = builder.target.facts()
         self._conditions = Conditions(
             started=now(),
             soc=facts.soc,
@@ -128,44 +123,48 @@ class _Measurement:
         )
 
     def take(self) -> BenchResult:
-        with self._trial as trial:
+        builder = self._builder
+        with builder.recording(), contextlib.ExitStack() as stack:
             try:
-                trial.load(also=list(self._plan.stored.values()))
-                self._timing = BenchTiming(load_ms=trial.loaded.load_ms, first_ms=trial.loaded.first_ms)
+                model = stack.enter_context(builder.load(also=list(self._plan.stored.values())))
+                loaded = model.timing()
+                self._timing = BenchTiming(load_ms=loaded.load_ms, first_ms=loaded.first_ms)
                 if self._plan.inputs:
-                    self._timing = self._with_stages(self._timing)
-                self._timing = self._with_steady_state(self._timing)
+                    self._timing = self._with_processing(model, self._timing)
+                self._timing = self._with_steady_state(model, self._timing)
             finally:
                 self._record_conditions()
-            self._memory_bytes = checked(int, trial.ask("measuring.peak_memory").value or 0) or None
-            confirm(trial)
+            self._memory_bytes = checked(int, model.worker.ask("measuring.peak_memory").value or 0) or None
+            confirm(model)
             fail_on_bad_inputs(self._inputs)
         if self._timing and self._timing.runs:
-            trial.findings += condition_findings(str(self._job.cell), self._timing, self._conditions)
-        return BenchResult(
-            **trial.fields(),
-            cell=self._job.cell,
-            timing=self._timing,
-            peak_memory_bytes=self._memory_bytes,
-            conditions=self._conditions,
-            inputs=tuple(self._inputs),
+            builder.note(*condition_findings(str(self._job.cell), self._timing, self._conditions))
+        return builder.complete(
+            BenchResult(
+                board=builder.target.name,
+                cell=self._job.cell,
+                timing=self._timing,
+                peak_memory_bytes=self._memory_bytes,
+                conditions=self._conditions,
+                inputs=tuple(self._inputs),
+            )
         )
 
-    def _with_stages(self, timing: BenchTiming) -> BenchTiming:
-        """Draw every input, then time the stages on the first, which the timed runs then repeat."""
+    def _with_processing(self, model: LoadedModel, timing: BenchTiming) -> BenchTiming:
+        """Draw every input, then time pre- and post-processing on the first, which the timed runs repeat."""
         inputs = [replace(item, stem=f"{self._job.stem}-{item.stem}") for item in self._plan.inputs]
-        self._inputs += Inference(self._trial, runs=1, stored=self._plan.stored).results(inputs)
+        self._inputs += Feeder(model, self._builder.folder, runs=1, stored=self._plan.stored).results(inputs)
         fail_on_bad_inputs(self._inputs[:1])
-        again = Inference(self._trial, runs=1, pictures=False, stored=self._plan.stored)
-        fail_on_bad_inputs(list(again.results(inputs[:1] * _STAGE_PASSES)))
-        stages = again.timing()
-        return replace(timing, pre_ms=stages.pre_ms, post_ms=stages.post_ms) if stages else timing
+        again = Feeder(model, runs=1, pictures=False, stored=self._plan.stored)
+        fail_on_bad_inputs(list(again.results(inputs[:1] * _PROCESSING_PASSES)))
+        spent = again.timing()
+        return replace(timing, pre_ms=spent.pre_ms, post_ms=spent.post_ms)
 
-    def _with_steady_state(self, timing: BenchTiming) -> BenchTiming:
-        self._trial.target.report(f"measuring {self._job.cell}")
-        warmup_runs = checked(int, self._trial.ask("measuring.warm_up").value)
-        self._trial.target.agent.call("conditions.watch")
-        parts = list(_measure(self._trial, self._plan.method, f"measuring {self._job.cell}"))
+    def _with_steady_state(self, model: LoadedModel, timing: BenchTiming) -> BenchTiming:
+        model.target.report(f"measuring {self._job.cell}")
+        warmup_runs = checked(int, model.worker.ask("measuring.warm_up").value)
+        model.target.agent.call("conditions.watch")
+        parts = list(_measure(model, self._plan.method, f"measuring {self._job.cell}"))
         paces = [pace for part in parts for pace in part.paces_ms]
         self._conditions = replace(self._conditions, pace_ms=statistics.median(paces) if paces else None)
         timing = replace(timing, warmup_runs=warmup_runs, elapsed_s=sum(part.elapsed_s for part in parts))
@@ -174,7 +173,7 @@ class _Measurement:
         return with_samples(timing, samples) if samples else with_batches(timing, batches)
 
     def _record_conditions(self) -> None:
-        agent = self._trial.target.agent
+        agent = self._builder.target.agent
         if agent.connected:
             with contextlib.suppress(LinkLostError):
                 seen = checked(Conditions, agent.call("conditions.finish"))
@@ -187,13 +186,13 @@ class _Measurement:
                 )
 
 
-def _measure(trial: Trial, method: Method, stage: str) -> Iterator[_Measured]:
+def _measure(model: LoadedModel, method: Method, activity: str) -> Iterator[_Measured]:
     min_runs = method.runs or method.min_runs or MIN_RUNS
     min_s = 0 if method.runs else MIN_TIME_S if method.min_time_s is None else method.min_time_s
     max_runs = max(min_runs, _ENOUGH_RUNS) if method.min_time_s is None else math.inf
     runs, spent_s = 0, 0.0
     while runs < min_runs or (spent_s < min_s and runs < max_runs):
-        reply = trial.ask(
+        reply = model.worker.ask(
             "measuring.measure",
             min_runs=max(1, min_runs - runs),
             min_s=min_s - spent_s,
@@ -206,4 +205,6 @@ def _measure(trial: Trial, method: Method, stage: str) -> Iterator[_Measured]:
             raise BoardError("the agent's times make no sense", "Repeat the command.")
         yield part
         runs, spent_s = runs + part.runs, spent_s + part.elapsed_s
-        trial.target.report(stage, round(100 * min(1, runs / min_runs, spent_s / min_s if min_s else 1)), 100)
+        model.target.report(
+            activity, round(100 * min(1, runs / min_runs, spent_s / min_s if min_s else 1)), 100
+        )

@@ -1,26 +1,20 @@
-"""A sweep as the user asked for it; checked before any board is touched."""
+"""The cells that each board of a sweep measures."""
 
 from __future__ import annotations
 
-import os
-import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
 
 from npufleet.board.transfer import LocalFile
-from npufleet.errors import UsageError
 from npufleet.inference.feeding import storable
 from npufleet.inference.inputs import Input, find_inputs
-from npufleet.inference.request import ModelOptions, ModelRequest, PathLike, check_positive, model_request
-from npufleet.platforms.plan import AUTO, check_backend_name
+from npufleet.inference.request import ModelRequest
+from npufleet.platforms.plan import AUTO
 from npufleet.results.bench import Cell
 from npufleet.results.findings import Finding
 from npufleet.results.folder import Names
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,24 +49,14 @@ class BenchPlan:
     findings: tuple[Finding, ...]
 
 
-def bench_plan(
-    models: Sequence[PathLike],
-    *,
-    backends: str | Iterable[str] = (),
-    threads: int | Iterable[int] = (),
-    inputs: Sequence[PathLike] = (),
-    method: Method | None = None,
-    options: ModelOptions | None = None,
+def plan_cells(
+    requests: Mapping[str, ModelRequest],
+    backends: Sequence[str],
+    threads: Sequence[int],
+    inputs: Sequence[str],
+    method: Method,
 ) -> BenchPlan:
-    """Read the models, and list the cells that each board will measure. Raises UsageError."""
-    method, options = method or Method(), options or {}
-    _check(method)
-    names = listed(backends.split(",") if isinstance(backends, str) else backends)
-    counts = listed([threads] if isinstance(threads, int) else threads)
-    for name in names:
-        check_backend_name(name)
-    for count in counts:
-        check_positive("threads", count)
+    """List the cells, from each model's request by the name of its row. Raises UsageError."""
     pinned = len(method.cores) if method.cores else None
     stems = Names()
     jobs = [
@@ -81,50 +65,25 @@ def bench_plan(
             replace(request, backend=backend, threads=count or pinned),
             stems.claim(f"{name[:40]}-{backend or AUTO}" + (f"-t{count}" if count else "")),
         )
-        for name, request in _requests(models, options).items()
-        for backend in list[str | None](names) or [options.get("backend")]
-        for count in list[int | None](counts) or [options.get("threads")]
+        for name, request in requests.items()
+        for backend in list[str | None](backends) or [None]
+        for count in list[int | None](threads) or [None]
     ]
-    found, findings = find_inputs(inputs) if inputs else ([], [])
+    found, findings = find_inputs(inputs)
     return BenchPlan(tuple(jobs), method, tuple(found), storable(found), tuple(findings))
 
 
-def listed(items: Iterable[Item]) -> list[Item]:
-    """Each once, in order."""
-    return list(dict.fromkeys(items))
-
-
-def _requests(models: Sequence[PathLike], options: ModelOptions) -> dict[str, ModelRequest]:
-    """By the name of each model's row: its stem, and more of its path where two would share that."""
-    paths = listed(os.fspath(model) for model in models)
-    if not paths:
-        raise UsageError("no model was given", "Name a .tflite or .onnx file, or a release.")
-    if len(paths) > 1 and options.get("source"):
-        raise UsageError(
-            "--source fits only one model", "Write `source:` in the YAML file beside each model."
-        )
-    requests = [model_request(model, options) for model in {os.fspath(it): it for it in models}.values()]
-    choices: list[tuple[Any, ...]] = [
+def by_row_name(requests: Mapping[str, ModelRequest]) -> dict[str, ModelRequest]:
+    """Name each path's row: by its stem, and by more of the path where two would share that."""
+    choices = [
         (request.name, Path(path).name, "/".join(Path(path).parts[-2:]), path)
-        for request, path in zip(requests, paths, strict=True)
+        for path, request in requests.items()
     ]
     counts = [Counter(level) for level in zip(*choices, strict=True)]
-    names = [next(name for name, count in zip(it, counts, strict=True) if count[name] == 1) for it in choices]
+    names = [
+        next(name for name, count in zip(own, counts, strict=True) if count[name] == 1) for own in choices
+    ]
     return {
         name: replace(request, name=name) if request.model else request
-        for name, request in zip(names, requests, strict=True)
+        for name, request in zip(names, requests.values(), strict=True)
     }
-
-
-def _check(method: Method) -> None:
-    if method.runs is not None and (method.min_runs is not None or method.min_time_s is not None):
-        raise UsageError("--runs is an exact count", "Leave out --min-runs and --min-time, or --runs.")
-    check_positive("runs", method.runs)
-    check_positive("the least count of runs", method.min_runs)
-    check_positive("the temperature to cool to", method.cool_to_c)
-    check_positive("the least time", method.min_time_s or None)
-    check_positive("the cool-down", method.cooldown_s or None)
-    if method.governor is not None and not re.fullmatch(r"[\w-]+", method.governor, re.ASCII):
-        raise UsageError(f"{method.governor!r} cannot name a governor", "The usual choice is performance.")
-    if any(core < 0 for core in method.cores or ()):
-        raise UsageError("a core's number is negative", "Cores count from 0.")

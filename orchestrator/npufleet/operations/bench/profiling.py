@@ -11,7 +11,8 @@ from npufleet.board.command import run_command
 from npufleet.board.target import Target
 from npufleet.board.transfer import stored_path
 from npufleet.errors import AgentError
-from npufleet.inference.candidates import Route
+from npufleet.inference.candidates import Candidate
+from npufleet.inference.worker import Worker
 from npufleet.results.bench import OpTime, Profile
 from npufleet.results.encoding import to_data
 from npufleet.results.findings import Finding
@@ -30,17 +31,17 @@ class _Found:
     library: str | None
 
 
-def profile(target: Target, route: Route, timeout_s: float) -> Profile | Finding:
+def profile(target: Target, candidate: Candidate, timeout_s: float) -> Profile | Finding:
     """Load the model anew under a profiler. The finding says why there is no profile."""
     target.report("profiling")
     try:
-        if route.plan.engine == "onnx":
-            return _from_onnxruntime(target, route, timeout_s)
-        if route.plan.engine == "tflite":
-            return _from_benchmark_model(target, route, timeout_s)
+        if candidate.plan.engine == "onnx":
+            return _from_onnxruntime(target, candidate, timeout_s)
+        if candidate.plan.engine == "tflite":
+            return _from_benchmark_model(target, candidate, timeout_s)
     except AgentError as fault:
         return _no_profile(fault.message)
-    return _no_profile(f"deploy cannot profile the backend {route.plan.backend}")
+    return _no_profile(f"deploy cannot profile the backend {candidate.plan.backend}")
 
 
 def parse_op_times(output: str) -> tuple[OpTime, ...]:
@@ -59,27 +60,32 @@ def parse_op_times(output: str) -> tuple[OpTime, ...]:
     return tuple(ops)
 
 
-def _from_onnxruntime(target: Target, route: Route, timeout_s: float) -> Profile:
-    path = stored_path(target.agent, route.model.file.sha256)
-    args = {"plan": to_data(route.plan), "path": path, "layout": route.model.layout, "runs": _RUNS}
-    target.agent.call("child.start", env=route.plan.env)
+def _from_onnxruntime(target: Target, candidate: Candidate, timeout_s: float) -> Profile:
+    path = stored_path(target.agent, candidate.model.file.sha256)
+    worker, plan = Worker(target.agent, timeout_s), candidate.plan
     try:
-        nodes = target.agent.call("child.ask", name="profiling.onnx_nodes", args=args, timeout_s=timeout_s)
+        nodes = worker.start(
+            plan.env,
+            "profiling.onnx_nodes",
+            plan=to_data(plan),
+            path=path,
+            layout=candidate.model.layout,
+            runs=_RUNS,
+        )
     finally:
-        if target.agent.connected:
-            target.agent.call("child.stop")
+        worker.stop()
     return Profile("onnxruntime", checked(tuple[OpTime, ...], nodes))
 
 
-def _from_benchmark_model(target: Target, route: Route, timeout_s: float) -> Profile | Finding:
-    plan = route.plan
+def _from_benchmark_model(target: Target, candidate: Candidate, timeout_s: float) -> Profile | Finding:
+    plan = candidate.plan
     reply = target.agent.call("profiling.find_program", patterns=_PLACES, name=_PROGRAM, library=plan.library)
     found = checked(_Found, reply)
     if found.program is None:
         return _no_profile(f"TFLite's Python package has no profiler, and the board has no {_PROGRAM}")
     argv = [
         found.program,
-        f"--graph={stored_path(target.agent, route.model.file.sha256)}",
+        f"--graph={stored_path(target.agent, candidate.model.file.sha256)}",
         f"--num_threads={plan.threads}",
         f"--num_runs={_RUNS}",
         "--enable_op_profiling=true",
@@ -89,10 +95,9 @@ def _from_benchmark_model(target: Target, route: Route, timeout_s: float) -> Pro
     if found.library and plan.options:
         argv.append("--external_delegate_options=" + ";".join(f"{k}:{v}" for k, v in plan.options.items()))
     done = run_command(target, argv, timeout_s, env=plan.env)
-    output = done.stdout + "\n" + done.stderr
-    if done.timed_out or done.rc:
-        last_words = "".join(output.strip().splitlines()[-1:])[:200]
-        return _no_profile(f"{_PROGRAM} " + ("timed out" if done.timed_out else f"failed: {last_words}"))
+    output = done.output
+    if reason := done.failure_with_last_line(_PROGRAM):
+        return _no_profile(reason)
     if found.library and _DELEGATE_APPLIED not in output:
         return _no_profile(f"{_PROGRAM} did not apply the delegate, so its times would be the CPU's")
     ops = parse_op_times(output)

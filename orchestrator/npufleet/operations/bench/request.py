@@ -1,14 +1,15 @@
-"""A sweep's order, as its document stores it, so that `--resume` can take it up."""
+"""A sweep as the user asked for it. Its document stores this, so that `--resume` can take it up."""
 
 from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, cast
+from typing import Any
 
 from npufleet.errors import FileError, UsageError
-from npufleet.inference.request import ModelOptions, is_model_file
-from npufleet.operations.bench.plan import BenchPlan, Method, bench_plan
+from npufleet.inference.request import is_model_file
+from npufleet.operations.bench.plan import BenchPlan, Method, by_row_name, plan_cells
+from npufleet.operations.model_options import ReadingOptions
 from npufleet.results.encoding import from_data, to_data
 from npufleet.results.folder import DOCUMENT
 from npufleet.results.stored import StoredRun
@@ -18,7 +19,7 @@ _FREE = ("timeout_s", "force")
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Options:
+class _StoredModelOptions:
     source: str | None = None
     labels: str | None = None
     layout: dict[str, Any] | None = None
@@ -29,7 +30,7 @@ class _Options:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Order(Method, _Options):
+class BenchRequest(Method, _StoredModelOptions):
     """The `options` of a bench document. Paths start from `directory`."""
 
     models: tuple[str, ...]
@@ -42,17 +43,19 @@ class Order(Method, _Options):
     hashes: dict[str, str | None] = field(default_factory=dict)
 
     def plan(self) -> BenchPlan:
+        """Read the models and inputs, and list the cells. Raises UsageError."""
         here = self if self.directory == os.getcwd() else self.absolute()
-        return bench_plan(
-            here.models,
-            backends=self.backends,
-            threads=self.threads,
-            inputs=here.inputs,
-            method=self,
-            options=cast(ModelOptions, {item.name: getattr(here, item.name) for item in fields(_Options)}),
+        if len(set(self.models)) > 1 and self.source:
+            raise UsageError(
+                "--source fits only one model", "Write `source:` in the YAML file beside each model."
+            )
+        options = ReadingOptions(
+            **{item.name: getattr(here, item.name) for item in fields(_StoredModelOptions)}
         )
+        requests = by_row_name({model: options.read_request(model) for model in dict.fromkeys(here.models)})
+        return plan_cells(requests, self.backends, self.threads, here.inputs, self)
 
-    def absolute(self) -> Order:
+    def absolute(self) -> BenchRequest:
         def found(path: str) -> str:
             return os.path.normpath(os.path.join(self.directory, path))
 
@@ -70,37 +73,39 @@ def hashes_of(plan: BenchPlan) -> dict[str, str | None]:
     return {name: model.file.sha256 if model else None for name, model in models.items()}
 
 
-def stored_order(stored: StoredRun) -> Order:
+def stored_request(stored: StoredRun) -> BenchRequest:
     if stored.run.command != "bench":
         raise FileError(stored.path, f"is a run of `{stored.run.command}`", "Only a sweep can be resumed.")
     if stored.path.name != DOCUMENT:
         raise FileError(stored.path, "is not a run's folder", "Name the folder that the sweep wrote.")
     try:
-        return from_data(Order, stored.run.options)
+        return from_data(BenchRequest, stored.run.options)
     except ValueError as fault:
         raise FileError(stored.path, f"its options are damaged: {fault}", "Start a new sweep.") from None
 
 
-def resumed(stored: StoredRun, asked: Order) -> tuple[Order, BenchPlan]:
-    """The stored order and its plan. What `asked` repeats of it must agree."""
-    order = stored_order(stored)
-    before, blank = to_data(order.absolute()), to_data(Order(models=()))
+def resumed(stored: StoredRun, asked: BenchRequest) -> tuple[BenchRequest, BenchPlan]:
+    """Give the stored request and its plan. What `asked` repeats of it must agree."""
+    request = stored_request(stored)
+    before, blank = to_data(request.absolute()), to_data(BenchRequest(models=()))
     for name, value in to_data(asked.absolute()).items():
         if name not in _FREE and value not in (blank[name], before[name], {}):
             raise UsageError(
                 f"{stored.folder} was started with {name} = {before[name]}, not {value}",
                 "--resume needs no models or options. For other settings, start a new sweep.",
             )
-    order = replace(order, timeout_s=asked.timeout_s or order.timeout_s, force=asked.force or order.force)
-    plan = order.plan()
+    request = replace(
+        request, timeout_s=asked.timeout_s or request.timeout_s, force=asked.force or request.force
+    )
+    plan = request.plan()
     # A row's name may hold part of a path, which reads otherwise from another directory.
-    names = dict(zip(hashes_of(plan), order.hashes, strict=False))
+    names = dict(zip(hashes_of(plan), request.hashes, strict=False))
     jobs = (replace(job, cell=replace(job.cell, model=names.get(job.cell.model, ""))) for job in plan.jobs)
     plan = replace(plan, jobs=tuple(jobs))
     for name, digest in hashes_of(plan).items():
-        if name not in order.hashes or order.hashes[name] != digest:
+        if name not in request.hashes or request.hashes[name] != digest:
             raise UsageError(
                 f"the model {name} has changed since {stored.folder} was started",
                 "One sweep cannot mix two versions: put the file back, or start a new sweep.",
             )
-    return order, plan
+    return request, plan

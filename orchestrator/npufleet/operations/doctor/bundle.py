@@ -40,9 +40,9 @@ _FREE_TEXTS = ("message", "hint", "reason", "error")
 class _Scrubber:
     """Hides what any of the boards' settings hold in confidence, and what looks like a secret."""
 
-    def __init__(self, targets: Iterable[Target], exams: Iterable[Examination]) -> None:
-        secrets = {exam.facts.hostname for exam in exams if exam.facts and exam.facts.hostname}
-        secrets |= {exam.facts.deploy_dir for exam in exams if exam.facts and exam.facts.deploy_dir}
+    def __init__(self, targets: Iterable[Target], examined: Iterable[Examination]) -> None:
+        secrets = {found.facts.hostname for found in examined if found.facts and found.facts.hostname}
+        secrets |= {found.facts.deploy_dir for found in examined if found.facts and found.facts.deploy_dir}
         secrets.add(os.path.join(os.path.expanduser("~"), ""))
         for target in targets:
             secrets |= _secrets_of(target)
@@ -66,16 +66,16 @@ class _Scrubber:
         return self.text(value) if free and isinstance(value, str) else value
 
 
-def write_bundle(path: Path, targets: Sequence[Target], exams: Sequence[Examination]) -> None:
-    """Boards are numbered in the order of `exams`: their names are often addresses."""
-    scrubber = _Scrubber(targets, exams)
+def write_bundle(path: Path, targets: Sequence[Target], examined: Sequence[Examination]) -> None:
+    """Boards are numbered in the order of `examined`: their names are often addresses."""
+    scrubber = _Scrubber(targets, examined)
     simulated = {target.name: target.simulated for target in targets}
     boards = []
     logs: dict[str, str] = {}
-    for number, exam in enumerate(exams, 1):
+    for number, found in enumerate(examined, 1):
         name = f"board-{number}"
-        boards.append({"board": name, "simulated": simulated[exam.board], **_described(exam, scrubber)})
-        logs |= {f"{name}/{file}": scrubber.text(text) for file, text in exam.logs.items()}
+        boards.append({"board": name, "simulated": simulated[found.board], **_described(found, scrubber)})
+        logs |= {f"{name}/{file}": scrubber.text(text) for file, text in found.logs.items()}
     host = {"system": platform.system(), "python": platform.python_version()}
     index = {"format": FORMAT, "version": __version__, "host": host, "boards": boards}
     files = {"summary.txt": _summary(boards), INDEX: json.dumps(index, indent=1), **logs}
@@ -102,17 +102,17 @@ def _secrets_of(target: Target) -> set[str]:
     )
 
 
-def _described(exam: Examination, scrubber: _Scrubber) -> dict[str, Any]:
-    result, facts = to_data(exam.result()), exam.facts
+def _described(found: Examination, scrubber: _Scrubber) -> dict[str, Any]:
+    result, facts = to_data(found.result()), found.facts
     for check in result["checks"]:
         if check["name"] in ("connection", "login") and check["status"] == "failed":
             # Those words name addresses, users, key files and jump hosts.
-            check |= {"message": type(exam.loss).__name__, "hint": None}
+            check |= {"message": type(found.loss).__name__, "hint": None}
     described = {key: scrubber.data(result[key]) for key in ("status", "checks", "npu")}
     if facts is None:
         return {**described, "facts": None}
     shown = {key: result["facts"][key] for key in (*_PUBLIC_FACTS, "memory_bytes", "packages", "backends")}
-    paths = {path: to_data(it) for path, it in facts.paths.items()}
+    paths = {path: to_data(seen) for path, seen in facts.paths.items()}
     return {**described, "facts": scrubber.data(shown), "texts": facts.texts, "paths": paths}
 
 

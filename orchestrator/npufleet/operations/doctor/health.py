@@ -62,8 +62,11 @@ def health_questions(settings: Settings) -> dict[str, list[str]]:
     asked, known = questions(settings), _table().values()
     texts = [f"{ZONES}/{name}" for name in _ZONE_FILES] + [f"{POLICIES}/{name}" for name in _POLICY_FILES]
     texts += ["/sys/devices/soc0/family", "/sys/devices/soc0/revision"]
-    texts += [path for it in known for path in it.extra]
-    paths = [_DEBUGFS, *(path for it in known for path in (it.firmware, it.debugfs) if path)]
+    texts += [path for expected in known for path in expected.extra]
+    paths = [
+        _DEBUGFS,
+        *(path for expected in known for path in (expected.firmware, expected.debugfs) if path),
+    ]
     return {**asked, "texts": [*asked["texts"], *texts], "paths": [*asked["paths"], *paths]}
 
 
@@ -149,8 +152,10 @@ def numbered_files(texts: Mapping[str, str | None], folders: str) -> dict[str, d
 
 
 def _versions(facts: Facts, *names: str) -> str:
-    working = {name: it for name, it in facts.packages.items() if name in names and not it.error}
-    return ", ".join(f"{name} {it.version or ''}".strip() for name, it in working.items())
+    working = {
+        name: package for name, package in facts.packages.items() if name in names and not package.error
+    }
+    return ", ".join(f"{name} {package.version or ''}".strip() for name, package in working.items())
 
 
 def _soc(facts: Facts) -> Check:
@@ -217,8 +222,8 @@ def _compiler(specs: list[BackendSpec], facts: Facts, settings: Settings) -> Ite
 
 
 def _onnx_provider(facts: Facts) -> Iterator[Check]:
-    offers = [it for it in facts.backends if it.format == "onnx" and it.accelerator == "npu"]
-    usable = [it.name for it in offers if it.available]
+    offers = [offer for offer in facts.backends if offer.format == "onnx" and offer.accelerator == "npu"]
+    usable = [offer.name for offer in offers if offer.available]
     if usable:
         yield Check("onnx-provider", "ok", ", ".join(usable))
     elif offers and _versions(facts, "onnxruntime"):
@@ -255,7 +260,9 @@ def _clock(offset_s: float | None) -> Check:
 
 def _governor(texts: Mapping[str, str | None]) -> Check:
     policies = numbered_files(texts, POLICIES).values()
-    names = list(dict.fromkeys(it["scaling_governor"] for it in policies if "scaling_governor" in it))
+    names = list(
+        dict.fromkeys(policy["scaling_governor"] for policy in policies if "scaling_governor" in policy)
+    )
     if not names:
         return Check("governor", "ok", "the CPU has no frequency scaling")
     for policy in policies:

@@ -7,7 +7,7 @@ import os
 from typing import BinaryIO
 
 from npufleet.errors import FileError
-from npufleet.inference.request import PathLike
+from npufleet.operations.parsers import PathLike
 from npufleet.platforms.logs import delegated_partitions, explain
 from npufleet.results.diagnosis import Check, DoctorResult
 from npufleet.results.findings import Finding
@@ -19,7 +19,7 @@ END_BYTES = 8 << 20
 
 
 def explain_log(log: PathLike | BinaryIO) -> DoctorResult:
-    """It fails if the log shows a real failure."""
+    """Explain a log's known lines. The result has failed if one of them is an error."""
     data, cut = _read(log) if isinstance(log, str | os.PathLike) else _ends(log)
     text = _text(data)
     findings = explain(text)

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from npufleet import samples
 from npufleet.board.target import Target
 from npufleet.errors import LinkLostError
 from npufleet.inference.evidence import confirm, signal_findings
-from npufleet.inference.feeding import Inference
+from npufleet.inference.feeding import Feeder, fail_on_bad_inputs
 from npufleet.inference.inputs import find_inputs
-from npufleet.inference.loaded_model import Trial
-from npufleet.inference.request import model_request
-from npufleet.operations.run import fail_on_bad_inputs
+from npufleet.inference.request import read_request
+from npufleet.inference.result_builder import ResultBuilder
 from npufleet.platforms.logs import explain
 from npufleet.results.diagnosis import Check
 from npufleet.results.folder import RunFolder
@@ -38,29 +37,29 @@ def try_model(
     """Raises LinkLostError if the board was lost or restarted meanwhile."""
     name = "cpu-model" if backend == "cpu" else "npu-model"
     path = samples.DETECTOR_ONNX if onnx else samples.DETECTOR_TFLITE
-    request = model_request(path, {"backend": backend, "timeout_s": timeout_s})
+    request = replace(read_request(path), backend=backend, timeout_s=timeout_s)
     found: Sequence[Detection] = ()
-    with Trial(target, request, folder, f"{name}.log") as trial:
-        trial.load()
-        results = list(Inference(trial, runs=1, pictures=False).results(find_inputs([samples.PHOTO])[0]))
+    builder = ResultBuilder(target, request, folder, f"{name}.log")
+    with builder.recording(), builder.load() as model:
+        results = list(Feeder(model, runs=1, pictures=False).results(find_inputs([samples.PHOTO])[0]))
         fail_on_bad_inputs(results)
         found = results[0].detections or ()
         if backend != "cpu":
-            confirm(trial)
-    if isinstance(trial.error, LinkLostError):
-        raise trial.error
-    return ModelOutcome(_check(name, trial, found), trial.npu, trial.log)
+            confirm(model)
+    if isinstance(builder.error, LinkLostError):
+        raise builder.error
+    return ModelOutcome(_check(name, builder, found), builder.observed.npu, builder.observed.log)
 
 
-def _check(name: str, trial: Trial, found: Sequence[Detection]) -> Check:
-    if trial.error or trial.npu is None:
-        assert trial.error
-        known = next((it.hint for it in explain(trial.log) if it.severity == "error"), None)
-        in_store = not trial.log and trial.target.agent.hello.folder in trial.error.message
+def _check(name: str, builder: ResultBuilder, found: Sequence[Detection]) -> Check:
+    if builder.error:
+        known = next((line.hint for line in explain(builder.observed.log) if line.severity == "error"), None)
+        in_store = not builder.observed.log and builder.target.agent.hello.folder in builder.error.message
         fallback = OTHER_FOLDER if in_store else "Send the vendor the archive that --bundle writes."
-        hint = known or trial.error.hint or fallback
-        return Check(name, "failed", trial.error.message, hint)
-    npu, plan = trial.npu, trial.route.plan
+        hint = known or builder.error.hint or fallback
+        return Check(name, "failed", builder.error.message, hint)
+    assert builder.observed.npu and builder.observed.candidate
+    npu, plan = builder.observed.npu, builder.observed.candidate.plan
     right, expected = _count_right(found)
     seen = f"found {right} of the photo's {expected} objects"
     if right < expected - _SLACK or len(found) > expected + _SLACK:
@@ -73,7 +72,7 @@ def _check(name: str, trial: Trial, found: Sequence[Detection]) -> Check:
     message = f"{npu.verdict}: {plan.backend} {seen}"
     if plan.accelerator == npu.verdict == "gpu":
         return Check(name, "ok", message)
-    for doubt in signal_findings(trial.target, npu):
+    for doubt in signal_findings(builder.target, npu):
         return Check(
             name,
             "failed" if npu.verdict == "gpu" else "warning",
@@ -99,4 +98,4 @@ def _count_right(found: Sequence[Detection]) -> tuple[int, int]:
         near = all(abs(ours - true) <= slack for ours, true in zip(detection.box, box, strict=True))
         return near and detection.class_id == class_id
 
-    return sum(any(fits(it, part["class_id"], part["box"]) for it in found) for part in parts), len(parts)
+    return sum(any(fits(seen, part["class_id"], part["box"]) for seen in found) for part in parts), len(parts)

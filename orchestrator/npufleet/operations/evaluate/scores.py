@@ -18,6 +18,7 @@ from pycocotools.cocoeval import COCOeval
 
 from npufleet.datasets.classes import Pairing
 from npufleet.datasets.records import Dataset, Photo, Truth
+from npufleet.results import codes
 from npufleet.results.findings import Finding
 from npufleet.results.records import Detection, InputResult
 from npufleet_agent.layout import Layout, head_of
@@ -40,7 +41,7 @@ class ClassScores:
 
     def add(self, photo: Photo, result: InputResult) -> None:
         assert photo.class_index is not None
-        answers = [self._pairing.of_model.get(it.class_id) for it in result.classes or ()]
+        answers = [self._pairing.of_model.get(guess.class_id) for guess in result.classes or ()]
         self._photos[photo.class_index] += 1
         self._first[photo.class_index] += photo.class_index in answers[:1]
         self._among_five += photo.class_index in answers[:5]
@@ -50,7 +51,9 @@ class ClassScores:
         return {"top1": self._first.total() / total, "top5": self._among_five / total} if total else {}
 
     def per_class(self) -> dict[str, float]:
-        return {self._pairing.names[it]: self._first[it] / count for it, count in self._photos.items()}
+        return {
+            self._pairing.names[index]: self._first[index] / count for index, count in self._photos.items()
+        }
 
 
 class ObjectScores:
@@ -59,7 +62,9 @@ class ObjectScores:
         self._scored = set(pairing.of_model.values())
         self.findings: list[Finding] = []
         self._matchers = {"bbox": _Matcher("bbox")}
-        truths = (it for photo in dataset.photos for it in photo.objects if it.class_index in self._scored)
+        truths = (
+            truth for photo in dataset.photos for truth in photo.objects if truth.class_index in self._scored
+        )
         if layout["task"] == "segment":
             self._add_masks(truths)
         elif layout["task"] == "pose":
@@ -89,13 +94,13 @@ class ObjectScores:
     def add(self, photo: Photo, result: InputResult) -> None:
         size = (result.width or 1, result.height or 1)
         frame = photo.frame or size
-        if frame not in ((1, 1), size) and not any(it.code == "photo-size" for it in self.findings):
+        if frame not in ((1, 1), size) and not any(noted.code == codes.PHOTO_SIZE for noted in self.findings):
             message = (
                 f"{photo.path} is {size[0]}x{size[1]} when upright, but its annotations say "
                 f"{frame[0]:g}x{frame[1]:g}; those of such photos were scaled to fit"
             )
             hint = "If the photos were annotated without their EXIF rotation, the scores are too low."
-            self.findings.append(Finding("photo-size", "warning", message, hint))
+            self.findings.append(Finding(codes.PHOTO_SIZE, "warning", message, hint))
         scale = (size[0] / frame[0], size[1] / frame[1])
         by_class: dict[int, tuple[list[Truth], list[Detection]]] = defaultdict(lambda: ([], []))
         for truth in photo.objects:
@@ -106,8 +111,10 @@ class ObjectScores:
                 by_class[self._pairing.of_model[found.class_id]][1].append(found)
         for kind, matcher in self._matchers.items():
             for index, (truths, detections) in by_class.items():
-                expected = [_expected(kind, it, size, scale, matcher.keypoints) for it in truths]
-                matcher.add(index, expected, [_given(kind, it, size, matcher.keypoints) for it in detections])
+                expected = [_expected(kind, truth, size, scale, matcher.keypoints) for truth in truths]
+                matcher.add(
+                    index, expected, [_given(kind, found, size, matcher.keypoints) for found in detections]
+                )
 
     def metrics(self) -> dict[str, float]:
         metrics = {}
@@ -159,7 +166,7 @@ class _Matcher:
 
     def _average(self, index: int, objects: int) -> NDArray[np.float64]:
         order = np.argsort(-np.array(self._scores[index], np.int32), kind="stable")
-        hits, ignored = (np.array(it[index], np.uint16)[order] for it in (self._hits, self._ignored))
+        hits, ignored = (np.array(marks[index], np.uint16)[order] for marks in (self._hits, self._ignored))
         averages = np.zeros(_THRESHOLDS)
         for step in range(_THRESHOLDS):
             right = np.cumsum(hits[(ignored >> step & 1) == 0] >> step & 1)
@@ -193,8 +200,8 @@ def _mask(outline: Any, size: tuple[int, int], scale: tuple[float, float]) -> En
     width, height = size
     if isinstance(outline, list):
         # A stray coordinate would have the library trace a line of any length.
-        corners = [np.reshape(it[: len(it) // 2 * 2], (-1, 2)) * scale for it in outline]
-        polygons = [np.clip(it, -max(size), 2 * max(size)).ravel().tolist() for it in corners]
+        corners = [np.reshape(points[: len(points) // 2 * 2], (-1, 2)) * scale for points in outline]
+        polygons = [np.clip(points, -max(size), 2 * max(size)).ravel().tolist() for points in corners]
         return dict(masks.merge(masks.frPyObjects(polygons, height, width)))
     if outline["size"] != [height, width]:
         return None
@@ -207,5 +214,7 @@ def _given(kind: str, found: Detection, size: tuple[int, int], points: int) -> E
     if kind == "segm":
         entry["segmentation"] = found.mask or _mask([[0] * 6], size, (1, 1))
     elif kind == "keypoints":
-        entry["keypoints"] = [it for x, y, _ in found.keypoints or [(0, 0, 0)] * points for it in (x, y, 1)]
+        entry["keypoints"] = [
+            value for x, y, _ in found.keypoints or [(0, 0, 0)] * points for value in (x, y, 1)
+        ]
     return entry

@@ -83,7 +83,8 @@ class Pipeline:
     @property
     def npu_only(self) -> bool:
         return any(
-            it.npu_only and f"framework={it.framework}" in self.words for it in _table().filters.values()
+            known.npu_only and f"framework={known.framework}" in self.words
+            for known in _table().filters.values()
         )
 
     @property
@@ -270,7 +271,9 @@ def _filter_properties(spec: _Filter, plan: Plan, model: Model, path: str) -> Wo
                 f"{spec.framework} needs the model's {side} shapes", "Name its original with --source."
             )
         words.append(f"{side}type={','.join(tensor['dtype'] for tensor in tensors)}")
-        words.append(f"{side}={','.join(':'.join(map(str, it['shape'][::-1] or [1])) for it in tensors)}")
+        words.append(
+            f"{side}={','.join(':'.join(map(str, tensor['shape'][::-1] or [1])) for tensor in tensors)}"
+        )
     return words
 
 

@@ -6,24 +6,24 @@ import re
 import statistics
 import zlib
 from dataclasses import dataclass, replace
-from typing import Any
 
 from npufleet.board.agent import checked
 from npufleet.board.command import Completed, run_command
 from npufleet.board.lock import measuring_lock
 from npufleet.board.target import Target
-from npufleet.board.transfer import stored_path
+from npufleet.board.transfer import LocalFile, stored_path
 from npufleet.errors import AgentError, BoardError, LinkLostError
-from npufleet.inference.candidates import Route, local_file
+from npufleet.inference.candidates import Candidate, local_file
+from npufleet.inference.choice import choose_by_facts
 from npufleet.inference.evidence import signal_findings, watch_command
+from npufleet.inference.graph_cache import GraphCache, ran_without_cache
 from npufleet.inference.request import ModelRequest
 from npufleet.operations.pipeline import gstreamer, tracers
 from npufleet.operations.pipeline.gstreamer import CPU_SCALER, FILTER, NNSHARK, Pipeline
-from npufleet.operations.pipeline.request import PipelineRequest
-from npufleet.operations.releases.store import choose_route
 from npufleet.platforms.logs import explain
 from npufleet.platforms.plan import AUTO, Plan
 from npufleet.platforms.signals import signals_of
+from npufleet.results import codes
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
 from npufleet.results.pipeline import PipelineResult
@@ -51,38 +51,44 @@ class _Traced:
     cpu_percent: float | None = None
 
 
-@dataclass(frozen=True)
-class _Cache:
-    path: str
+@dataclass(frozen=True, kw_only=True)
+class PipelineRequest:
+    """`what` is a model to build a pipeline for, or the user's own. `timeout_s` is for the first frame."""
+
+    what: ModelRequest | Pipeline
+    video: LocalFile | None
+    camera: str | None
+    duration_s: float
+    timeout_s: float | None
 
 
-def pipeline(
+def trace_pipeline(
     target: Target, request: PipelineRequest, folder: RunFolder | None, lock_timeout_s: float | None = None
 ) -> PipelineResult:
     """Run and trace a pipeline. A board's failure becomes the result's `error`."""
-    job = _Job(target, request, folder)
+    job = _PipelineRun(target, request, folder)
     try:
         job.prepare()
         with measuring_lock(target, lock_timeout_s):
             job.judge(job.measure())
     except LinkLostError as loss:
-        job.fields |= failure(target.agent.explain_loss(loss))
+        job.record = replace(job.record, **failure(target.agent.explain_loss(loss)))
     except BoardError as fault:
-        job.fields |= failure(fault)
+        job.record = replace(job.record, **failure(fault))
     return job.result()
 
 
 def pipeline_command(target: Target, request: PipelineRequest) -> PipelineResult:
     """The command alone, with the model at the path that a push gives it. Nothing is run."""
-    job = _Job(target, request, None)
+    job = _PipelineRun(target, request, None)
     try:
         job.features = _features(target)
     except AgentError:
         job.findings.append(Finding("no-gstreamer", "warning", "the board has no gst-inspect-1.0"))
     what = request.what
     if isinstance(what, ModelRequest):
-        route = job.choose(what)
-        path = f"{target.agent.hello.folder}/current/{what.name}/model.{route.model.file.format}"
+        candidate = job.choose(what)
+        path = f"{target.agent.hello.folder}/current/{what.name}/model.{candidate.model.file.format}"
         job.paths = path, request.video.path.name if request.video else None
         if what.model:
             message = f"the command reads the release '{what.name}'"
@@ -93,11 +99,11 @@ def pipeline_command(target: Target, request: PipelineRequest) -> PipelineResult
     except BoardError as fault:
         job.findings.append(Finding("element-missing", "warning", fault.message, fault.hint))
     tracer, env = gstreamer.choose_tracers(job.features) or (None, {})
-    job.fields |= {"command": shown.with_env(env).line, "tracer": tracer}
+    job.record = replace(job.record, command=shown.with_env(env).line, tracer=tracer)
     return job.result()
 
 
-class _Job:
+class _PipelineRun:
     """Gathers what is learnt on the way, so that a failure still gives a full result."""
 
     def __init__(self, target: Target, request: PipelineRequest, folder: RunFolder | None) -> None:
@@ -105,42 +111,40 @@ class _Job:
         self.request = request
         self.folder = folder
         self.features: set[str] = set()
-        self.route: Route | None = None
+        self.candidate: Candidate | None = None
         # The model's and the video's, on the board.
         self.paths: tuple[str, str | None] = "", None
         self.findings: list[Finding] = []
-        self.fields: dict[str, Any] = {}
+        self.record = PipelineResult(board=target.name)
         self._tracer_env: dict[str, str] = {}
-        self._cache_env: dict[str, str] = {}
+        self._cache: GraphCache | None = None
 
     def result(self) -> PipelineResult:
-        return PipelineResult(
-            board=self.target.name, findings=tuple(dict.fromkeys(self.findings)), **self.fields
-        )
+        return replace(self.record, findings=tuple(dict.fromkeys(self.findings)))
 
-    def choose(self, model: ModelRequest) -> Route:
-        route = self.route = choose_route(self.target, model)
+    def choose(self, model: ModelRequest) -> Candidate:
+        candidate = self.candidate = choose_by_facts(self.target, model)
         # NNStreamer brings its own runtime, so what the board's Python lacks does not matter.
-        self.findings += [it for it in (*route.model.findings, *route.findings) if it.code != "no-runtime"]
-        self.fields |= {"model": route.model_id(model.name), "backend": route.backend(self.target)}
-        self.fields["backend"] = replace(self.fields["backend"], runtime="nnstreamer", runtime_version=None)
+        self.findings += [finding for finding in candidate.all_findings if finding.code != codes.NO_RUNTIME]
+        backend = replace(candidate.backend(self.target), runtime="nnstreamer", runtime_version=None)
+        self.record = replace(self.record, model=candidate.model_id(model.name), backend=backend)
         scaler = gstreamer.hardware_scaler(self.target.facts().soc)
         if scaler and self.features and scaler not in self.features:
             message = f"{scaler} is missing, so the CPU scales the frames"
             self.findings.append(Finding("cpu-scaler", "info", message, "It comes with imx-gst1.0-plugin."))
-        return route
+        return candidate
 
     def pipeline(self, options: dict[str, str] | None = None, frames: int | None = None) -> Pipeline:
         """`options` go to the delegate. Both arguments change only a pipeline that we build."""
         if isinstance(self.request.what, Pipeline):
             return self.request.what
-        assert self.route
+        assert self.candidate
         scaler = gstreamer.hardware_scaler(self.target.facts().soc)
         scaler = scaler if scaler and scaler in self.features else CPU_SCALER
-        plan = replace(self.route.plan, options={**self.route.plan.options, **(options or {})})
+        plan = replace(self.candidate.plan, options={**self.candidate.plan.options, **(options or {})})
         source = gstreamer.source_stages(self.paths[1], self.request.camera)
-        built = gstreamer.build(source, scaler, plan, self.route.model, self.paths[0], frames)
-        return built.with_env(self._cache_env)
+        built = gstreamer.build(source, scaler, plan, self.candidate.model, self.paths[0], frames)
+        return built.with_env(self._cache.env if self._cache else {})
 
     def prepare(self) -> None:
         target, what, video = self.target, self.request.what, self.request.video
@@ -157,51 +161,46 @@ class _Job:
                 "the board's GStreamer has no tracer that times elements",
                 f"Add the plugin coretracers, GstShark or NNShark to the image. {NNSHARK}",
             )
-        self.fields["tracer"], self._tracer_env = chosen
+        self.record, self._tracer_env = replace(self.record, tracer=chosen[0]), chosen[1]
         if chosen[0] == "latency":
             self.findings.append(
                 Finding("core-tracer", "info", "timed by GStreamer's own latency tracer", NNSHARK)
             )
         target.upload(files)
-        if self.route and self.route.plan.cache_key:
-            cache = checked(_Cache, target.agent.call("store.cache_folder", key=self.route.plan.cache_key))
-            self._cache_env = {
-                key: it.replace("{cache}", cache.path) for key, it in self.route.plan.cache_env.items()
-            }
+        if self.candidate and self.candidate.plan.cache_key:
+            self._cache = GraphCache(target.agent, self.candidate.plan)
 
     def measure(self) -> tracers.Flow:
-        """Some models fail only with the driver's graph cache, so a failure is tried once more without."""
+        """Trace the pipeline, and once more without the graph cache if no frame came."""
         traced, trace, flow = self._trace()
-        if self.route and self._cache_env and not flow.frames and not traced.completed.timed_out:
-            self.target.agent.call("store.cache_folder", key=self.route.plan.cache_key, discard=True)
-            self._cache_env = {}
+        if self._cache and not flow.frames and not traced.completed.timed_out:
+            self._cache.discard()
             traced, trace, flow = self._trace()
-            if flow.frames:
-                message = "the model failed with the graph cache, and ran without it"
-                self.findings.append(
-                    Finding("graph-cache-failed", "warning", message, "Each start compiles anew.")
-                )
-        logged = explain(_output(traced.completed))
+            self.findings += [ran_without_cache()] if flow.frames else []
+        logged = explain(traced.completed.output)
         self.findings += logged + _flow_findings(traced, trace, flow)
-        self.fields |= {
-            "frames": flow.frames,
-            "fps": flow.fps,
-            "first_frame_ms": flow.first_s and flow.first_s * 1000,
-            "latency_ms": flow.latency_ms,
-            "cpu_percent": traced.cpu_percent,
-            "bottleneck": flow.bottleneck and flow.bottleneck.name,
-            "elements": flow.elements,
-        }
+        self.record = replace(
+            self.record,
+            frames=flow.frames,
+            fps=flow.fps,
+            first_frame_ms=flow.first_s and flow.first_s * 1000,
+            latency_ms=flow.latency_ms,
+            cpu_percent=traced.cpu_percent,
+            bottleneck=flow.bottleneck.name if flow.bottleneck else None,
+            elements=flow.elements,
+        )
         _check_ending(traced, flow, logged)
         return flow
 
     def judge(self, flow: tracers.Flow) -> None:
-        target, what, plan = self.target, self.request.what, self.route.plan if self.route else None
+        target, what, plan = self.target, self.request.what, self.candidate.plan if self.candidate else None
         if plan and plan.accelerator == "cpu":
-            self.fields["npu"] = Npu("cpu", evidence=(Evidence("cpu-backend", "The backend is the CPU."),))
+            self.record = replace(
+                self.record, npu=Npu("cpu", evidence=(Evidence("cpu-backend", "The backend is the CPU."),))
+            )
             return
         npu = _with_plan(self._watch(flow), plan, self.pipeline(), flow.frames)
-        self.fields["npu"] = npu
+        self.record = replace(self.record, npu=npu)
         if not plan and npu.verdict != "proven" and self.pipeline().lacks_delegate:
             message = "tensor_filter names no delegate, so TFLite runs the model on the CPU"
             hint = "Only `custom=` selects one; `accelerator=` does not. See `deploy pipeline MODEL --print`."
@@ -213,35 +212,35 @@ class _Job:
             hint = "`deploy verify` with the same model says why."
             if isinstance(what, ModelRequest) and what.wanted(target.settings) != AUTO:
                 raise BoardError(message, hint)
-            self.findings.append(Finding("npu-not-used", "warning", message, hint))
+            self.findings.append(Finding(codes.NPU_NOT_USED, "warning", message, hint))
 
     def _watch(self, flow: tracers.Flow) -> Npu:
         """A pass of its own, since reading the signal pauses the pipeline."""
         target = self.target
         signals = signals_of(target.facts().soc, target.settings.npu_counter)
-        if not (self.route or target.facts().npu or signals.counters):
+        if not (self.candidate or target.facts().npu or signals.counters):
             return Npu("unknown", evidence=(Evidence("no-signal", "No NPU is known on this board."),))
         target.report("reading the hardware signal")
         count = signals.job_count
-        counted = count and self.route and count.backend == self.route.plan.backend
+        counted = count and self.candidate and count.backend == self.candidate.plan.backend
         frames = _FEWEST_WATCHED_FRAMES + round(_WATCHED_FRAMES_S * (flow.fps or 0))
         watched = self.pipeline(count.options if count and counted else None, frames)
         timeout_s = 1.5 * (flow.first_s or 0) + max(_WATCHED_S, 6 / (flow.fps or 1))
         env = {**watched.env, **_ENGLISH}
         completed, npu = watch_command(target, watched.argv, timeout_s, env, ours=bool(counted))
-        self._save("evidence.log", _output(completed).encode(errors="replace"))
+        self._save("evidence.log", completed.output.encode(errors="replace"))
         if completed.rc and not completed.timed_out:
             raise _ending(
-                completed, explain(_output(completed)), "the pipeline's second pass, for the verdict,"
+                completed, explain(completed.output), "the pipeline's second pass, for the verdict,"
             )
         # That load is mostly the start-up's. The first pass has the steady one.
-        return replace(npu, evidence=tuple(it for it in npu.evidence if it.code != "cpu-load"))
+        return replace(npu, evidence=tuple(item for item in npu.evidence if item.code != codes.CPU_LOAD))
 
     def _trace(self) -> tuple[_Traced, tracers.Trace, tracers.Flow]:
         running = self.pipeline().traceable().with_env(self._tracer_env)
         models = running.names_of(FILTER) if FILTER in running.factories() else None
         wait_s = self.request.timeout_s or (ModelRequest.timeout_s if models else _PLAIN_TIMEOUT_S)
-        self.fields["command"] = running.line
+        self.record = replace(self.record, command=running.line)
         self.target.report("running the pipeline")
         reply = self.target.agent.exchange(
             "tracing.trace",
@@ -257,8 +256,10 @@ class _Job:
             text = zlib.decompressobj().decompress(reply.blob, TRACE_LIMIT_BYTES)
         except zlib.error as fault:
             raise BoardError(f"the agent's trace makes no sense: {fault}", "Repeat the command.") from None
-        self.fields["log"] = self._save("pipeline.log", _output(traced.completed).encode(errors="replace"))
-        self.fields["trace"] = self._save("trace.log", text)
+        self.record = replace(
+            self.record, log=self._save("pipeline.log", traced.completed.output.encode(errors="replace"))
+        )
+        self.record = replace(self.record, trace=self._save("trace.log", text))
         trace = tracers.read_trace(text.decode(errors="replace"))
         return (
             traced,
@@ -296,13 +297,9 @@ def _with_plan(npu: Npu, plan: Plan | None, ran: Pipeline, frames: int) -> Npu:
         return replace(npu, verdict="unknown")
     if npu.verdict == "unknown" and ran.npu_only:
         said = Evidence("dla-ran", f"A DLA ran on the hardware device for {frames} frames.")
-        evidence = [it for it in npu.evidence if it.code != "placement-unknown"]
+        evidence = [item for item in npu.evidence if item.code != codes.PLACEMENT_UNKNOWN]
         return replace(npu, verdict="delegated", evidence=(said, *evidence))
     return npu
-
-
-def _output(completed: Completed) -> str:
-    return completed.stdout + completed.stderr
 
 
 def _check_ending(traced: _Traced, flow: tracers.Flow, logged: list[Finding]) -> None:
@@ -325,15 +322,13 @@ def _check_ending(traced: _Traced, flow: tracers.Flow, logged: list[Finding]) ->
 
 
 def _ending(completed: Completed, logged: list[Finding], what: str) -> BoardError:
-    hint = next((it.hint for it in logged if it.severity == "error"), "Its log is in the run's folder.")
-    if completed.rc and completed.rc < 0:
-        return BoardError(f"{what} died of signal {-completed.rc}", hint)
+    hint = next((line.hint for line in logged if line.severity == "error"), "Its log is in the run's folder.")
     said = re.search(
-        r"^(?:ERROR: (?:from element|pipeline)|WARNING: erroneous pipeline).{0,300}", _output(completed), re.M
+        r"^(?:ERROR: (?:from element|pipeline)|WARNING: erroneous pipeline).{0,300}", completed.output, re.M
     )
-    return BoardError(
-        f"{what} failed: {said[0].partition(': ')[2] if said else f'status {completed.rc}'}", hint
-    )
+    crashed = (completed.rc or 0) < 0
+    reason = f"{what} failed: {said[0].partition(': ')[2]}" if said and not crashed else None
+    return BoardError(reason or completed.failure_reason(what) or f"{what} failed", hint)
 
 
 def _flow_findings(traced: _Traced, trace: tracers.Trace, flow: tracers.Flow) -> list[Finding]:
@@ -354,7 +349,7 @@ def _flow_findings(traced: _Traced, trace: tracers.Trace, flow: tracers.Flow) ->
         findings.append(Finding("source-limited", "info", message, hint))
     if trace.core_loads:
         loads = ", ".join(
-            f"core {n} {statistics.median(it):.0f}%" for n, it in list(trace.core_loads.items())[:8]
+            f"core {n} {statistics.median(load):.0f}%" for n, load in list(trace.core_loads.items())[:8]
         )
         hint = "On the i.MX 8M Plus core 1 is the NPU. The load is that of every process."
         findings.append(

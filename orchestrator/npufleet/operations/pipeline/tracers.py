@@ -44,12 +44,18 @@ class Flow:
 
     @property
     def bottleneck(self) -> Element | None:
-        return max((it for it in self.elements if not it.queue), key=lambda it: it.p50_ms, default=None)
+        return max(
+            (element for element in self.elements if not element.queue),
+            key=lambda element: element.p50_ms,
+            default=None,
+        )
 
     @property
     def busy_share(self) -> float:
         """The share of the time in which elements worked. Threads can take it above 1."""
-        return sum(it.p50_ms * (it.fps or 0) for it in self.elements if not it.queue) / 1000
+        return (
+            sum(element.p50_ms * (element.fps or 0) for element in self.elements if not element.queue) / 1000
+        )
 
 
 def first_record(models: str | None) -> str:
@@ -82,7 +88,9 @@ def summarise(trace: Trace, models: str | None, queues: str) -> Flow:
         return Flow()
     # The first frame carries the warm-up, in which a driver may compile the graph.
     first_s = max(samples[0][0] for samples in gauges)
-    gauge = min(([it for it in samples if it[0] >= first_s] or samples for samples in gauges), key=len)
+    gauge = min(
+        ([sample for sample in samples if sample[0] >= first_s] or samples for samples in gauges), key=len
+    )
     arrivals = [_steady(samples, first_s) for samples in trace.sinks.values()]
     elements = [
         _element(name, steady, bool(re.fullmatch(queues, name)))
@@ -96,7 +104,9 @@ def summarise(trace: Trace, models: str | None, queues: str) -> Flow:
         fps=min(counted) if counted and not (models or trace.sinks) else _rate(gauge),
         first_s=first_s,
         span_s=gauge[-1][0] - gauge[0][0],
-        latency_ms=max((statistics.median(ms for _, ms in it) for it in arrivals if it), default=None),
+        latency_ms=max(
+            (statistics.median(ms for _, ms in times) for times in arrivals if times), default=None
+        ),
         elements=tuple(elements),
     )
 

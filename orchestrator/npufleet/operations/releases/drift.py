@@ -11,7 +11,7 @@ from npufleet.results.releases import StatusResult
 
 
 def with_drift(results: Sequence[StatusResult]) -> list[StatusResult]:
-    """Per-SoC variants of one push count as one model. Boards that were not reached have no say."""
+    """Mark the boards that differ. Per-SoC variants count as one model; unreached boards do not count."""
     held = {
         result.board: {model.name: model.pushed_sha256 or "damaged" for model in result.models}
         for result in results

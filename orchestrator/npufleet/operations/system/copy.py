@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import os
 import posixpath
@@ -12,18 +11,29 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from npufleet.board.agent import Agent, checked
+from npufleet.board.agent import Agent, Call, checked
 from npufleet.board.target import Target
-from npufleet.board.transfer import LocalFile, Range, missing_ranges, range_chunks
-from npufleet.errors import BoardError, FileError, LinkLostError
-from npufleet.operations.system.files import Attributes, Call, Entry, list_path, pipelined
+from npufleet.board.transfer import (
+    Delivery,
+    LocalFile,
+    Progress,
+    deliver,
+    is_striped,
+    range_chunks,
+    reading_here,
+)
+from npufleet.errors import BoardError, FileError
+from npufleet.operations import parsers
+from npufleet.operations.base import Operation
+from npufleet.operations.options import argument, option, switch
+from npufleet.operations.system.files import Attributes, Entry, check_mode, list_path
 from npufleet.results.control import MovedFile, TransferResult
+from npufleet.results.folder import RunFolder
 from npufleet_agent.protocol import CHUNK_BYTES
 
 _ENTRIES_A_CALL = 2000
 # A smaller file is sent again sooner than it is resumed.
 _RESUMED_BYTES = 2 << 20
-_RECONNECTIONS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +56,7 @@ class CopyRules:
 
 
 @dataclass(frozen=True)
-class Source:
+class CopySource:
     """What to copy. `name` is a single file's, and None for a folder, whose first entry is the folder.
 
     Each file's bytes come from a Path here, from memory, or from a `str` path on the board itself.
@@ -59,7 +69,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class _Verdict:
+class _Compared:
     path: str
     needed: bool
     changed: bool
@@ -71,7 +81,32 @@ class _Resumed:
     arrived: list[str]
 
 
-def local_source(given: str | os.PathLike[str]) -> Source:
+class Copy(Operation[TransferResult]):
+    """Copy the file or folder SRC to DEST on each board. Only what differs is sent.
+
+    A folder goes inside DEST; with a final slash, only its contents do. Quote a DEST that starts with ~.
+    """
+
+    command_name, result_type, changes_boards = "copy", TransferResult, True
+
+    src = argument(parsers.path)
+    dest = argument(parsers.filled_text)
+    mode = option(
+        lambda value: "preserve" if value == "preserve" else check_mode(str(value)),
+        "The files' mode: 0755, u+x or preserve.",
+        metavar="MODE",
+    )
+    check = switch("Show what would change, and change nothing.")
+
+    def prepare(self) -> None:
+        self._source = local_source(self.src)
+
+    def on_board(self, target: Target, folder: RunFolder | None) -> TransferResult:
+        rules = CopyRules(attributes=Attributes(self.mode), follow=True, make_parents=True, like_source=True)
+        return copy(target, self._source, self.dest, rules, self.check)
+
+
+def local_source(given: str | os.PathLike[str]) -> CopySource:
     """Hash a file or a folder, following links. With a final slash, a folder stands for its contents."""
     text = os.fspath(given)
     top = Path(os.path.expanduser(text))
@@ -79,30 +114,30 @@ def local_source(given: str | os.PathLike[str]) -> Source:
         raise FileError('""', "the source is empty", "Name a file or a folder.")
     entries: dict[Entry, Path | bytes | str] = dict(_walk(top, "", ()))
     if not top.is_dir():
-        return Source(top.name, entries)
+        return CopySource(top.name, entries)
     contents_only = os.path.basename(text) in ("", ".", "..")
-    return Source(None, entries, "" if contents_only else top.name)
+    return CopySource(None, entries, "" if contents_only else top.name)
 
 
-def text_source(name: str, data: bytes, mode: int = 0o644) -> Source:
-    return Source(name, {Entry("", hashlib.sha256(data).hexdigest(), len(data), mode): data})
+def text_source(name: str, data: bytes, mode: int = 0o644) -> CopySource:
+    return CopySource(name, {Entry("", hashlib.sha256(data).hexdigest(), len(data), mode): data})
 
 
-def board_source(target: Target, path: str) -> Source:
+def board_source(target: Target, path: str) -> CopySource:
     listing = list_path(target, path, variables=True)
     if listing.left_out:
         raise BoardError(f"{listing.left_out[0]} is not a regular file", "Copy this folder with `cp -a`.")
     entries: dict[Entry, Path | bytes | str] = {entry: listing.place(entry) for entry in listing.entries}
     name = posixpath.basename(listing.root)
     if listing.entries[0].sha256:
-        return Source(name, entries)
-    return Source(None, entries, "" if path.endswith("/") else name)
+        return CopySource(name, entries)
+    return CopySource(None, entries, "" if path.endswith("/") else name)
 
 
-def copy(target: Target, source: Source, dest: str, rules: CopyRules, check: bool) -> TransferResult:
+def copy(target: Target, source: CopySource, dest: str, rules: CopyRules, check: bool) -> TransferResult:
     target.report("comparing")
     entries = list(source.entries)
-    verdicts: list[_Verdict] = []
+    compared: list[_Compared] = []
     for start in range(0, len(entries), _ENTRIES_A_CALL):
         placed = [
             asdict(replace(entry, path=posixpath.join(source.under, entry.path).rstrip("/")))
@@ -111,27 +146,27 @@ def copy(target: Target, source: Source, dest: str, rules: CopyRules, check: boo
         reply = target.agent.call(
             "files.compare", dest=dest, name=source.name, entries=placed, rules=asdict(rules), check=check
         )
-        verdicts += checked(list[_Verdict], reply)
-    if len(verdicts) != len(entries):
+        compared += checked(list[_Compared], reply)
+    if len(compared) != len(entries):
         raise BoardError("the agent's reply makes no sense: files are missing from it", "Repeat the command.")
-    pairs = list(zip(entries, verdicts, strict=True))
-    needed = [(it.path, entry, source.entries[entry]) for entry, it in pairs if it.needed]
+    pairs = list(zip(entries, compared, strict=True))
+    needed = [(found.path, entry, source.entries[entry]) for entry, found in pairs if found.needed]
     backups = {} if check else _send(target, needed, rules)
     files = tuple(
         MovedFile(
-            path=it.path,
+            path=found.path,
             sha256=entry.sha256,
             size_bytes=entry.size,
-            changed=it.changed,
-            backup=backups.get(it.path),
+            changed=found.changed,
+            backup=backups.get(found.path),
         )
-        for entry, it in pairs
+        for entry, found in pairs
         if entry.sha256
     )
     return TransferResult(
         board=target.name,
-        changed=any(it.changed for it in verdicts),
-        path=verdicts[0].path,
+        changed=any(found.changed for found in compared),
+        path=compared[0].path,
         moved_bytes=sum(entry.size for _, entry, origin in needed if not isinstance(origin, str)),
         files=files,
     )
@@ -166,78 +201,65 @@ def _send(
     agent, total, done = target.agent, sum(entry.size for _, entry, _ in needed), 0
     backups: dict[str, str | None] = {}
 
+    def report(more: int) -> None:
+        target.report("copying", min(done + more, total), total)
+
     def on_sent(count: int) -> None:
         nonlocal done
+        report(count)
         done += count
-        target.report("copying", min(done, total), total)
 
     def streamed(files: Sequence[tuple[str, Entry, Path | bytes | str]]) -> Iterator[Call]:
         for path, entry, origin in files:
             names = {"path": path, "token": secrets.token_hex(8)}
             yield "files.begin", b"", {**names, "source": origin if isinstance(origin, str) else None}
             if not isinstance(origin, str):
-                yield from _writes(origin, [(0, entry.size)], names, on_sent)
+                yield from _writes(origin, entry.size, names, on_sent)
             yield "files.commit", b"", {**names, "entry": asdict(entry), "rules": asdict(rules)}
 
     plain = []
     for path, entry, origin in needed:
-        if isinstance(origin, Path) and (entry.size >= _RESUMED_BYTES or _is_striped(agent, entry.size)):
-            names = {"path": path, "token": _send_large(agent, origin, entry, path, on_sent)}
-            backup = agent.call("files.commit", **names, entry=asdict(entry), rules=asdict(rules))
+        if isinstance(origin, Path) and (entry.size >= _RESUMED_BYTES or is_striped(agent, entry.size)):
+            file = LocalFile(origin, entry.sha256 or "", entry.size)
+            token = _send_large(agent, file, entry, path, lambda sent, _: report(sent))
+            on_sent(entry.size)
+            backup = agent.call(
+                "files.commit", path=path, token=token, entry=asdict(entry), rules=asdict(rules)
+            )
             backups[path] = checked(str, backup) if backup else None
         else:
             plain.append((path, entry, origin))
-    for (name, _, arguments), reply in pipelined(agent, streamed(plain)):
+    for (name, _, arguments), reply in agent.pipelined(streamed(plain)):
         if name == "files.commit" and reply.value:
             backups[arguments["path"]] = checked(str, reply.value)
     return backups
 
 
-def _is_striped(agent: Agent, size: int) -> bool:
-    # Stripes are written by the login's own shell, which may not see the agent's files.
-    return not agent.settings.become and not agent.settings.launcher and agent.transport.stripes_for(size) > 1
-
-
-def _send_large(agent: Agent, origin: Path, entry: Entry, path: str, on_sent: Callable[[int], None]) -> str:
+def _send_large(agent: Agent, file: LocalFile, entry: Entry, path: str, progress: Progress) -> str:
     """Send what has not arrived yet, also across a cut link. Return the token under which it waits."""
-    earlier, cuts = None, 0
-    while True:
-        names = {"path": path, "token": secrets.token_hex(8)}
-        try:
-            begun = checked(
-                _Resumed, agent.call("files.resume", **names, entry=asdict(entry), earlier=earlier)
-            )
-            with _reading(origin):
-                ranges = missing_ranges(LocalFile(origin, entry.sha256 or "", entry.size), begun.arrived)
-            if _is_striped(agent, sum(length for _, length in ranges)):
-                agent.transport.send_ranges(origin, begun.part, ranges, on_sent)
-            else:
-                for _ in pipelined(agent, _writes(origin, ranges, names, on_sent)):
-                    pass
-            return names["token"]
-        except LinkLostError:
-            earlier, cuts = names["token"], cuts + 1
-            if cuts > _RECONNECTIONS:
-                raise
-            agent.connect()
+    token = None
+
+    def ask() -> list[Delivery]:
+        nonlocal token
+        earlier, token = token, secrets.token_hex(8)
+        reply = agent.call("files.resume", path=path, token=token, entry=asdict(entry), earlier=earlier)
+        begun = checked(_Resumed, reply)
+        return [Delivery(file, begun.arrived, begun.part, "files.write", {"path": path, "token": token})]
+
+    deliver(agent, ask, progress)
+    assert token
+    return token
 
 
 def _writes(
-    origin: Path | bytes, ranges: Sequence[Range], names: Mapping[str, str], on_sent: Callable[[int], None]
+    origin: Path | bytes, size: int, names: Mapping[str, str], on_sent: Callable[[int], None]
 ) -> Iterator[Call]:
-    if isinstance(origin, bytes):
-        for offset in range(0, len(origin), CHUNK_BYTES):
-            yield "files.write", origin[offset : offset + CHUNK_BYTES], {**names, "offset": offset}
-        return
-    with _reading(origin):
-        for offset, data in range_chunks(origin, ranges):
+    chunks = (
+        range_chunks(origin, [(0, size)])
+        if isinstance(origin, Path)
+        else ((offset, origin[offset : offset + CHUNK_BYTES]) for offset in range(0, size, CHUNK_BYTES))
+    )
+    with reading_here():
+        for offset, data in chunks:
             yield "files.write", data, {**names, "offset": offset}
             on_sent(len(data))
-
-
-@contextlib.contextmanager
-def _reading(origin: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as fault:
-        raise BoardError(f"{origin} could not be read on this computer: {fault.strerror}") from None

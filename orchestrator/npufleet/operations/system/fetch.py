@@ -6,19 +6,57 @@ import contextlib
 import hashlib
 import itertools
 import os
+import posixpath
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from npufleet.board.agent import Call
 from npufleet.board.target import Target
-from npufleet.board.transfer import LocalFile
-from npufleet.errors import BoardError
+from npufleet.errors import BoardError, FileError
+from npufleet.inventory import Board, Inventory
 from npufleet.local_paths import replacing
-from npufleet.operations.system.files import Call, Entry, Listing, list_path, pipelined
+from npufleet.operations import parsers
+from npufleet.operations.base import Operation
+from npufleet.operations.options import argument
+from npufleet.operations.system.files import Entry, Listing, list_path
 from npufleet.results.control import MovedFile, TransferResult
 from npufleet.results.findings import Finding
-from npufleet.results.folder import safe_name
+from npufleet.results.folder import Names, RunFolder, safe_name
+from npufleet_agent.hashes import file_sha256
 from npufleet_agent.protocol import BLOCK_BYTES
+
+
+class Fetch(Operation[TransferResult]):
+    """Copy the file or folder SRC from each board into DEST/BOARD/. Only what differs is fetched."""
+
+    command_name, result_type = "fetch", TransferResult
+
+    src = argument(parsers.filled_text)
+    dest = argument(lambda value: parsers.filled_text(os.fspath(parsers.path(value))))
+
+    def prepare(self) -> None:
+        self._top = Path(self.dest).expanduser()
+        if self._top.exists() and not self._top.is_dir():
+            raise FileError(self._top, "is not a folder", "Name a folder: each board gets its own inside it.")
+
+    def select(self, inventory: Inventory | None, boards: Sequence[Board]) -> Sequence[Board]:
+        self._folders = board_folders(
+            [board.name for board in (*(inventory.boards if inventory else ()), *boards)]
+        )
+        return boards
+
+    def on_board(self, target: Target, folder: RunFolder | None) -> TransferResult:
+        own, contents_only = self._top / self._folders[target.name], self.src.endswith("/")
+        return fetch(
+            target, self.src, lambda root: inside(own, "" if contents_only else posixpath.basename(root))
+        )
+
+
+def board_folders(boards: Sequence[str]) -> dict[str, str]:
+    """Name a folder for each board. Given the whole inventory, it is the same whichever are chosen."""
+    names = Names()
+    return {board: names.claim(board) for board in dict.fromkeys(boards)}
 
 
 def inside(folder: Path, relative: str) -> Path:
@@ -38,8 +76,8 @@ def fetch(
     listing = list_path(target, path, variables)
     top = place(listing.root)
     places = {entry: inside(top, entry.path) for entry in listing.entries}
-    folders = [places[it] for it in places if it.sha256 is None and not places[it].is_dir()]
-    needed = [it for it in places if it.sha256 and _digest(places[it]) != it.sha256]
+    folders = [local for entry, local in places.items() if entry.sha256 is None and not local.is_dir()]
+    needed = [entry for entry, local in places.items() if entry.sha256 and _digest(local) != entry.sha256]
     arrived: dict[Entry, tuple[str, int]] = {}
     if not check:
         _make(folders)
@@ -67,7 +105,7 @@ def _windows_name(name: str) -> str:
 
 def _digest(path: Path) -> str | None:
     try:
-        return LocalFile.of(path).sha256 if path.is_file() else None
+        return file_sha256(path) if path.is_file() else None
     except OSError:
         return None
 
@@ -88,7 +126,7 @@ def _receive(target: Target, listing: Listing, places: dict[Entry, Path]) -> dic
             size = BLOCK_BYTES if entry.size <= BLOCK_BYTES else min(BLOCK_BYTES, entry.size - offset)
             yield "files.read", b"", {"path": listing.place(entry), "offset": offset, "size": size}
 
-    replies = pipelined(target.agent, itertools.chain.from_iterable(map(reads, places)))
+    replies = target.agent.pipelined(itertools.chain.from_iterable(map(reads, places)))
     arrived, done, total = {}, 0, sum(entry.size for entry in places)
     for entry, local in places.items():
         digest, size = hashlib.sha256(), 0

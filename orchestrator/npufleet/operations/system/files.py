@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-import collections
-from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
-from typing import Any
 
-from npufleet.board.agent import Agent, checked
+from npufleet.board.agent import checked
 from npufleet.board.target import Target
 from npufleet.errors import BoardError, UsageError
-from npufleet_agent.calls import Reply
 from npufleet_agent.system.modes import apply_mode
-
-Call = tuple[str, bytes, dict[str, Any]]
-
-_AHEAD = 16
 
 
 @dataclass(frozen=True)
 class Attributes:
-    """None leaves it as it is."""
+    """The mode and owner that a file is to have. None leaves that one as it is."""
 
     mode: str | None = None
     owner: str | None = None
@@ -88,15 +80,3 @@ def ensure_path(
         "paths.ensure", path=path, state=state, attributes=asdict(attributes), source=source, **flags
     )
     return checked(PathState, reply)
-
-
-def pipelined(agent: Agent, calls: Iterable[Call]) -> Iterator[tuple[Call, Reply]]:
-    """Send calls ahead of their replies, so that many cost few round trips."""
-    unanswered: collections.deque[Call] = collections.deque()
-    for call in calls:
-        if len(unanswered) == _AHEAD:
-            yield unanswered.popleft(), agent.receive()
-        agent.send(call[0], call[1], **call[2])
-        unanswered.append(call)
-    while unanswered:
-        yield unanswered.popleft(), agent.receive()

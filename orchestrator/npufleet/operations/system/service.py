@@ -9,7 +9,7 @@ from npufleet.board.agent import checked
 from npufleet.board.command import Completed, run_command
 from npufleet.board.target import Target
 from npufleet.errors import BoardError, UsageError
-from npufleet.operations.system.shell import complaint, find_programs
+from npufleet.operations.system.shell import find_programs
 
 STATES = ("started", "stopped", "restarted", "reloaded")
 
@@ -96,7 +96,7 @@ def _for_script(
 
 def _run(target: Target, argv: list[str]) -> Completed:
     ended = run_command(target, argv, _TIMEOUT_S)
-    if cause := complaint(ended, _TIMEOUT_S):
+    if cause := ended.failure_reason(timeout_s=_TIMEOUT_S):
         line = " ".join([argv[0].rpartition("/")[2], *argv[1:]])
         hint = None if target.settings.become else "If it needs root, add `become: true`."
         raise BoardError(f"`{line}` failed: {ended.stderr.strip() or ended.stdout.strip() or cause}", hint)

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from npufleet.board.agent import checked
 from npufleet.board.command import Completed, run_command
 from npufleet.board.target import Target
 from npufleet.errors import AgentError
+from npufleet.operations import parsers
+from npufleet.operations.base import Operation
+from npufleet.operations.options import argument, option
 from npufleet.results.control import ExecResult
+from npufleet.results.folder import RunFolder
 from npufleet.results.records import Problem
 
 # What a shell gives for a program that it cannot find.
@@ -24,28 +29,65 @@ class Guarded:
     completed: Completed | None = None
 
 
-def execute(target: Target, command: str | Sequence[str], timeout_s: float | None) -> ExecResult:
-    target.report("running")
-    try:
-        ended = run_command(target, command, timeout_s)
-    except AgentError as fault:
-        if fault.code != "not-started":
-            raise
-        hint = "Several words are a program and its arguments. For a shell line, quote it as one."
-        problem = Problem(fault.message, hint)
+@dataclass(frozen=True)
+class UserInfo:
+    """The user that the agent runs as, with that user's environment and clock."""
+
+    user: str
+    uid: int
+    gid: int
+    home: str
+    env: dict[str, str]
+    system: str
+    os_release: str
+    clock_s: float
+    utc_offset_s: int
+
+
+def read_user(target: Target) -> UserInfo:
+    return checked(UserInfo, target.agent.call("admin.login"))
+
+
+def _command(value: Any) -> str | tuple[str, ...]:
+    command = value if isinstance(value, str) else parsers.texts(value)
+    parsers.filled_text("".join(command))
+    return command
+
+
+class Exec(Operation[ExecResult]):
+    """Run COMMAND on each board. Boards with equal output are shown together.
+
+    One word is a line for the board's shell: 'dmesg | tail'. Several are a program and its arguments,
+    which arrive exactly as given, with no shell.
+    """
+
+    command_name, result_type, changes_boards = "exec", ExecResult, True
+
+    command = argument(_command, repeats=True, metavar="-- COMMAND...")
+    timeout_s = option(parsers.duration_s, "Kill the command after this long (never).", metavar="DURATION")
+
+    def on_board(self, target: Target, folder: RunFolder | None) -> ExecResult:
+        target.report("running")
+        try:
+            ended = run_command(target, self.command, self.timeout_s)
+        except AgentError as fault:
+            if fault.code != "not-started":
+                raise
+            hint = "Several words are a program and its arguments. For a shell line, quote it as one."
+            problem = Problem(fault.message, hint)
+            return ExecResult(
+                board=target.name, status="failed", error=problem, rc=_NOT_FOUND, stdout="", stderr=""
+            )
+        cause = ended.failure_reason(timeout_s=self.timeout_s)
         return ExecResult(
-            board=target.name, status="failed", error=problem, rc=_NOT_FOUND, stdout="", stderr=""
+            board=target.name,
+            status="failed" if cause else "ok",
+            error=Problem(cause) if cause else None,
+            rc=ended.rc,
+            stdout=ended.stdout,
+            stderr=ended.stderr,
+            elapsed_s=ended.elapsed_s,
         )
-    cause = complaint(ended, timeout_s)
-    return ExecResult(
-        board=target.name,
-        status="failed" if cause else "ok",
-        error=Problem(cause) if cause else None,
-        rc=ended.rc,
-        stdout=ended.stdout,
-        stderr=ended.stderr,
-        elapsed_s=ended.elapsed_s,
-    )
 
 
 def run_guarded(
@@ -67,15 +109,6 @@ def run_guarded(
         "admin.command", stdin, argv=list(argv), timeout_s=timeout_s, env=dict(env), cwd=cwd, **guards
     )
     return checked(Guarded, reply)
-
-
-def complaint(ended: Completed, timeout_s: float | None) -> str | None:
-    """Why a command counts as failed; None if it does not."""
-    if ended.timed_out:
-        return f"the command was killed after {timeout_s:g} s"
-    if ended.rc is not None and ended.rc < 0:
-        return f"the command was ended by signal {-ended.rc}"
-    return None if ended.rc == 0 else f"the command exited with status {ended.rc}"
 
 
 def find_programs(target: Target, *names: str) -> list[str | None]:

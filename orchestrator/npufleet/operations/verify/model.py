@@ -1,172 +1,162 @@
-"""Did the NPU run it, is the answer right, and is it faster? Three answers, each with its evidence."""
+"""Verifies a model on one board: three answers, each with its evidence."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Literal
+from dataclasses import dataclass, replace
 
-from npufleet.board.agent import Agent
+from npufleet.board.host import connect_host, host_target
 from npufleet.board.lock import measuring_lock
 from npufleet.board.target import Target
-from npufleet.errors import BoardError, DeployError, UnreachableError
+from npufleet.errors import AgentError, BoardError, DeployError, UnreachableError
 from npufleet.inference.agreement import compare
 from npufleet.inference.answers import Answers
+from npufleet.inference.candidates import Candidate
 from npufleet.inference.evidence import confirm
-from npufleet.inference.gates import Gates, gate_failure
+from npufleet.inference.feeding import fail_on_bad_inputs
 from npufleet.inference.inputs import Input
-from npufleet.inference.loaded_model import Trial
 from npufleet.inference.request import ModelRequest
-from npufleet.inventory import Inventory
-from npufleet.local_paths import cache_folder
-from npufleet.operations.run import fail_on_bad_inputs
+from npufleet.inference.result_builder import ResultBuilder
+from npufleet.operations.gates import GateOptions, answer_gates, gate_failure
 from npufleet.platforms.plan import npu_wanted
+from npufleet.results import codes
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
-from npufleet.results.records import Evidence, failure, typical_ms
+from npufleet.results.records import Evidence, typical_ms
 from npufleet.results.verification import Agreement, Speed, VerifyResult
-from npufleet.transport import Dialer
 
 _WORTHWHILE_SPEEDUP = 1.2
 
 
-def verify(
+@dataclass(frozen=True)
+class _Pass:
+    """The model's answers on one backend, and what was learnt while it ran."""
+
+    builder: ResultBuilder
+    answers: Answers
+
+
+def verify_model(
     target: Target,
     request: ModelRequest,
     inputs: Sequence[Input],
-    gates: Gates,
+    gates: GateOptions,
     folder: RunFolder | None,
     lock_timeout_s: float | None = None,
+    *,
+    conclusive: bool = False,
 ) -> VerifyResult:
+    """With `conclusive`, an answer that could not be verified fails too."""
     wanted = npu_wanted(target.facts(), target.settings, request.wanted(target.settings))
+    builder, tested = ResultBuilder(target, request, folder), Answers(folder)
     with measuring_lock(target, lock_timeout_s):
         # The CPU goes first, so that its result outlives a delegate that takes the board down.
         cpu, speed = _on_cpu(target, request, inputs, folder)
-        tested = Answers(Trial(target, request, folder))
-        with tested.trial as trial:
-            trial.load()
-            tested.collect(inputs)
-            tested.measure()
-            confirm(trial)
+        with builder.recording(), builder.load() as model:
+            tested.collect(model, inputs)
+            tested.measure(model)
+            confirm(model)
             fail_on_bad_inputs(tested.results)
-    errors = _check_errors(trial)
-    agreement = _agreement(cpu, tested, inputs, errors)
-    if speed.cpu_p50_ms and (latency := typical_ms(tested.timing)) and trial.route.plan.accelerator != "cpu":
-        speed = replace(speed, speedup=speed.cpu_p50_ms / latency)
-    trial.findings += _findings(agreement, speed, tested)
-    outcomes = (
-        *gates.on_npu(trial.npu, wanted),
-        *gates.on_answer(agreement.verdict, len(errors)),
-        *gates.on_speed(tested.timing, speed),
+    candidate = builder.observed.candidate
+    errors = [check for check in (candidate.all_findings if candidate else ()) if check.severity == "error"]
+    agreement = _agreement(cpu, _Pass(builder, tested), inputs, errors)
+    latency_ms = typical_ms(tested.timing)
+    if speed.cpu_p50_ms and latency_ms and candidate and candidate.plan.accelerator != "cpu":
+        speed = replace(speed, speedup=speed.cpu_p50_ms / latency_ms)
+    builder.note(*_findings(agreement, speed, tested))
+    outcomes = [
+        *gates.npu_gates(builder.observed.npu, wanted),
+        *answer_gates(agreement, len(errors), conclusive),
+        *gates.speed_gates(tested.timing, speed),
+    ]
+    builder.error = _with_cpu_outcome(builder.error, cpu) if builder.error else gate_failure(outcomes)
+    return builder.complete(
+        VerifyResult(
+            board=target.name,
+            timing=tested.timing,
+            inputs=tuple(tested.results),
+            agreement=agreement,
+            speed=speed,
+            gates=tuple(outcome.gate for outcome in outcomes),
+        )
     )
-    result = VerifyResult(
-        **trial.fields(),
-        timing=tested.timing,
-        inputs=tuple(tested.results),
-        agreement=agreement,
-        speed=speed,
-        gates=outcomes,
-    )
-    error = _with_cpu_outcome(trial, cpu) if trial.error else gate_failure(result)
-    return replace(result, **failure(error)) if error else result
 
 
 def _on_cpu(
     target: Target, request: ModelRequest, inputs: Sequence[Input], folder: RunFolder | None
-) -> tuple[Answers, Speed]:
-    """The board's CPU's answers, and its speed at its best thread count."""
+) -> tuple[_Pass, Speed]:
+    """Get the answers of the board's CPU, and its speed at its best thread count."""
     cores = target.facts().cpus or 1
+    passes, timed = list[_Pass](), []
     # All cores are not always best: some SoCs mix fast ones with slow.
-    counts = [cores, *(count for count in (4, 2, 1) if count < cores)]
-    runs = [
-        Answers(
-            Trial(
-                target, replace(request, backend="cpu", threads=count), None if index else folder, "cpu.log"
-            ),
-            ".cpu.jpg",
+    for threads in (cores, *(count for count in (4, 2, 1) if count < cores)):
+        on_cpu, own_folder = replace(request, backend="cpu", threads=threads), None if passes else folder
+        builder, answers = (
+            ResultBuilder(target, on_cpu, own_folder, "cpu.log"),
+            Answers(own_folder, ".cpu.jpg"),
         )
-        for index, count in enumerate(counts)
-    ]
-    for run in runs:
-        with run.trial as trial:
-            trial.load()
-            if run is runs[0]:
-                run.collect(inputs)
-            run.measure()
-        if isinstance(trial.error, UnreachableError):
-            raise trial.error
-        if trial.error:
+        with builder.recording(), builder.load() as model:
+            if not passes:
+                answers.collect(model, inputs)
+            answers.measure(model)
+            if latency_ms := typical_ms(answers.timing):
+                timed.append((latency_ms, model.candidate.plan.threads))
+        passes.append(_Pass(builder, answers))
+        if isinstance(builder.error, UnreachableError):
+            raise builder.error
+        if builder.error:
             break
-    timed = [(latency, run.trial.route.plan.threads) for run in runs if (latency := typical_ms(run.timing))]
-    return runs[0], Speed(*min(timed)) if timed else Speed()
+    return passes[0], Speed(*min(timed)) if timed else Speed()
 
 
-def _on_host(tested: Answers, inputs: Sequence[Input]) -> Answers:
-    """The same worker, on this computer's CPU."""
-    variables = {"ansible_connection": "local", "deploy_dir": str(cache_folder("store"))}
-    (board,) = Inventory.from_mapping({"boards": {"host": variables}}).boards
-    dialer = Dialer()
-    host = Target(board, Agent(dialer, board.settings()), lambda event: None)
-    request = replace(
-        tested.trial.request, model=tested.trial.route.model, backend="cpu", threads=None, force=True
-    )
-    answers = Answers(Trial(host, request, None))
-    tested.trial.target.report("running on this computer's CPU")
-    try:
-        with answers.trial as trial:
-            if os.name != "posix":
-                raise BoardError("a reference on this computer needs Linux or macOS")
-            host.connect()
-            trial.load()
-            answers.collect(inputs)
-    finally:
-        host.agent.close()
-        dialer.close()
-    return answers
+def _on_host(request: ModelRequest, candidate: Candidate, inputs: Sequence[Input]) -> _Pass:
+    """Get the answers of this computer's CPU."""
+    on_cpu = replace(request, model=candidate.model, backend="cpu", threads=None, force=True)
+    with host_target() as host:
+        builder, answers = ResultBuilder(host, on_cpu, None), Answers()
+        with builder.recording():
+            connect_host(host)
+            with builder.load() as model:
+                answers.collect(model, inputs)
+    return _Pass(builder, answers)
 
 
-def _agreement(
-    cpu: Answers, tested: Answers, inputs: Sequence[Input], errors: Sequence[Finding]
-) -> Agreement:
+def _agreement(cpu: _Pass, tested: _Pass, inputs: Sequence[Input], errors: Sequence[Finding]) -> Agreement:
     def inconclusive(code: str, message: str) -> Agreement:
-        whose: Literal["board"] | None = "board" if cpu.answers else None
         return Agreement(
             verdict="inconclusive",
-            reference=whose,
+            reference="board" if cpu.answers.answers else None,
             evidence=(Evidence(code, message),),
-            inputs=tuple(cpu.results),
+            inputs=tuple(cpu.answers.results),
         )
 
-    if not tested.answers:
+    candidate, request, got = (
+        tested.builder.observed.candidate,
+        tested.builder.request,
+        tested.answers.answers,
+    )
+    if not got or candidate is None:
         return inconclusive("no-answer", "The backend gave no answer to compare.")
-    route = tested.trial.route
-    if route.model.source is None:
+    if candidate.model.source is None:
         return inconclusive(
             "no-source", "The model is compiled, and no CPU can run it. Name its original with --source."
         )
     # Where the board's CPU is what is being tested, it cannot be its own reference.
-    on_board = bool(cpu.answers) and route.plan.accelerator != "cpu"
-    reference = cpu if on_board else _on_host(tested, inputs)
-    pairs = [
-        (answer, tested.answers[name]) for name, answer in reference.answers.items() if name in tested.answers
-    ]
+    on_board = bool(cpu.answers.answers) and candidate.plan.accelerator != "cpu"
+    if not on_board:
+        tested.builder.target.report("running on this computer's CPU")
+    reference = cpu if on_board else _on_host(request, candidate, inputs)
+    pairs = [(answer, got[name]) for name, answer in reference.answers.answers.items() if name in got]
     if not pairs:
-        reason = reference.trial.error.message if reference.trial.error else "it read no input"
+        reason = reference.builder.error.message if reference.builder.error else "it read no input"
         return inconclusive("no-reference", f"No other CPU could run the model: {reason}.")
-    agreement = compare(pairs, "board" if on_board else "host", tested.trial.request.conf)
+    agreement = compare(pairs, "board" if on_board else "host", request.conf)
     if errors and agreement.verdict == "match":
         equally = Evidence(
             "check-failed", f"The CPU agrees, but it can be equally wrong: {errors[0].message}"
         )
         agreement = replace(agreement, verdict="inconclusive", evidence=(equally, *agreement.evidence))
-    return replace(agreement, inputs=tuple(reference.results))
-
-
-def _check_errors(trial: Trial) -> list[Finding]:
-    route = getattr(trial, "route", None)
-    found = [*route.model.findings, *route.findings] if route else []
-    return [finding for finding in found if finding.severity == "error"]
+    return replace(agreement, inputs=tuple(reference.answers.results))
 
 
 def _findings(agreement: Agreement, speed: Speed, tested: Answers) -> list[Finding]:
@@ -174,7 +164,7 @@ def _findings(agreement: Agreement, speed: Speed, tested: Answers) -> list[Findi
     if agreement.verdict == "inconclusive" and tested.answers:
         hint = (
             "Give a photo of what the model detects."
-            if agreement.evidence[0].code == "nothing-found"
+            if agreement.evidence[0].code == codes.NOTHING_FOUND
             else None
         )
         found.append(
@@ -195,16 +185,13 @@ def _findings(agreement: Agreement, speed: Speed, tested: Answers) -> list[Findi
     return found
 
 
-def _with_cpu_outcome(trial: Trial, cpu: Answers) -> DeployError | None:
-    """Whether the CPU ran the model tells a fault of the delegate's from one of the model's."""
-    error = trial.error
-    if error is None or getattr(error, "code", None) not in ("crash", "hang"):
+def _with_cpu_outcome(error: DeployError, cpu: _Pass) -> DeployError:
+    """Add whether the CPU ran the model, which tells a fault of the delegate's from one of the model's."""
+    if not isinstance(error, AgentError) or error.code not in ("crash", "hang"):
         return error
-    if cpu.trial.error:
+    if cpu.builder.error:
         return BoardError(
             f"{error.message}; the CPU run failed too", "Suspect the model: see `deploy inspect`."
         )
     hint = "Send the log to the vendor with `deploy doctor --bundle`."
-    return BoardError(
-        f"{error.message}; the CPU run passed", error.hint if getattr(error, "code", None) == "hang" else hint
-    )
+    return BoardError(f"{error.message}; the CPU run passed", error.hint if error.code == "hang" else hint)

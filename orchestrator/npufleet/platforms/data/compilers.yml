@@ -3,7 +3,7 @@
 vela:
   name: vela
   makes: ethos-u
-  npu_name: an Ethos-U NPU
+  npu_name: the Ethos-U NPU
   on_board: [/usr/bin/vela, /usr/local/bin/vela]
   host_module: ethosu.vela
   host_package: ethos-u-vela
@@ -18,7 +18,7 @@ vela:
 neutron:
   name: neutron-converter
   makes: neutron
-  npu_name: a Neutron NPU
+  npu_name: the Neutron NPU
   setting: neutron_converter
   host_programs: [neutron-converter, neutron_compiler]
   flags: [--target, "{target}"]

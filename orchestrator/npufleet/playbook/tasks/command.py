@@ -8,9 +8,9 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from npufleet.errors import AgentError, UsageError
-from npufleet.operations import facts as survey
+from npufleet.operations.boards import Ping
 from npufleet.operations.system import reboot, service
-from npufleet.operations.system.shell import complaint, find_programs, run_guarded
+from npufleet.operations.system.shell import find_programs, run_guarded
 from npufleet.playbook.action import Action, Arguments, TaskCall, TaskOutcome
 from npufleet.playbook.values import flag, one_of, seconds, string, strings, text
 
@@ -93,7 +93,11 @@ def _run(call: TaskCall, argv: list[str], expand: bool) -> TaskOutcome:
 
 def _ended(call: TaskCall, ended: Completed) -> TaskOutcome:
     cut = "\r\n" if call.arguments.get("strip_empty_ends", True) else ""
-    cause, end, delta = complaint(ended, call.timeout_s), datetime.now(), timedelta(seconds=ended.elapsed_s)
+    cause, end, delta = (
+        ended.failure_reason(timeout_s=call.timeout_s),
+        datetime.now(),
+        timedelta(seconds=ended.elapsed_s),
+    )
     return {
         **_output(ended.rc, ended.stdout.rstrip(cut), ended.stderr.rstrip(cut)),
         "start": str(end - delta),
@@ -140,7 +144,7 @@ def _reboot(call: TaskCall) -> TaskOutcome:
         time.sleep(given.get("pre_reboot_delay", 0))
         started = time.monotonic()
         waits = given.get("reboot_timeout", 600), given.get("post_reboot_delay", 0)
-        with call.connections.redialing(target, given.get("connect_timeout")):
+        with call.connections.reconnecting(target, given.get("connect_timeout")):
             reboot.reboot(target, argv, *waits, given.get("test_command"))
     return {"changed": True, "rebooted": True, "elapsed": int(time.monotonic() - started)}
 
@@ -151,14 +155,14 @@ def _wait_for_connection(call: TaskCall) -> TaskOutcome:
     started = time.monotonic()
     time.sleep(call.arguments.get("delay", 0))
     connect_timeout_s = call.arguments.get("connect_timeout")
-    with call.target(connect=False) as target, call.connections.redialing(target, connect_timeout_s):
+    with call.target(connect=False) as target, call.connections.reconnecting(target, connect_timeout_s):
         reboot.wait_for(target, call.arguments.get("timeout", 600), call.arguments.get("sleep", 1))
     return {"elapsed": int(time.monotonic() - started)}
 
 
 def _ping(call: TaskCall) -> TaskOutcome:
     with call.target() as target:
-        survey.ping(target)
+        Ping().on_board(target, None)
     return {"ping": "pong"}
 
 

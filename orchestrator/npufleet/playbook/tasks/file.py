@@ -11,7 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from npufleet.errors import AgentError, PlaybookError, UsageError
-from npufleet.operations.system.copy import CopyRules, Source, board_source, copy, local_source, text_source
+from npufleet.operations.system.copy import (
+    CopyRules,
+    CopySource,
+    board_source,
+    copy,
+    local_source,
+    text_source,
+)
 from npufleet.operations.system.fetch import fetch, inside
 from npufleet.operations.system.files import Attributes, ensure_path
 from npufleet.playbook.action import Action, Arguments, TaskCall, TaskOutcome
@@ -48,7 +55,7 @@ def _one_source(given: Arguments) -> None:
         raise UsageError("with `content` there is no source for mode: preserve or remote_src")
 
 
-def _local_source(call: TaskCall) -> Source | None:
+def _local_source(call: TaskCall) -> CopySource | None:
     if "src" not in call.arguments or "remote_src" in call.unknown or call.arguments.get("remote_src"):
         return None
     path = call.find(call.arguments["src"])
@@ -87,7 +94,7 @@ def _template(call: TaskCall) -> TaskOutcome:
     )
 
 
-def _send(call: TaskCall, source: Source) -> TaskOutcome:
+def _send(call: TaskCall, source: CopySource) -> TaskOutcome:
     given = call.arguments
     rules = CopyRules(
         attributes=_attributes(given),

@@ -1,0 +1,98 @@
+"""`boards`, `ping`, `facts` and `forget-key`."""
+
+from __future__ import annotations
+
+from rich.text import Text
+
+from npufleet.cli.operation_command import OperationCommand
+from npufleet.cli.tables import board_cell, milliseconds, right, show_table, size, status_cell
+from npufleet.cli.terminal import text
+from npufleet.operations.boards import ForgetKey, ListBoards, Ping, ReadFacts
+from npufleet.results.boards import BoardEntry, ChangeResult, Facts, FactsResult, Offer, PingResult
+from npufleet.results.document import Run
+
+_PACKAGE_NAMES = {"PIL": "Pillow"}
+
+
+def _show_boards(run: Run[BoardEntry]) -> None:
+    rows = [
+        (
+            board_cell(entry),
+            ", ".join(entry.groups) or None,
+            "  ".join(f"{name}={value}" for name, value in entry.vars.items()) or None,
+        )
+        for entry in run.results
+    ]
+    show_table(["Board", "Groups", "Variables"], rows)
+
+
+def _show_ping(run: Run[PingResult]) -> None:
+    rows = [
+        (board_cell(result), status_cell(result), result.python, milliseconds(result.round_trip_ms))
+        for result in run.results
+    ]
+    show_table(["Board", "Status", "Python", *right("Round trip, ms")], rows)
+
+
+def _show_forgotten(run: Run[ChangeResult]) -> None:
+    rows = [
+        (board_cell(result), status_cell(result, "forgotten" if result.changed else "none was known"))
+        for result in run.results
+    ]
+    show_table(["Board", "Host key"], rows)
+
+
+def _show_facts(run: Run[FactsResult]) -> None:
+    rows = []
+    for result in run.results:
+        found = result.facts or Facts()
+        soc = found.soc_name or found.machine or status_cell(result)
+        rows.append(
+            (
+                board_cell(result),
+                soc,
+                found.npu,
+                found.bsp,
+                found.python,
+                _packages(found),
+                size(found.free_bytes),
+            )
+        )
+    show_table(["Board", "SoC", "NPU", "BSP", "Python", "Packages", *right("Free")], rows)
+    offers = [
+        (
+            "" if index else board_cell(result),
+            offer.name,
+            offer.format,
+            offer.accelerator,
+            _availability(offer),
+        )
+        for result in run.results
+        for index, offer in enumerate(result.facts.backends if result.facts else ())
+    ]
+    if offers:
+        show_table(["Board", "Backend", "Format", "Runs on", "Available"], offers)
+
+
+def _availability(offer: Offer) -> Text:
+    if offer.reason is None:
+        return text("yes", "green")
+    return text(f"{'yes,' if offer.available else 'no:'} {offer.reason}", "yellow") + _hint(offer.hint)
+
+
+def _hint(hint: str | None) -> Text:
+    return text(f"\n{hint}" if hint else "", "not bold default dim")
+
+
+def _packages(found: Facts) -> str | None:
+    lines = [
+        f"{_PACKAGE_NAMES.get(name, name)} {'(broken)' if package.error else package.version or ''}"
+        for name, package in found.packages.items()
+    ]
+    return "\n".join(lines) or None
+
+
+boards = OperationCommand(ListBoards, _show_boards)
+ping = OperationCommand(Ping, _show_ping)
+facts = OperationCommand(ReadFacts, _show_facts)
+forget_key = OperationCommand(ForgetKey, _show_forgotten)

@@ -1,0 +1,1 @@
+"""The connections to boards, and the executor that runs an operation on many of them at once."""

@@ -1,0 +1,175 @@
+"""`push`: make a model a board's current release, at once or in a gated rollout."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from npufleet.board.target import Target
+from npufleet.errors import UsageError
+from npufleet.inference.inputs import Input, find_inputs
+from npufleet.inference.request import ModelRequest, check_release_name
+from npufleet.inventory import Settings
+from npufleet.operations import parsers
+from npufleet.operations.base import Batches, Operation
+from npufleet.operations.batches import batch_sizes, in_batches
+from npufleet.operations.gates import GateOptions
+from npufleet.operations.model_options import (
+    BackendOptions,
+    LockOptions,
+)
+from npufleet.operations.options import argument, option, switch
+from npufleet.operations.parsers import PathLike
+from npufleet.operations.releases import store
+from npufleet.operations.releases.rollout import Rollout
+from npufleet.operations.releases.step import HEALTH_TIMEOUT_S, Application, BoardPush
+from npufleet.results.document import Run
+from npufleet.results.folder import RunFolder
+from npufleet.results.recorder import Recorder
+from npufleet.results.releases import PushResult
+
+
+def release_name(value: Any) -> str:
+    return check_release_name(parsers.text(value))
+
+
+def _serial(value: Any) -> tuple[str, ...]:
+    batch_sizes(parsers.words(value), 1)
+    return parsers.words(value)
+
+
+class Push(GateOptions, LockOptions, BackendOptions, Operation[PushResult]):
+    """Make MODEL each board's current release of its name. An unchanged file is not sent again.
+
+    With --serial, --verify, a gate or an application command it is a rollout: a failure on any board stops
+    it, and every board that it switched gets back what it had.
+    """
+
+    command_name, result_type, changes_boards = "push", PushResult, True
+
+    model = argument(parsers.path, holds="model")
+    name = option(release_name, "The release's name (the file's stem).", metavar="NAME")
+    check = switch("Only say what would change.", interfaces=["cli", "python"])
+    serial = option(_serial, "Roll out in batches, such as 1,25%.", metavar="SIZES", holds="list")
+    verify = option(
+        parsers.paths,
+        "Verify on each board before the switch.",
+        metavar="INPUT",
+        repeats=True,
+        holds="inputs",
+    )
+    stop = option(
+        parsers.optional_text,
+        "Stops your application, which frees the NPU.",
+        metavar="CMD",
+        holds="shell line",
+    )
+    start = option(
+        parsers.optional_text, "Starts it again, on every outcome.", metavar="CMD", holds="shell line"
+    )
+    health = option(
+        parsers.optional_text, "Must succeed after the switch.", metavar="CMD", holds="shell line"
+    )
+    health_timeout_s = option(parsers.duration_s, "How long to repeat it (30s).", metavar="DURATION")
+
+    # In a playbook's rollout, each board may have options of its own.
+    _by_board: Mapping[str, Push] = {}
+    _in_rollout = False
+    _rollout: Rollout | None = None
+    _request: ModelRequest
+    _inputs: list[Input]
+
+    @property
+    def is_rollout(self) -> bool:
+        return (
+            self.has_gates
+            or self.verify is not None
+            or any((self.serial, self.stop, self.start, self.health))
+        )
+
+    @property
+    def indivisible(self) -> bool:
+        """A rollout must be able to undo all that it did."""
+        return self.is_rollout or self._in_rollout
+
+    def check_alike(self, other: Push) -> None:
+        if self.serial != other.serial:
+            raise UsageError("a rollout has one `serial`, and the boards differ in it", "Give all the same.")
+
+    def merged(self, by_board: Mapping[str, Push]) -> Push:
+        for push in by_board.values():
+            self.check_alike(push)
+        self._by_board, self._in_rollout = by_board, any(push.is_rollout for push in by_board.values())
+        return self
+
+    def prepare(self) -> None:
+        requests: dict[str, ModelRequest] = {}
+        for push in dict.fromkeys(self._by_board.values() or [self]):
+            if self.indivisible and push.name is None:
+                hint = "Give the name of the release that your application opens."
+                raise UsageError("a rollout needs --name", hint)
+            # Boards that differ only in their commands or gates share one reading of the model.
+            key = repr([push.model, *(getattr(push, shared.name) for shared in BackendOptions.declared())])
+            request = requests[key] = requests.get(key) or push.read_request(Path(push.model))
+            push._request = replace(request, name=push.name or check_release_name(request.name))
+            push._inputs, findings = find_inputs(push.verify or ())
+            self.findings = tuple(dict.fromkeys([*self.findings, *findings]))
+
+    def check_settings(self, settings: Settings) -> None:
+        if self.indivisible:
+            self._board_push(settings)
+
+    def leaves_files(self, settings: Settings) -> bool:
+        return self.indivisible and not self.check and self._of(settings)._verifies(settings)
+
+    def shell_lines(self, settings: Settings) -> list[str]:
+        inventory = (settings.stop, settings.start, settings.health) if self.indivisible else ()
+        return [*Operation.shell_lines(self._of(settings), settings), *filter(None, inventory)]
+
+    def begin(self, targets: Sequence[Target], out: PathLike | None) -> Recorder[PushResult]:
+        self._sizes = batch_sizes(self.serial, len(targets))
+        if self.check or not self.indivisible:
+            return super().begin(targets, out)
+        pushes = {target: self._board_push(target.settings) for target in targets}
+        self._rollout = Rollout(pushes, self.claim_folder(targets, out), self.findings)
+        return self._rollout
+
+    def batches(self, targets: Sequence[Target]) -> Batches:
+        return self._rollout.batches(self._sizes) if self._rollout else super().batches(targets)
+
+    def connect(self, target: Target) -> None:
+        """A rollout's step connects by itself, as what it does about a lost link depends on its state."""
+        if not self._rollout:
+            target.connect()
+
+    def on_board(self, target: Target, folder: RunFolder | None) -> PushResult:
+        if self._rollout:
+            return self._rollout.steps[target.name].work()
+        return (store.check if self.check else store.push)(target, self._of(target.settings)._request)
+
+    def finish(self, recorder: Recorder[PushResult]) -> Run[PushResult]:
+        if not (self.check and self.indivisible):
+            return recorder.finish()
+        batches = enumerate(in_batches(recorder.results, self._sizes), 1)
+        return recorder.finish(results=[replace(result, batch=n) for n, batch in batches for result in batch])
+
+    def _of(self, settings: Settings) -> Push:
+        return self._by_board.get(settings.endpoint.name, self)
+
+    def _verifies(self, settings: Settings) -> bool:
+        return self.verify is not None or self.gates_for(settings).has_gates
+
+    def _board_push(self, settings: Settings) -> BoardPush:
+        """Join a board's options with its inventory variables. Raises UsageError."""
+        push = self._of(settings)
+        stop, start = push.stop or settings.stop, push.start or settings.start
+        if stop and not start:
+            message = f"{settings.endpoint.name}: the application would be stopped and never started"
+            raise UsageError(message, "Add --start.")
+        application = Application(
+            stop, start, push.health or settings.health, push.health_timeout_s or HEALTH_TIMEOUT_S
+        )
+        inputs = push._inputs if push._verifies(settings) else None
+        return BoardPush(push._request, inputs, push.gates_for(settings), application, push.lock_timeout_s)
