@@ -103,6 +103,20 @@ def test_what_the_signals_make_of_a_verdict(before, may_prove, npu, gpu, after):
     assert weigh(Npu(before), signals_of("imx8mp", None), reading(npu, gpu), None, may_prove).verdict == after
 
 
+@pytest.mark.parametrize(
+    ("soc", "named", "after"),
+    [("imx8mp", GPU, "gpu"), ("imx8mn", GPU, "delegated"), ("imx8qm", NPU, "delegated")],
+)
+def test_a_gpus_counter_proves_nothing_though_the_inventory_names_it(soc, named, after):
+    taken = reading(OURS if named == NPU else FLAT, OURS)
+    npu = weigh(Npu("delegated"), signals_of(soc, named), taken, None, True)
+    assert npu.verdict == after and "counter-refused" in [item.code for item in npu.evidence]
+
+
+def test_the_inventory_can_name_the_counter_of_an_unknown_soc():
+    assert weigh(Npu("delegated"), signals_of(None, GPU), reading(FLAT, OURS), None, True).verdict == "proven"
+
+
 def test_the_same_line_proves_nothing_on_a_soc_with_two_gpus():
     assert weigh(Npu("gpu"), signals_of("imx8qm", None), reading(OURS), None, True).signal == "absent"
 

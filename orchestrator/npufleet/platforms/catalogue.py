@@ -106,6 +106,7 @@ class BspRule:
 class Family:
     id: str
     bsp: tuple[BspRule, ...]
+    gpu_counters: tuple[str, ...] = ()
 
 
 def read_table(name: str) -> Any:

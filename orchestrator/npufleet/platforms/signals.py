@@ -6,8 +6,9 @@ import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 
-from npufleet.platforms.catalogue import read_table
+from npufleet.platforms.catalogue import GENERIC, families, read_table, socs
 from npufleet.results import codes
 from npufleet.results.encoding import from_data
 from npufleet.results.records import Evidence, Npu, Signal
@@ -38,6 +39,8 @@ class Signals:
     when_flat: str | None = None
     # The inventory's `npu_counter`.
     own_counter: str | None = None
+    # The inventory's, where it is known to be a GPU's and so counts for nothing.
+    refused_counter: str | None = None
 
     @property
     def npu_counters(self) -> list[str]:
@@ -82,7 +85,12 @@ def _table() -> dict[str, Signals]:
 
 
 def signals_of(soc: str | None, own_counter: str | None) -> Signals:
-    return replace(_table().get(soc or "", Signals()), own_counter=own_counter)
+    """The SoC's signals, with the inventory's counter unless that is known to be a GPU's."""
+    signals = _table().get(soc or "", Signals())
+    of_gpus = families()[socs()[soc or GENERIC].family].gpu_counters
+    if own_counter != signals.counter and any(fnmatchcase(own_counter or "", glob) for glob in of_gpus):
+        return replace(signals, refused_counter=own_counter)
+    return replace(signals, own_counter=own_counter)
 
 
 def observe_counter(name: str, reading: CounterReading) -> Observation:
@@ -171,6 +179,9 @@ def weigh(
         evidence.append(
             Evidence("no-signal", "No hardware counter is known for this NPU, so none can confirm it.")
         )
+    if signals.refused_counter:
+        words = f"The inventory's npu_counter, {signals.refused_counter}, is a GPU's, so it proves nothing."
+        evidence.append(Evidence("counter-refused", words))
     gpu = observe_counter(signals.gpu_counter, reading) if signals.gpu_counter else None
     verdict = npu.verdict
     if signal == "confirmed" and may_prove:
