@@ -36,9 +36,13 @@ class Sidecar:
     findings: tuple[Finding, ...] = ()
 
 
-def read_sidecar(model: Path) -> Sidecar:
+def find_sidecar(model: Path) -> Path | None:
     names = (name + suffix for name in (model.name, model.stem) for suffix in (".yaml", ".yml"))
-    path = next((path for path in map(model.with_name, names) if os.path.isfile(path)), None)
+    return next((path for path in map(model.with_name, names) if os.path.isfile(path)), None)
+
+
+def read_sidecar(model: Path) -> Sidecar:
+    path = find_sidecar(model)
     if path is None:
         return Sidecar()
     from npufleet.text.yamlfile import read_yaml
