@@ -72,10 +72,13 @@ def describe_image(
 ) -> tuple[ImageSpec, list[Finding]]:
     """The layout's `image`, and the guesses in it."""
     guessed = []
+    bgr = settings.get("bgr", head.conventions.bgr)
     if "mean" in settings or "std" in settings:
         mean, std = _stated_scaling(settings)
     else:
         (mean, std), sure = _usual_scaling(image, head, graph, "ultralytics" in settings)
+        if bgr and head.conventions.pixels == "imagenet":
+            mean, std = mean[::-1], std[::-1]
         if not sure:
             guessed.append(f"pixels are scaled with mean {_listed(mean)} and std {_listed(std)}")
     if max(len(mean), len(std)) > image.channels:
@@ -94,7 +97,7 @@ def describe_image(
         "height": size[1],
         "channels": image.channels,
         "channels_first": image.channels_first,
-        "bgr": settings.get("bgr", False),
+        "bgr": bgr,
         "resize": resize,
         "antialias": _antialias(head, graph, settings),
         "mean": mean,
@@ -148,6 +151,8 @@ def _usual_scaling(
         return _PIXELS, pixels == "0..255"
     if unit:
         return _UNIT, True
+    if pixels:
+        return (_IMAGENET if pixels == "imagenet" else _SIGNED), True
     if image.channels == 1:
         return _UNIT, False
     return (_IMAGENET if image.channels_first else _SIGNED), False

@@ -32,8 +32,12 @@ class Conventions:
     # The width and height for an input of no fixed size.
     side: int = 640
     # The range of a float input, if the whole family has one.
-    pixels: Literal["0..1", "0..255"] | None = None
+    pixels: Literal["0..1", "-1..1", "0..255", "imagenet"] | None = None
+    bgr: bool = False
     letterbox: bool = False
+    # A letterbox's grey level, and whether the photo lies in its middle or at its top left.
+    padding: int = 114
+    centred: bool = True
     # The class names of a detector whose outputs hide how many classes it has.
     labels: tuple[str, ...] = COCO_80
     # Whether a model may have more or fewer classes than names.
