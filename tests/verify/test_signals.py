@@ -105,7 +105,7 @@ def test_what_the_signals_make_of_a_verdict(before, may_prove, npu, gpu, after):
 
 @pytest.mark.parametrize(
     ("soc", "named", "after"),
-    [("imx8mp", GPU, "gpu"), ("imx8mn", GPU, "delegated"), ("imx8qm", NPU, "delegated")],
+    [("imx8mp", GPU, "gpu"), ("imx8mn", GPU, "delegated"), ("imx8qm", NPU, "gpu")],
 )
 def test_a_gpus_counter_proves_nothing_though_the_inventory_names_it(soc, named, after):
     taken = reading(OURS if named == NPU else FLAT, OURS)

@@ -87,7 +87,7 @@ def _table() -> dict[str, Signals]:
 def signals_of(soc: str | None, own_counter: str | None) -> Signals:
     """The SoC's signals, with the inventory's counter unless that is known to be a GPU's."""
     signals = _table().get(soc or "", Signals())
-    of_gpus = families()[socs()[soc or GENERIC].family].gpu_counters
+    of_gpus = (*families()[socs()[soc or GENERIC].family].gpu_counters, *filter(None, [signals.gpu_counter]))
     if own_counter != signals.counter and any(fnmatchcase(own_counter or "", glob) for glob in of_gpus):
         return replace(signals, refused_counter=own_counter)
     return replace(signals, own_counter=own_counter)

@@ -4,7 +4,7 @@
 imx:
   # VERSION_ID lacks the patch level, and features change within a kernel series.
   bsp: [{os: "*", source: kernel, pattern: '\d+\.\d+\.\d+'}]
-  gpu_counters: ["galcore*", "/sys/kernel/debug/gc/*", "*.gpu*", "*mali*"]
+  gpu_counters: ["galcore:0", "galcore:2d*", "/sys/kernel/debug/gc/*", "*.gpu*", "*mali*"]
 genio:
   gpu_counters: ["*.gpu*", "*mali*", "panfrost*"]
   bsp: [{os: "*", source: os_version, pattern: '\d+(\.\d+)*'}]

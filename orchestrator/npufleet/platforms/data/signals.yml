@@ -9,6 +9,8 @@ imx8mp:
   counter: galcore:3d-1
   gpu_counter: galcore:0
   when_flat: Check that the device tree enables the NPU, and that the application does not set USE_GPU_INFERENCE=1.
+# Its second Vivante core is a GPU too.
+imx8qm: {gpu_counter: "galcore:3d-1"}
 imx93:
   job_count:
     backend: ethosu
