@@ -9,19 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from npufleet.errors import ModelError
-from npufleet.models.description.vocabularies import COCO_80, COCO_90, COCO_91, UNUSED
+from npufleet.models.description.label_ids import PLACEHOLDERS, AmbiguousIdsError, rows_with_ids
+from npufleet.models.description.vocabularies import COCO_80, COCO_90, COCO_91
 from npufleet.text.textfile import read_text
 
 Labels = tuple[str, ...]
 
 _MAX_CLASSES = 100_000
 _LIST_KEYS = ("names", "labels", "classes", "class_names", "id2label", "categories")
-_PLACEHOLDERS = ("", UNUSED, "???")
-_BACKGROUNDS = (*_PLACEHOLDERS, "background", "__background__", "_background_", "unlabeled", "dummy")
-_NUMBERED = re.compile(r"(\d{1,6})(?:\s*[:,;=]\s*|\.?\s+)(\S.*)")
-_HEADER = re.compile(r"\W*(class_?)?(id|index)\W+(class_?|display_)?(name|label|class)\W*", re.IGNORECASE)
+_BACKGROUNDS = (*PLACEHOLDERS, "background", "__background__", "_background_", "unlabeled", "dummy")
 _CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _FORMS = "Give one name a line, a JSON list, or a data set's YAML file with `names`."
+_UNAMBIGUOUS = "Write each line as `id: name`, from id 0 or 1; or give the whole names as a JSON list."
 
 
 def read_labels(path: Path) -> Labels:
@@ -39,7 +38,11 @@ def read_labels(path: Path) -> Labels:
 
         names = _names_in_document(parse_yaml(text, path, ModelError))
     else:
-        names = names_in_text(text)
+        try:
+            names = _names_in_lines(text)
+        except AmbiguousIdsError as doubt:
+            line = next((n for n, whole in enumerate(text.splitlines(), 1) if doubt.line in whole), None)
+            raise ModelError(path, f"'{doubt.line[:60]}' {doubt}", _UNAMBIGUOUS, line=line) from None
     if not names:
         raise ModelError(path, "holds no list of class names, or gives one id twice", _FORMS)
     return names
@@ -94,20 +97,26 @@ def _by_id(pairs: Iterable[tuple[Any, str | None]]) -> Labels:
 
 
 def names_in_text(text: str) -> Labels:
+    """The names in a text that a model carries; none if its lines are ambiguous."""
+    try:
+        return _names_in_lines(text)
+    except AmbiguousIdsError:
+        return ()
+
+
+def _names_in_lines(text: str) -> Labels:
     """One name a line, with or without its id; or a label map of the TensorFlow Object Detection API."""
     if items := re.findall(r"\bitem\s*:?\s*\{([^{}]*)", text):
         return _by_id(map(_label_map_item, items))
-    lines = [line.strip() for line in text.splitlines() if not line.startswith("# ")]
+    # A spreadsheet pads its rows with empty cells.
+    lines = [
+        line.replace("\xa0", " ").strip(",; \t") for line in text.splitlines() if not line.startswith("# ")
+    ]
     lines = "\n".join(lines).strip().splitlines()
-    if len(lines) == 1 and not _NUMBERED.fullmatch(lines[0]):
-        lines = re.split("[,;]", lines[0].rstrip(",;"))
-    if lines and _HEADER.fullmatch(lines[0]):
-        del lines[0]
-    matches = [_NUMBERED.fullmatch(line) for line in lines if line]
-    numbered = [(int(match[1]), _unquoted(match[2])) for match in matches if match]
-    # Names such as "10 mph" and "20 mph" also start with a number, but ids start at 0 or 1.
-    if numbered and len(numbered) == len(matches) and min(numbered)[0] <= 1:
-        return _by_id(numbered)
+    if rows := rows_with_ids(lines):
+        return _by_id((number, _unquoted(name)) for number, name in rows)
+    if len(lines) == 1:
+        lines = re.split("[,;]", lines[0])
     return _by_id(enumerate(map(_unquoted, lines)))
 
 
@@ -124,7 +133,7 @@ def _unquoted(name: str) -> str:
 
 def renumbered(labels: Labels, count: int) -> Labels | None:
     """The same names in the numbering of a model with `count` classes, if there is one way to do that."""
-    used = tuple(name for name in labels if name.lower() not in _PLACEHOLDERS)
+    used = tuple(name for name in labels if name.lower() not in PLACEHOLDERS)
     forms = [labels, tuple(filter(None, labels)), used]
     if labels[0].lower() in _BACKGROUNDS:
         forms += [labels[1:], used[1:] if used and used[0] == labels[0] else used]
