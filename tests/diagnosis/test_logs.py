@@ -7,6 +7,7 @@ import pytest
 from npufleet.operations.doctor import log as doctor_log
 from npufleet.platforms.catalogue import read_table
 from npufleet.platforms.logs import delegated_partitions, explain
+from support.routes import MODEL, PHOTO
 from support.site import findings
 
 APPLIED = "INFO: Explicitly applied {} delegate, and the model graph will be {}"
@@ -27,7 +28,35 @@ delegated info INFO: EthosuDelegate: 10 nodes delegated out of 33 nodes with 1 p
 xnnpack info {REPLACING.format("TfLiteXNNPackDelegate")}
 delegate-applied info {REPLACING.format("Vx Delegate")}
 delegate-loaded info INFO: Ethosu delegate: device_name set to /dev/ethosu0.
-vx-layout info warning at CreateOutputsTensor, #90
+teflon-device error Couldn't open kernel device
+library-needed error app: error while loading shared libraries: libtim-vx.so: cannot open shared object file
+vx-version error [     2] HAL kernel version 6.4.3 build 305572
+vx-device error [     1] Failed to open device: No such file or directory, Try again...
+vx-layout info {NOISE.strip()}
+vx-outputs info warning at CreateOutputsTensor, #90
+vx-hybrid-convolution warning ERROR: hybrid data type is not supported in DepthwiseConv2d.
+vx-hybrid warning ERROR: hybrid data type is not supported in fullyconnected.
+vx-node-failed error E [vsi_nn_graph.c:setup_node:482]Setup node[7] RESHAPE2 fail
+vx-tensor error E [Init:194]Create tensor fail!
+ethosu-running info ethosu ethosu: can't change firmware or remote processor is running
+nothing-delegated warning INFO: EthosuDelegate delegate: 0 nodes delegated out of 5 nodes with 0 partitions.
+compiler-mismatch error Error: microcode version mismatch! 0x1a
+neuron-driver error [apusys][error]memAlloc: alloc mem(64/4096/0/0x5) fail(Bad address)
+neuron-temp error filesystem error: temp_directory_path: No such file or directory [/data/local/tmp]
+ncc-import error Fail to create tflite context
+mdla-float error MDLA: Cannot support Float32 input
+mdla-target error Found an unsupported target: EDPA_1_2
+op-refused info ERROR: Int64 input is not supported in Space2Depth
+op-refused info ERROR: vx-delegate doesn't support tensor height/width > 65535
+op-refused info ERROR: begin_tensor, end_tensor and strides_tensor must be constant.
+nnapi-types warning [QLinearAdd] A Input type: [3] B Input type: [3] is not supported for now
+provider-refused info [Resize] Input type: [7] is not supported for now
+nnstreamer-framework error ** WARNING **: Cannot identify the given neural network framework, onnxruntime
+no-display error Could not initialise Wayland output
+caps-after-filter error WARNING: erroneous pipeline: could not link tensorfilter1 to tensorsink0
+caps-before-filter error WARNING: erroneous pipeline: could not link tensorconverter0 to tensorfilter0
+killed error Killed
+gave-up error Benchmarking failed.
 vx-custom-op info WARNING: Fallback unsupported op 32 to TfLite
 vx-fallback info WARNING: Fallback unsupported op 132 to TfLite
 vx-graph-failed error ERROR: Failed to verify graph
@@ -103,6 +132,93 @@ def test_lines_are_counted_and_the_worst_comes_first():
 def test_other_text_gives_nothing(text):
     assert explain(text) == []
     assert delegated_partitions(text) == []
+
+
+ADAPTER = "NeuronApi error: unable to open library libneuron_adapter.so\n"
+REFUSED = "ERROR: Restored original execution plan after delegate application failure.\n"
+NODE = "E [vsi_nn_graph.c:setup_node:482]Setup node[7] RESHAPE2 fail\n"
+HAL = "HAL user version 6.4.3.1\nHAL kernel version 6.4.{}\n"
+
+
+@pytest.mark.parametrize(
+    ("log", "errors"),
+    [
+        (ADAPTER + REFUSED, ["neuron-adapter", "delegate-failed"]),
+        (REFUSED + ADAPTER, ["delegate-failed"]),
+        (ADAPTER + "INFO: NeuronApi version: 8.2.16\n" + REFUSED, ["delegate-failed"]),
+        (ADAPTER + "MDLA timeout\n" + REFUSED, ["mdla-timeout", "delegate-failed"]),
+        ("libGAL.so: cannot open shared object file\n" + REFUSED, ["library-missing", "delegate-failed"]),
+        (NODE + "Failed to verify graph\nSegmentation fault", ["vx-node-failed", "vx-graph-failed", "crash"]),
+        ("Segmentation fault\n" + NODE, ["vx-node-failed", "crash"]),
+        ("ERROR: Disaster!\nFailed to run graph", ["unexplained", "vx-run-failed"]),
+        (HAL.format("3.12") + "Create tensor fail!", ["vx-version", "vx-tensor"]),
+        (HAL.format("3.1"), []),
+    ],
+)
+def test_the_first_cause_leads(log, errors):
+    found = [finding.code for finding in explain(log, strict=True) if finding.severity == "error"]
+    assert found == [f"log-{code}" for code in errors]
+
+
+def test_a_consequence_gives_no_advice_of_its_own():
+    cause, consequence = explain(NODE + "ERROR: Failed to verify graph")
+    assert "node[7] RESHAPE2" in cause.message and "CACHE" not in consequence.hint
+    assert "CACHE" in explain("ERROR: Failed to verify graph")[0].hint
+
+
+def test_refused_ops_are_named_and_counted():
+    refusal = "WARNING: Operator PAD (v2) refused by NNAPI delegate: Input should be Float"
+    assert "PAD (v2) refused by NNAPI delegate: Input should be Float" in explain(refusal)[0].message
+    hybrid = explain("ERROR: hybrid data type is not supported in conv2d.\n" * 9)
+    assert "9 convolutions stay on the CPU" in hybrid[0].message
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "ERROR: Disaster!",
+        "E [query_hardware_caps:66]CHECK STATUS(-1)",
+        "E0312 10:02:11.310 77 main.cc:9] no luck",
+        "2026-01-01 [E:onnxruntime:, inference_session.cc:1] no luck",
+        "[apusys][error]cmdRun: no luck",
+        "ValueError: no luck",
+        "app: error: no luck",
+        "Failed to mmap the buffer",
+        "** (app:7): WARNING **: Cannot find the model",
+    ],
+)
+def test_an_unknown_error_is_quoted(line):
+    for strict, severity in ((True, "error"), (False, "warning")):
+        (finding,) = explain(f"loading\n{line}\n", strict=strict)
+        assert (finding.code, finding.severity) == ("log-unexplained", severity) and line in finding.message
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "mean error: 0.02",
+        "Error: 0.5%",
+        "9 passed, 0 failed",
+        "errors=0",
+        "INFO: cannot pin, going on",
+        "on_error=1",
+    ],
+)
+def test_a_word_alone_is_no_error(line):
+    assert explain(line, strict=True) == []
+
+
+def test_an_unexplained_error_fails_a_log_and_an_unexplained_warning_does_not(site):
+    (site.folder / "log").write_text("WARNING: could not pin the thread\n")
+    assert list(findings(site.json("doctor", "--log", "log").only)) == ["log-unexplained-warning"]
+    (site.folder / "log").write_text(VX + "ERROR: Disaster!\n")
+    assert "Disaster!" in site.json("doctor", "--log", "log", code=1).only["error"]["message"]
+
+
+def test_an_unexplained_error_in_a_good_run_is_shown_and_does_not_fail_it(site):
+    site.add("a").behave(log=["ERROR: Disaster!"])
+    outcome = site.deploy("run", MODEL, PHOTO, "--runs", 1)
+    assert outcome.code == 0 and '"ERROR: Disaster!": an unexplained error' in outcome.err
 
 
 def test_a_message_stays_short_whatever_the_log():

@@ -10,7 +10,9 @@ from npufleet.platforms.compilers import CompileError, Outcome, Tool
 
 _OP = re.compile(r"OP\[(\d{1,9})\]:\s*(?:CUSTOM:\s*)?(\S+)")
 _REASON = re.compile(r"\s*[├└]\s*(\w+):\s*(.*\S)")
-_MICROCODE = re.compile(r"Microcode version mismatch!?(?:.*?Driver is (\S+) but model converted with (\S+))?")
+_MICROCODE = re.compile(
+    r"[Mm]icrocode version mismatch!?(?:.*?Driver is (\S+) but model converted with (\S+))?"
+)
 _SHOWN = 6
 
 

@@ -74,7 +74,7 @@ def _show_log(run: Run[DoctorResult]) -> None:
             ],
         )
     else:
-        show_line("No line of this log is a known one.")
+        show_line("No line of this log is a known one, and none looks like an error.")
     for check in result.checks:
         show_line(_told(f"Did the NPU run it? {check.message[:1].upper()}{check.message[1:]}.", check.hint))
 

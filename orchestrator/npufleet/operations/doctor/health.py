@@ -22,7 +22,7 @@ from npufleet.platforms.availability import (
 )
 from npufleet.platforms.catalogue import BackendSpec, read_table
 from npufleet.platforms.identity import questions
-from npufleet.platforms.logs import explain
+from npufleet.platforms.logs import UNEXPLAINED, explain
 from npufleet.results.boards import Facts
 from npufleet.results.diagnosis import Check
 from npufleet.results.encoding import from_data
@@ -135,8 +135,9 @@ def kernel_lines(log: str) -> str:
 def kernel_check(lines: str | None) -> Check:
     if lines is None:
         return Check("kernel-log", "skipped", "this login cannot run dmesg", "Use --become.")
-    for finding in explain(lines)[:1]:
-        if finding.severity != "info":
+    for finding in explain(lines):
+        # A healthy kernel's log is full of failed probes.
+        if finding.severity != "info" and finding.code != UNEXPLAINED:
             return Check("kernel-log", "warning", f"since the last boot, {finding.message}", finding.hint)
     return Check("kernel-log", "ok", "no known fault of an NPU")
 

@@ -19,10 +19,10 @@ END_BYTES = 8 << 20
 
 
 def explain_log(log: PathLike | BinaryIO) -> DoctorResult:
-    """Explain a log's known lines. The result has failed if one of them is an error."""
+    """Explain a log. The result has failed if a line is an error, known or not."""
     data, cut = _read(log) if isinstance(log, str | os.PathLike) else _ends(log)
     text = _text(data)
-    findings = explain(text)
+    findings = explain(text, strict=True)
     if cut:
         message = f"only the first and the last {END_BYTES >> 20} MiB of the log were read"
         findings.append(Finding("log-cut", "warning", message, "Cut out the part that matters."))

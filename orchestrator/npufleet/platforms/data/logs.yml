@@ -11,7 +11,7 @@ delegates:
     loaded: 'Vx delegate: '
     applied_as: EXTERNAL
   ethosu:
-    counted: 'EthosuDelegate: ([0-9]{1,9}) nodes delegated out of'
+    counted: 'EthosuDelegate(?: delegate)?: ([0-9]{1,9}) nodes delegated out of'
     loaded: 'Ethosu delegate: '
     applied_as: EXTERNAL
   neutron:
@@ -22,16 +22,56 @@ delegates:
     loaded: 'Neuron stable delegate version: '
     applied_as: STABLE_DELEGATE
 
+# How a line of no known kind shows that something went wrong.
+alarms:
+  # A logger's mark for an error, an exception, or a process's death.
+  errors:
+    - '\b(?:ERROR|FATAL|CRITICAL)\b(?! ?[=:] ?[\d.]{1,20}\s{0,9}$)'
+    - '(?:^|[:\]] )[EF](?: \[|\d{4} |/\w| [\w/]{1,200}\.cc?:)'
+    - '\[(?:E:|E\]|(?i:error|fatal) {0,3}\])'
+    - '\b[\w.]{0,60}[a-zO](?:Error|Exception)(?::|$)'
+    - '(?:^|[:\]] ?)(?i:(?:fatal |internal )?error)\b(?! ?[=:] ?\d{1,9}\.\d| rate)'
+    - 'Traceback \(most recent call last\)|terminate called|Kernel panic|erroneous pipeline'
+  # Words of failure. They make an error of a line that has no level.
+  failures:
+    - "(?i:\\b(?:fail(?:s|ed|ure)?|cannot|can't|could not|couldn't|unable to|timed out|not found)\\b)"
+    - 'No such (?:file|device)|Permission denied|(?i:out of memory)|undefined symbol|internal (?:fault|error)'
+  # Levels below an error. GLib's "WARNING **" is not among them, since NNStreamer reports failures so.
+  warnings: ['\b(?:WARN(?:ING)?(?! \*\*)|\w{0,30}[Ww]arning)\b', '(?:^|[:\]] )W(?: |\d{4} )', '\[W:']
+  calm:
+    - '\b(?:INFO|VERBOSE|DEBUG|TRACE)\b|\[(?:[IV]:|info\])|(?:^|[:\]] )[ID](?: |\d{4} )'
+    - '(?i:\b(?:0|no) fail|fail\w{0,4} ?[:=] ?0\b)'
+
+# meaning       "{count}" stands for the number of lines
+# consequence   the line reports a failure whose cause, if the log has one, is an earlier line
+# fatal         what a harmless line means once an error of a kind in `before` follows, with no other cause
+# unless        a pattern anywhere in the log that rules this reading out
 kinds:
   # Loading a delegate
   log-neuron-adapter:
     severity: info
     patterns: ['NeuronApi error: unable to open library libneuron_adapter\.so']
-    meaning: noise, which also appears in runs that succeed
+    meaning: Neuron looks for its adapter under several names, so runs that succeed print this too
+    fatal:
+      before: [log-delegate-failed, log-neuron-failed, log-gave-up, log-crash, log-unexplained]
+      unless: 'NeuronApi version: |Got device name: '
+      meaning: Neuron's adapter library is missing, so the delegate could not start
+      hint: Add NeuroPilot's libraries to the image (on Ubuntu, mediatek-libneuron), or their folder to LD_LIBRARY_PATH.
   log-cmdl-library:
     severity: info
     patterns: ['libcmdl[\w.]{0,30}\.so']
-    meaning: a complaint of Neuron's tools that does no harm
+    meaning: a complaint of Neuron's tools, which runs that succeed print too
+    fatal:
+      before: [log-delegate-failed, log-neuron-failed, log-gave-up, log-unexplained]
+      meaning: the DLA may need a unit whose library this board lacks, since the program then failed
+      hint: Compile it for this SoC's units. On a Genio 520 or 720 that is --arch=mdla5.3,edma3.6.
+  log-teflon-device:
+    severity: error
+    patterns: ["Couldn't open kernel device"]
+    meaning: Mesa's Teflon delegate found no NPU that a mainline kernel driver offers
+    hint: >-
+      It needs a driver such as etnaviv, and access to its node in /dev/dri or /dev/accel. With NXP's galcore
+      driver, use the VX delegate.
   log-stable-delegate:
     severity: error
     patterns: ['undefined symbol: tflite_plugin_create_delegate']
@@ -42,15 +82,26 @@ kinds:
     patterns: ['lib\w{0,40}[dD]elegate[\w.]{0,20}: cannot open shared object file']
     meaning: the delegate's library is not there
     hint: "`deploy doctor` lists the board's delegates. In a container, the library must be inside it."
+  log-library-needed:
+    severity: error
+    patterns:
+      - 'error while loading shared libraries: [\w.+-]{1,60}'
+      - '(?:Import|OS)Error: [\w./+-]{1,200}: cannot open shared object file'
+    meaning: a library that the program needs is not there
+    hint: Add its package to the image, or its folder to LD_LIBRARY_PATH.
   log-library-missing:
     severity: warning
     patterns: ['lib[\w.+-]{1,60}: cannot open shared object file']
     meaning: a library is not there, which matters unless the program has another to try
-    hint: Add its package to the image, or its folder to LD_LIBRARY_PATH.
+    hint: &add-library Add its package to the image, or its folder to LD_LIBRARY_PATH.
+    fatal:
+      before: [log-delegate-failed, log-neuron-failed, log-gave-up, log-crash, log-unexplained]
+      meaning: a library is not there, and the program then failed
+      hint: *add-library
   log-nothing-delegated:
     severity: warning
     patterns:
-      - 'EthosuDelegate: 0 nodes delegated out of \d{1,9} nodes'
+      - 'EthosuDelegate(?: delegate)?: 0 nodes delegated out of \d{1,9} nodes'
       - 'NeutronDelegate(?: delegate)?: 0 nodes delegated out of \d{1,9} nodes'
       - 'Though (?!XNNPACK)\w{1,30} delegate is explicitly applied, the model graph will not be executed'
     meaning: the delegate loaded and took nothing, so the CPU runs the whole model
@@ -58,7 +109,7 @@ kinds:
   log-delegated:
     severity: info
     patterns:
-      - 'EthosuDelegate: \d{1,9} nodes delegated out of \d{1,9} nodes'
+      - 'EthosuDelegate(?: delegate)?: \d{1,9} nodes delegated out of \d{1,9} nodes'
       - 'NeutronDelegate(?: delegate)?: \d{1,9} nodes delegated out of \d{1,9} nodes'
     meaning: >-
       the delegate took part of the graph. A compiler fuses many ops into one node, so this is not a share
@@ -88,10 +139,53 @@ kinds:
     meaning: the delegate was loaded. That does not show that the NPU ran anything
 
   # Vivante: i.MX 8
+  log-vx-version:
+    severity: error
+    patterns: ['HAL (?i:(?:user|kernel) version):? [\d.]{1,30}']
+    unless: '(?i)HAL user version:? ([\d.]{1,30})\s[^\n]{0,80}\n?[^\n]{0,40}HAL kernel version:? \1(?![\d.])'
+    meaning: the galcore driver and its library differ in version, so nothing can run on the NPU
+    hint: Take the kernel's galcore and imx-gpu-viv from one BSP. A container's libraries must match its host's kernel.
+  log-vx-device:
+    severity: error
+    patterns: ['Failed to open device: [\w ]{1,40}, Try again']
+    meaning: the Vivante library could not open /dev/galcore
+    hint: Load galcore, and let this login open the node. A container needs --device /dev/galcore.
   log-vx-layout:
     severity: info
-    patterns: ['HandleLayoutInfer', 'warning at CreateOutputsTensor']
-    meaning: noise from the VX graph compiler, which good runs print too
+    patterns: ['HandleLayoutInfer']
+    meaning: >-
+      VX has no layout rule for that op. That is harmless to answers, but it may add transposes around the op,
+      which cost time
+  log-vx-outputs:
+    severity: info
+    patterns: ['warning at CreateOutputsTensor']
+    meaning: a remark of the VX graph compiler, which good runs print too
+  log-vx-hybrid-convolution:
+    severity: warning
+    patterns: ['hybrid data type is not supported in (?:Depthwise)?[cC]onv[23]d']
+    meaning: >-
+      {count} convolutions stay on the CPU. This is a dynamic-range model: its weights are int8, and its
+      activations are float
+    hint: &full-integer Quantize it to full integer, with calibration photos. Ultralytics names that file *_full_integer_quant.tflite.
+  log-vx-hybrid:
+    severity: warning
+    patterns: ['hybrid data type is not supported in \w{1,30}']
+    meaning: "{count} ops stay on the CPU, since this is a dynamic-range model"
+    hint: *full-integer
+  log-vx-node-failed:
+    severity: error
+    patterns:
+      - '(?:Setup|Check|Create) node\[\d{1,9}\] \w{1,60} fail'
+      - 'vsi_nn_op_\w{1,60}\.c:\w{1,30}:\d{1,6}\].{0,9}(?:Error|Invalid|Unsupported).{0,100}'
+      - 'Inputs/Outputs data type not support.{0,100}'
+    meaning: the VX driver cannot build that node. The number is the driver's own, not the model's
+    hint: Export the model without that op or with other shapes around it, or try a newer BSP.
+  log-vx-tensor:
+    severity: error
+    consequence: true
+    patterns: ['Create (?:vx )?tensor fail']
+    meaning: the VX driver could not make a tensor
+    hint: Check that galcore and its library are of one BSP, and that the NPU has memory left.
   log-vx-custom-op:
     severity: info
     patterns: ['Fallback unsupported op 32 to TfLite']
@@ -102,6 +196,7 @@ kinds:
     meaning: VX does not know the op of that builtin code, so the CPU runs it. The answer is not affected
   log-vx-graph-failed:
     severity: error
+    consequence: true
     patterns: ['Failed to verify graph', 'compile to binary failed']
     meaning: the VX driver could not compile the graph
     hint: >-
@@ -109,6 +204,7 @@ kinds:
       VIV_VX_ENABLE_CACHE_GRAPH_BINARY and allowed_cache_mode. Otherwise try a newer BSP.
   log-vx-run-failed:
     severity: error
+    consequence: true
     patterns: ['Failed to run graph']
     meaning: the VX driver could not run the graph
     hint: Look in `dmesg` for galcore. If `deploy doctor` passes, the fault lies with this model.
@@ -136,9 +232,14 @@ kinds:
     hint: Compile the full-integer source with the board's own vela. The one on PyPI defaults to another NPU.
   log-ethosu-failed:
     severity: error
+    consequence: true
     patterns: ['Ethos_u inference failed', 'Failed to invoke ethos_u op']
     meaning: the Ethos-U did not finish its job
     hint: Check that the model was compiled for ethos-u65-256, and look in `dmesg` for ethosu_firmware.
+  log-ethosu-running:
+    severity: info
+    patterns: ["can't change firmware (?:while running|or remote processor is running)"]
+    meaning: the Ethos-U's firmware was running already, which does no harm
   log-ethosu-cycles:
     severity: info
     patterns: ['Ethos-u cycle counter(?=: [1-9])']
@@ -157,7 +258,7 @@ kinds:
     hint: It asks for 2 GiB of contiguous memory. Compare CmaFree in /proc/meminfo.
   log-compiler-mismatch:
     severity: error
-    patterns: ['Microcode version mismatch.{0,140}', 'Incompatible Neuron SDK major version']
+    patterns: ['[Mm]icrocode version mismatch.{0,140}', 'Incompatible Neuron SDK major version']
     meaning: the model's compiler and the board's driver are of different versions
     hint: Compile again with the SDK that matches the board's BSP.
 
@@ -176,6 +277,33 @@ kinds:
     patterns: ['memImport: dup fd fail']
     meaning: Neuron Runtime was given a buffer with a wrong file descriptor
     hint: Set `fd` to -1 in each IOBuffer.
+  log-neuron-driver:
+    severity: error
+    patterns: ['memAlloc: alloc mem\([\w/]{1,60}\) fail\(Bad address\)']
+    meaning: the APU's driver refused the library's request, as happens when they are of different NeuroPilots
+    hint: Install the NeuroPilot of the board's kernel. On a Genio 510, 700 or 1200 that is version 6.
+  log-neuron-temp:
+    severity: error
+    patterns: ['temp_directory_path: .{0,100}']
+    meaning: Neuron's compiler looks for Android's temporary folder
+    hint: Set TMPDIR to a folder that can be written, such as /tmp.
+  log-ncc-import:
+    severity: error
+    patterns: ['Fail to create tflite context']
+    meaning: ncc-tflite cannot read the model, usually for an op or an op's version that it does not know
+    hint: "`deploy inspect --target` names such ops, and `ncc-tflite --show-builtin-ops` lists the known ones."
+  log-mdla-float:
+    severity: error
+    patterns: ['MDLA: Cannot support Float32 (?:input|output)']
+    meaning: the MDLA has no 32-bit floats
+    hint: >-
+      Quantize the model, or allow FP16: --relax-fp32 for ncc-tflite, allow_fp16 for the stable delegate,
+      NEURON_FLAG_USE_FP16=1 for ONNX Runtime.
+  log-mdla-target:
+    severity: error
+    patterns: ['unsupported target(?! name)(?:: \w{1,30})?']
+    meaning: the DLA needs a unit that this SoC lacks
+    hint: Compile it for this SoC's units. On a Genio 520 or 720 that is --arch=mdla5.3,edma3.6.
   log-neuron-session:
     severity: info
     patterns: ['\[apusys\]\[info\](?:apusysSession|construct)']
@@ -189,7 +317,7 @@ kinds:
     severity: error
     patterns: ['Bridging is disallowed but gap is detected']
     meaning: the model needs a layout conversion, which --disallow-bridge forbids
-    hint: Leave that flag out, or take the device's padded layout with --suppress-output.
+    hint: Leave that flag out. On a Genio 520 or 720, also name the unit that converts, with --arch=mdla5.3,edma3.6.
   log-mdla-unsupported:
     severity: error
     patterns:
@@ -211,6 +339,7 @@ kinds:
     hint: Reboot the board.
   log-neuron-failed:
     severity: error
+    consequence: true
     patterns: ['NEURON_BAD_(?:STATE|DATA)', 'There is a runtime error during inference', 'Inference fail\b']
     meaning: Neuron failed. The cause is usually on an earlier line
     hint: Look above for [apusys][error]. A DLA must be compiled for this MDLA and this major version of Neuron.
@@ -240,7 +369,11 @@ kinds:
     severity: warning
     patterns: ['only supports static-sized tensors', 'Dynamic shape is not supported for now']
     meaning: the accelerator refuses a tensor that has no fixed size
-    hint: Export the model with a fixed shape and a batch of 1.
+    hint: &fixed-shape Export the model with a fixed shape and a batch of 1.
+    fatal:
+      before: [log-delegate-failed, log-fallback-disallowed]
+      meaning: the accelerator refused a tensor that has no fixed size, and the program then failed
+      hint: *fixed-shape
   log-fallback-disallowed:
     severity: error
     patterns: ['Disallowed CPU fallback detected', 'contains graph nodes that are assigned to the default CPU EP']
@@ -248,20 +381,28 @@ kinds:
     hint: "`deploy verify` names the ops that stay."
   log-delegate-failed:
     severity: error
-    patterns: ['Failed to apply delegate', 'Restored original execution plan']
-    meaning: the delegate could not prepare the graph
+    consequence: true
+    patterns: ['Failed to apply (?:\w{1,40} )?delegate', 'Restored original execution plan', 'Failed to load delegate']
+    meaning: the delegate could not start, or could not prepare the graph
     hint: The lines above say why. `deploy doctor` shows whether it works with another model.
   log-invoke-failed:
     severity: error
+    consequence: true
     patterns: ['Node number \d{1,9} \([\w -]{1,60}\) failed to (?:invoke|prepare)']
     meaning: that node failed. A delegate's whole partition counts as one node
     hint: The lines above say why. Try --backend cpu, to tell the model's fault from the delegate's.
   log-op-refused:
     severity: info
     patterns:
-      - 'OP \w{1,60} \(v\d{1,3}\) is not supported'
-      - 'ERROR: \w{1,20} (?:input|output) is not supported'
+      - 'OP \w{1,60} \(v\d{1,3}\) is not supported.{0,160}'
+      - 'Operator \w{1,60} \(v\d{1,3}\) refused by NNAPI delegate.{0,160}'
       - 'refused by NNAPI delegate'
+      # The VX delegate's reasons.
+      - 'ERROR: [\w /]{1,60} (?:inputs?|outputs?|quantization|weights?)(?: type)? (?:is|are) not supported(?: in \w{1,30})?'
+      - 'ERROR: (?:batch|ellipsis_mask > 0|new_axis_mask > 0) is not supported.{0,30}'
+      - "ERROR: (?:vx-delegate doesn't|Does not|conv3d could not) support .{1,100}"
+      - 'ERROR: [\w ]{0,30}(?:dele|dela)gate only support .{1,100}'
+      - 'ERROR: [\w ,]{1,50}tensor (?:must be const|is only supported).{0,30}'
     meaning: the delegate refused an op, so the CPU runs it. This is not fatal, even where it says ERROR
   log-cpuinfo:
     severity: info
@@ -276,6 +417,15 @@ kinds:
     hint: >-
       NXP's BSPs from 6.1.55 to 6.12.3 have no NPU provider, and later ones spell it VSINPUExecutionProvider.
       `deploy facts` lists the board's.
+  log-nnapi-types:
+    severity: warning
+    patterns: ['\[\w{1,40}\] (?:A )?Input type: \[3\](?: B Input type: \[\d{1,2}\])? is not supported for now']
+    meaning: the NNAPI provider wants uint8 activations, and type 3 is int8, so that op stays on the CPU
+    hint: Quantize with activation_type=QuantType.QUInt8, or export the model as full-integer TFLite.
+  log-provider-refused:
+    severity: info
+    patterns: ['\[\w{1,40}\] .{0,120} is not supported for now']
+    meaning: the provider refused that op, so the CPU runs it
   log-provider-fallback:
     severity: warning
     patterns: ["Falling back to \\['CPUExecutionProvider'\\]"]
@@ -322,16 +472,39 @@ kinds:
     patterns: ['NNStreamer was built without external delegate']
     meaning: this NNStreamer cannot load an NPU's delegate
     hint: Use the NNStreamer of the vendor's BSP.
+  log-nnstreamer-framework:
+    severity: error
+    patterns: ['Cannot identify the given neural network framework, [\w-]{1,40}']
+    meaning: the image lacks NNStreamer's sub-plugin for that framework, or its name is misspelt
+    hint: Add the sub-plugin's package, such as nnstreamer-tensorflow-lite. `nnstreamer-check` lists the board's.
+  log-no-display:
+    severity: error
+    patterns: ['Could not initialise Wayland output', 'Failed to (?:connect to the wayland display|create GstWlDisplay)']
+    meaning: waylandsink found no compositor
+    hint: Start Weston, and set WAYLAND_DISPLAY to its socket, such as /run/wayland-0. Or end in fakesink.
+  log-caps-after-filter:
+    severity: error
+    consequence: true
+    patterns: ["could not link tensor_?filter\\w{0,9} to [\\w-]{1,60}"]
+    meaning: the caps or the element after tensor_filter differ from the model's output
+    hint: Give them the output's type and dimensions, innermost first, or leave the caps out. `deploy inspect` shows both.
   log-element-missing:
     severity: error
     patterns: ['no element "[\w-]{1,60}"']
     meaning: GStreamer lacks the plugin of that element
     hint: "`deploy pipeline --launch 'PIPELINE'` names each missing plugin."
+  log-caps-before-filter:
+    severity: error
+    consequence: true
+    patterns: ['could not link [\w-]{1,60} to tensor_?filter\w{0,9}']
+    meaning: the tensors before tensor_filter differ from the model's input
+    hint: Check their size, format and type against `deploy inspect`.
   log-caps-mismatch:
     severity: error
+    consequence: true
     patterns: ['reason not-negotiated', 'could not link [\w-]{1,60} to [\w-]{1,60}']
     meaning: two elements of the pipeline have no format in common
-    hint: Check the size, format and type before tensor_filter against the model's input.
+    hint: Check the caps between them. Those before tensor_filter must fit the model's input, and those after it its output.
   log-nnshark-command:
     severity: warning
     patterns: ['nnshark: (?:command )?not found']
@@ -346,6 +519,24 @@ kinds:
     hint: Install 'numpy<2'.
   log-crash:
     severity: error
-    patterns: ['Segmentation fault', 'Caught SIGSEGV']
+    consequence: true
+    patterns: ['Segmentation fault', 'Caught SIGSEGV', 'Bus error', 'Illegal instruction', 'Aborted(?: \(core dumped\)|\s{0,9}$)']
     meaning: native code crashed
     hint: If the model runs on the CPU, suspect the delegate. Send the vendor this log with `deploy doctor --bundle`.
+  log-killed:
+    severity: error
+    patterns: ['Out of memory: Killed process.{0,60}', '^Killed\s{0,9}$']
+    meaning: the process was killed, usually by the kernel for want of memory
+    hint: Look in `dmesg`. Use a smaller model or input, or stop other programs.
+  log-gave-up:
+    severity: error
+    consequence: true
+    patterns:
+      - 'Benchmarking failed'
+      - 'Failed to (?:allocate tensors|invoke)'
+      - 'Fail to compile'
+      - 'Internal data stream error'
+      - "pipeline doesn't want to preroll"
+      - 'Failed to set pipeline to PAUSED'
+    meaning: the program gave up
+    hint: The lines above say why.
