@@ -292,6 +292,7 @@ class Fleet:
         *,
         name: str | None = None,
         check: bool = False,
+        rollout: bool = False,
         serial: Serial | None = None,
         verify: Paths | None = None,
         require: str | None = None,
@@ -308,8 +309,8 @@ class Fleet:
     ) -> Run[PushResult]:
         """Make a model file each board's current release of that name, by default the file's stem.
 
-        `serial`, `verify`, a gate or an application command makes it a rollout, which undoes itself
-        when a board fails. `check` only says what would change.
+        `rollout`, `serial`, `verify`, a gate or an application command makes it a rollout, which undoes
+        itself when a board fails. `check` only says what would change.
         """
         return self._execute(Push, locals())
 

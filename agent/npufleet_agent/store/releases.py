@@ -1,7 +1,4 @@
-"""Releases: immutable folders, and the symlinks that make one current.
-
-`undo/NAME.json` holds what a rollout's switch replaced, until any other push or rollback of that name.
-"""
+"""Releases: immutable folders, and the symlinks that make one current."""
 
 from __future__ import annotations
 
@@ -14,7 +11,7 @@ import shutil
 from npufleet_agent.calls import Failure, call
 from npufleet_agent.protocol import Message
 from npufleet_agent.session import Session
-from npufleet_agent.store import collection, disk
+from npufleet_agent.store import collection, disk, switches
 from npufleet_agent.store.history import current_release, read_history, write_history
 
 FORMAT = 1
@@ -72,11 +69,8 @@ def activate(session: Session, name: str, release: str, token: str | None = None
     with disk.locked(session):
         previous = current_release(session, name)
         read_manifest(session, release)
-        if token:
-            note = {"format": FORMAT, "token": token, "previous": previous, **read_history(session, name)}
-            disk.write_atomically(_undo_path(session, name), json.dumps(note))
-        else:
-            _forget_undo(session, name)
+        note = {"token": token, "previous": previous, "release": release, **read_history(session, name)}
+        switches.write(session, name, [*switches.read(session, name), note] if token else [])
         if previous != release:
             _advance(session, name, release, previous)
             if not token:
@@ -87,25 +81,45 @@ def activate(session: Session, name: str, release: str, token: str | None = None
 @call
 def undoable(session: Session, name: str, token: str) -> bool:
     """Whether the last change to this name was the switch that bore this token."""
-    return _undo_note(session, name, token) is not None
+    return [note["token"] for note in switches.read(session, name)[-1:]] == [token]
 
 
 @call
 def undo(session: Session, name: str, token: str) -> bool:
     """Put back the link and the history as they were before that switch."""
     with disk.locked(session):
-        note = _undo_note(session, name, token)
-        if note is None:
+        if not undoable(session, name, token):
             return False
+        *earlier, note = switches.read(session, name)
+        # A rollout that waits for its turn may have staged a release since.
+        aside = note["aside"] + read_history(session, name)["aside"]
         if note["previous"]:
             switch(session, name, note["previous"])
         elif current_release(session, name):
             os.unlink(session.path("current", name))
             disk.sync(session.path("current"))
         kept = set(disk.listing(session.path("releases")))
-        write_history(session, name, [release for release in note["line"] if release in kept], note["aside"])
-        _forget_undo(session, name)
+        write_history(session, name, [release for release in note["line"] if release in kept], aside)
+        switches.write(session, name, earlier)
     return True
+
+
+@call
+def withdraw(session: Session, name: str, token: str) -> None:
+    """Take back a switch that later rollouts have covered, so that no undo or rollback returns to it."""
+    with disk.locked(session):
+        notes = switches.read(session, name)
+        place = next((index for index, note in enumerate(notes[:-1]) if note["token"] == token), None)
+        if place is None:
+            return
+        ours = notes.pop(place)
+        notes[place].update(previous=ours["previous"], line=ours["line"])
+        release, history = ours["release"], read_history(session, name)
+        if release not in [*ours["line"], *(note.get("release") for note in notes[place:])]:
+            for record in [history, *notes[place:]]:
+                record["line"] = [other for other in record["line"] if other != release]
+            write_history(session, name, history["line"], [*history["aside"], release])
+        switches.write(session, name, notes)
 
 
 @call
@@ -128,7 +142,7 @@ def rollback(session: Session, name: str, to: str | None, check: bool = False) -
             raise Failure(f"'{name}' has no earlier release", "`deploy status` lists what the board keeps.")
         manifest = _checked_manifest(session, target)
         if not check:
-            _forget_undo(session, name)
+            switches.write(session, name, [])
             if target in history["line"]:
                 switch(session, name, target)
             else:
@@ -151,22 +165,6 @@ def describe(session: Session, name: str) -> Message:
 def status(session: Session) -> list[Message]:
     disk.check_format(session.folder)
     return [_summary(session, name) for name in _names(session)]
-
-
-def _undo_path(session: Session, name: str) -> str:
-    return session.path("undo", name + ".json")
-
-
-def _undo_note(session: Session, name: str, token: str) -> Message | None:
-    with contextlib.suppress(OSError, ValueError, KeyError), open(_undo_path(session, name)) as file:
-        note: Message = json.load(file)
-        return note if note["token"] == token else None
-    return None
-
-
-def _forget_undo(session: Session, name: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(_undo_path(session, name))
 
 
 def _names(session: Session) -> list[str]:

@@ -1,51 +1,127 @@
-"""The user's application, which a rollout stops for a while."""
+"""The user's application, which a rollout stops for a while.
+
+An agent can be killed, so what it owes is in the store: `stopped/NAME.due` is written before the stop,
+becomes `NAME.tried` when the start command begins, and goes when that has succeeded. The host calls these
+with the board's lock held, so a note that it finds is never a living agent's.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import json
+import os
 import time
 
 from npufleet_agent.calls import call
 from npufleet_agent.protocol import Message
 from npufleet_agent.session import Session
-from npufleet_agent.system import shell
+from npufleet_agent.store import disk
+from npufleet_agent.system import facts, lock, shell
+
+_KEY = "application"
 
 
 @call
 def stop(
-    session: Session, stop: list[str] | None, start: list[str] | None, timeout_s: float
+    session: Session, name: str, stop: list[str] | None, start: list[str] | None, timeout_s: float
 ) -> Message | None:
     """Stop the application, and arrange for `start` to run however the session ends, even by a lost link."""
     # If the link were lost during this block, the deferred start could run before the stop.
     with session.uninterrupted():
         if start:
-            session.defer("application", lambda: _start_at_the_end(session, start, timeout_s))
+            _write_note(session, name, None)
+            session.defer(_KEY, lambda: _start_at_the_end(session, name, start, timeout_s))
         if not stop:
             return None
         command = shell.Command(session, stop)
     with command:
+        if start:
+            with contextlib.suppress(OSError):
+                _write_note(session, name, command.process.pid)
         return command.finish(timeout_s)
 
 
 @call
-def start(session: Session, start: list[str], timeout_s: float) -> Message:
+def start(session: Session, name: str, start: list[str], timeout_s: float) -> Message:
     # If the link were lost during this block, the application would be started twice.
     with session.uninterrupted():
-        command = shell.Command(session, start, outlives_link=True)
-        session.defer("application", lambda: _await(command, timeout_s))
+        command = _begin_start(session, name, start)
+        session.defer(_KEY, lambda: _await(session, name, command, timeout_s))
     with command:
         completed = command.finish(timeout_s)
-    session.defer("application", lambda: None)
+    # Settled now, so that a later stop's start is deferred after the lock, and runs before its release.
+    with session.uninterrupted():
+        session.settle(_KEY)
     return completed
 
 
-def _start_at_the_end(session: Session, start: list[str], timeout_s: float) -> None:
+@call
+def owed(session: Session, name: str, timeout_s: float) -> str | None:
+    """Say how far an earlier agent came with the start: `due`, `tried`, or None if nothing is owed.
+
+    A stop command outlives an agent that is killed, so this first waits for that to end.
+    """
+    note = _read_note(session, name, "due")
+    if note is None:
+        return None if _read_note(session, name, "tried") is None else "tried"
+    deadline = time.monotonic() + timeout_s
+    while note.get("pid") and _is_running(note["pid"]) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return "due"
+
+
+@call
+def left_stopped(session: Session) -> list[str]:
+    """List the releases whose application a rollout stopped since the last boot, and did not start."""
+    notes = [os.path.splitext(file) for file in disk.listing(session.path("stopped"))]
+    names = {name for name, state in notes if _read_note(session, name, state[1:]) and name[0] != "."}
+    # While the board is locked, the rollout may still be at work.
+    return sorted(names) if names and lock.holder(session) is None else []
+
+
+def _note_path(session: Session, name: str, state: str) -> str:
+    return session.path("stopped", f"{name}.{state}")
+
+
+def _write_note(session: Session, name: str, pid: int | None) -> None:
+    text = json.dumps({"boot_id": facts.boot_id(), "pid": pid})
+    disk.write_atomically(_note_path(session, name, "due"), text, durable=False)
+
+
+def _read_note(session: Session, name: str, state: str) -> Message | None:
+    """A note from before the last boot says nothing of the application now."""
+    with contextlib.suppress(OSError, ValueError, KeyError), open(_note_path(session, name, state)) as file:
+        note: Message = json.load(file)
+        return note if note["boot_id"] == facts.boot_id() else None
+    return None
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            return file.read().rpartition(b")")[2].split()[0] != b"Z"
+    except (OSError, IndexError):
+        return False
+
+
+def _begin_start(session: Session, name: str, start: list[str]) -> shell.Command:
+    with contextlib.suppress(OSError):
+        os.replace(_note_path(session, name, "due"), _note_path(session, name, "tried"))
+    return shell.Command(session, start, outlives_link=True)
+
+
+def _start_at_the_end(session: Session, name: str, start: list[str], timeout_s: float) -> None:
     """Start it apart from the session's current command, which the main thread may be about to kill."""
-    with shell.Command(session, start, outlives_link=True) as command:
+    with _begin_start(session, name, start) as command:
         command.finish(timeout_s)
+    _await(session, name, command, 0)
 
 
-def _await(command: shell.Command, timeout_s: float) -> None:
-    """Wait for the command without reading its output, which the main thread is doing."""
+def _await(session: Session, name: str, command: shell.Command, timeout_s: float) -> None:
+    """Wait for the start without reading its output, which another does, and drop the note on success."""
     deadline = time.monotonic() + timeout_s
     while command.process.returncode is None and time.monotonic() < deadline:
         time.sleep(0.05)
+    if command.process.returncode == 0:
+        with contextlib.suppress(OSError):
+            os.unlink(_note_path(session, name, "tried"))

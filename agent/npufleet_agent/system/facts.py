@@ -26,8 +26,12 @@ def hello(session: Session, link_timeout_s: float) -> Message:
         "folder": session.folder,
         "simulated": bool(sysroot.prefix()),
         "python": ".".join(map(str, sys.version_info[:3])),
-        "boot_id": (sysroot.read("/proc/sys/kernel/random/boot_id") or "").strip() or None,
+        "boot_id": boot_id(),
     }
+
+
+def boot_id() -> str | None:
+    return (sysroot.read("/proc/sys/kernel/random/boot_id") or "").strip() or None
 
 
 @call

@@ -48,6 +48,23 @@ def release(session: Session) -> None:
     session.settle(_KEY)
 
 
+@call
+def holder(session: Session) -> Message | None:
+    """The `busy` answer if another agent holds the lock, else None. It neither waits nor fails."""
+    if session.is_deferred(_KEY):
+        return None
+    with contextlib.suppress(Failure, OSError):
+        descriptor = _open()
+        try:
+            # Shared, so that two who look at once do not see each other.
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return {"state": "busy", **_holder(descriptor)}
+        finally:
+            os.close(descriptor)
+    return None
+
+
 def _open() -> int:
     path = sysroot.real(PATH)
     flags = os.O_NOFOLLOW | os.O_NONBLOCK

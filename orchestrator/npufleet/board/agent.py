@@ -131,11 +131,15 @@ class Agent:
 
     def exchange(self, name: CallName, blob: bytes = b"", /, **args: Any) -> Reply:
         """Like `call`, with the bytes of the reply. Replies still owed to `send` are dropped first."""
+        self.discard_replies()
+        self.send(name, blob, **args)
+        return self.receive()
+
+    def discard_replies(self) -> None:
+        """Wait for the replies that are still owed to `send`, and drop them."""
         while self._timeouts:
             with contextlib.suppress(AgentError):
                 self.receive()
-        self.send(name, blob, **args)
-        return self.receive()
 
     def send(self, name: CallName, blob: bytes = b"", /, **args: Any) -> None:
         """Send a call without waiting. `sent_ahead` bounds how many are unanswered."""

@@ -1,4 +1,4 @@
-"""The measuring lock: two users never measure on one board at once."""
+"""The measuring lock: two users never measure or roll out on one board at once."""
 
 from __future__ import annotations
 
@@ -15,9 +15,12 @@ from typing import Literal
 from npufleet.board.agent import checked
 from npufleet.board.target import Target
 from npufleet.errors import BoardError
+from npufleet.results import codes
+from npufleet.results.findings import Finding
 
 LOCK_TIMEOUT_S = 600.0
 _POLL_S = 2.0
+_ROLLOUT = "a rollout by "
 
 
 class BoardBusyError(BoardError):
@@ -32,20 +35,24 @@ class _LockReply:
 
     @property
     def who(self) -> str:
+        doing = "working" if self.holder.startswith(_ROLLOUT) else "measuring"
         if self.held_s is None:
-            return f"{self.holder} is measuring on this board"
+            return f"{self.holder} is {doing} on this board"
         span = f"{self.held_s:.0f} s" if self.held_s < 120 else f"{self.held_s / 60:.0f} min"
-        return f"{self.holder} has been measuring on this board for {span}"
+        return f"{self.holder} has been {doing} on this board for {span}"
 
 
 @contextlib.contextmanager
-def measuring_lock(target: Target, timeout_s: float | None = None) -> Iterator[None]:
+def measuring_lock(
+    target: Target, timeout_s: float | None = None, for_rollout: bool = False
+) -> Iterator[None]:
     """Hold the board's lock, after a wait of up to `timeout_s` (None: 10 minutes); else BoardBusyError.
 
     Blocks may nest. The lock goes with the agent, so after a lost link a new block must take it; only
     an upload that resumes takes it again by itself.
     """
-    acquire = functools.partial(_acquire, target, LOCK_TIMEOUT_S if timeout_s is None else timeout_s)
+    holder = (_ROLLOUT if for_rollout else "") + _this_user()
+    acquire = functools.partial(_acquire, target, holder, LOCK_TIMEOUT_S if timeout_s is None else timeout_s)
     taken = acquire()
     try:
         with target.agent.renewing(acquire):
@@ -56,11 +63,19 @@ def measuring_lock(target: Target, timeout_s: float | None = None) -> Iterator[N
                 target.agent.call("lock.release")
 
 
-def _acquire(target: Target, timeout_s: float) -> bool:
+def busy_warning(reply: object) -> Finding | None:
+    """Read the reply to `lock.holder`, for work that goes on without the lock."""
+    if reply is None:
+        return None
+    message = f"{checked(_LockReply, reply).who}, so both its timings and this run's may be off"
+    return Finding(codes.BOARD_BUSY, "warning", message, "`deploy bench` waits for its turn.")
+
+
+def _acquire(target: Target, holder: str, timeout_s: float) -> bool:
     """Return whether it was taken now, and not by an outer block."""
 
     def attempt(wait_s: float) -> _LockReply:
-        return checked(_LockReply, target.agent.call("lock.acquire", holder=_this_user(), wait_s=wait_s))
+        return checked(_LockReply, target.agent.call("lock.acquire", holder=holder, wait_s=wait_s))
 
     deadline = time.monotonic() + timeout_s
     answer = attempt(0)

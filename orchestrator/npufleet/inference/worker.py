@@ -18,13 +18,17 @@ class Worker:
         self._running = False
         # All that the runtime has printed, over every start.
         self.log = ""
+        # Who else held the measuring lock at the start, or else at the stop. Asking costs no round trip.
+        self.lock_holder: object = None
 
     def start(self, env: Mapping[str, str], first_call: CallName, /, **args: Any) -> Any:
         """Start a new process in place of any earlier one, and make its first call in the same round trip."""
         self.stop()
         self._running = True
+        self._agent.send("lock.holder")
         self._agent.send("child.start", env=dict(env))
         self.send(first_call, **args)
+        self.lock_holder = self._agent.receive().value
         self._agent.receive()
         return self._agent.receive().value
 
@@ -44,4 +48,9 @@ class Worker:
     def stop(self) -> None:
         running, self._running = self._running, False
         if running and self._agent.connected:
-            self.log += checked(str, self._agent.call("child.stop"))
+            self._agent.discard_replies()
+            self._agent.send("lock.holder")
+            self._agent.send("child.stop")
+            holder = self._agent.receive().value
+            self.lock_holder = self.lock_holder or holder
+            self.log += checked(str, self._agent.receive().value)

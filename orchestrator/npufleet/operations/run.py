@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from npufleet.board.lock import busy_warning
 from npufleet.board.target import Target
 from npufleet.inference.feeding import Feeder, fail_on_bad_inputs, storable
 from npufleet.inference.inputs import find_inputs
@@ -36,10 +37,14 @@ class RunModel(BackendOptions, Operation[ModelResult]):
         builder, feeder = ResultBuilder(target, self._request, folder), None
         done: list[InputResult] = []
         with builder.recording(), builder.load(also=list(self._stored.values())) as model:
+            if busy := busy_warning(model.worker.lock_holder):
+                target.warn(busy.message)
             feeder = Feeder(model, folder, self.runs, raw=self.raw, stored=self._stored)
             for result in feeder.results(self._inputs):
                 done.append(result)
             fail_on_bad_inputs(done)
         done += [InputResult(input=item.path, status="skipped") for item in self._inputs[len(done) :]]
+        if feeder and (busy := busy_warning(model.worker.lock_holder)):
+            builder.note(busy)
         timing = feeder.timing() if feeder else None
         return builder.complete(ModelResult(board=target.name, timing=timing, inputs=tuple(done)))

@@ -13,6 +13,7 @@ MEDIATEK_OPS: Final = "mediatek-ops"
 SHARED_SCALE_RISK: Final = "shared-scale-risk"
 
 # Findings about a board and its backends.
+APPLICATION_STOPPED: Final = "application-stopped"
 BACKEND_UNAVAILABLE: Final = "backend-unavailable"
 BOARD_REBOOTED: Final = "board-rebooted"
 NO_RUNTIME: Final = "no-runtime"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from npufleet.board.target import Target
@@ -11,6 +12,7 @@ from npufleet.operations import parsers
 from npufleet.operations.base import Operation
 from npufleet.operations.options import argument, option, switch
 from npufleet.operations.releases import store
+from npufleet.operations.releases.application import left_stopped
 from npufleet.operations.releases.drift import with_drift
 from npufleet.operations.releases.push import Push, release_name
 from npufleet.results.document import Run
@@ -27,7 +29,8 @@ class ListReleases(Operation[StatusResult]):
     command_name, result_type = "status", StatusResult
 
     def on_board(self, target: Target, folder: RunFolder | None) -> StatusResult:
-        return store.status(target)
+        status = store.status(target)
+        return replace(status, findings=(*status.findings, *left_stopped(target)))
 
     def finish(self, recorder: Recorder[StatusResult]) -> Run[StatusResult]:
         return recorder.finish(results=with_drift(recorder.results))

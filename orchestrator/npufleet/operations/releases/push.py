@@ -23,9 +23,11 @@ from npufleet.operations.model_options import (
 from npufleet.operations.options import argument, option, switch
 from npufleet.operations.parsers import PathLike
 from npufleet.operations.releases import store
+from npufleet.operations.releases.application import HEALTH_TIMEOUT_S, Application
 from npufleet.operations.releases.rollout import Rollout
-from npufleet.operations.releases.step import HEALTH_TIMEOUT_S, Application, BoardPush
+from npufleet.operations.releases.step import BoardPush
 from npufleet.results.document import Run
+from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
 from npufleet.results.recorder import Recorder
 from npufleet.results.releases import PushResult
@@ -40,11 +42,20 @@ def _serial(value: Any) -> tuple[str, ...]:
     return parsers.words(value)
 
 
+def _unused(settings: Settings) -> list[Finding]:
+    """Warn of the inventory's variables that only a rollout applies."""
+    lines = {"stop": settings.stop, "start": settings.start, "health": settings.health}
+    names = ", ".join(f"deploy_{name}" for name, value in {**settings.gates, **lines}.items() if value)
+    message = f"this push is not a rollout, so it does not use the inventory's {names}"
+    hint = "Add --rollout to apply them; in a playbook, `rollout: true`."
+    return [Finding("rollout-settings-unused", "warning", message, hint)] if names else []
+
+
 class Push(GateOptions, LockOptions, BackendOptions, Operation[PushResult]):
     """Make MODEL each board's current release of its name. An unchanged file is not sent again.
 
-    With --serial, --verify, a gate or an application command it is a rollout: a failure on any board stops
-    it, and every board that it switched gets back what it had.
+    With --rollout, --serial, --verify, a gate or an application command it is a rollout: a failure on any
+    board stops it, and every board that it switched gets back what it had.
     """
 
     command_name, result_type, changes_boards = "push", PushResult, True
@@ -52,6 +63,7 @@ class Push(GateOptions, LockOptions, BackendOptions, Operation[PushResult]):
     model = argument(parsers.path, holds="model")
     name = option(release_name, "The release's name (the file's stem).", metavar="NAME")
     check = switch("Only say what would change.", interfaces=["cli", "python"])
+    rollout = switch("Apply the inventory's gates and application commands.")
     serial = option(_serial, "Roll out in batches, such as 1,25%.", metavar="SIZES", holds="list")
     verify = option(
         parsers.paths,
@@ -86,7 +98,7 @@ class Push(GateOptions, LockOptions, BackendOptions, Operation[PushResult]):
         return (
             self.has_gates
             or self.verify is not None
-            or any((self.serial, self.stop, self.start, self.health))
+            or any((self.rollout, self.serial, self.stop, self.start, self.health))
         )
 
     @property
@@ -147,7 +159,9 @@ class Push(GateOptions, LockOptions, BackendOptions, Operation[PushResult]):
     def on_board(self, target: Target, folder: RunFolder | None) -> PushResult:
         if self._rollout:
             return self._rollout.steps[target.name].work()
-        return (store.check if self.check else store.push)(target, self._of(target.settings)._request)
+        result = (store.check if self.check else store.push)(target, self._of(target.settings)._request)
+        unused = () if self.indivisible else _unused(target.settings)
+        return replace(result, findings=(*result.findings, *unused))
 
     def finish(self, recorder: Recorder[PushResult]) -> Run[PushResult]:
         if not (self.check and self.indivisible):

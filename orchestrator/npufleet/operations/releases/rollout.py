@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from npufleet.board.target import Target
 from npufleet.operations.base import Batches
 from npufleet.operations.releases.step import BoardPush, RolloutContext, RolloutStep
+from npufleet.results import codes
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
 from npufleet.results.recorder import Recorder
@@ -23,10 +24,8 @@ class Rollout(Recorder[PushResult]):
         self, pushes: Mapping[Target, BoardPush], folder: RunFolder | None, findings: Sequence[Finding]
     ) -> None:
         super().__init__("push", PushResult, [target.name for target in pushes], folder, None, findings)
-        # Saving takes longer the larger the fleet, so it is done only before a switch and after a step.
-        self._context = RolloutContext(
-            folder, lambda result: self.revise(result, save=result.changed is None)
-        )
+        # Saving is slow in a large fleet, so it is done only around a stop or a switch, and after a step.
+        self._context = RolloutContext(folder, lambda result: self.revise(result, save=_is_at_risk(result)))
         self.steps = {
             target.name: RolloutStep(self._context, target, push) for target, push in pushes.items()
         }
@@ -57,12 +56,17 @@ class Rollout(Recorder[PushResult]):
             self.findings.append(_unfinished(steps))
 
     def _mark_for_undo(self, steps: Sequence[RolloutStep]) -> list[Target]:
-        because = next(f"{step.target.name} failed" for step in steps if step.result.status == "failed")
+        because = next(f"{step.target.name} failed" for step in steps if step.failed)
         self.findings.append(Finding("rollout-stopped", "error", f"the rollout was stopped, since {because}"))
         switched = [step for step in steps if step.may_have_switched]
         for step in switched:
             step.mark_for_undo(because)
         return [step.target for step in switched]
+
+
+def _is_at_risk(result: PushResult) -> bool:
+    """Whether the board is about to be switched, or its application is down."""
+    return result.changed is None or any(note.code == codes.APPLICATION_STOPPED for note in result.findings)
 
 
 def _unfinished(steps: Sequence[RolloutStep]) -> Finding:

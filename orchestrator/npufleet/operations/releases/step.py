@@ -5,40 +5,27 @@ from __future__ import annotations
 import contextlib
 import enum
 import threading
-import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from npufleet.board.agent import Hello, RebootedError, checked
-from npufleet.board.command import Completed, as_argv, run_command
-from npufleet.board.lock import measuring_lock
+from npufleet.board.lock import LOCK_TIMEOUT_S, measuring_lock
 from npufleet.board.target import Target
 from npufleet.errors import BoardError, DeployError, LinkLostError, UnreachableError, as_deploy_error
+from npufleet.inference.candidates import Candidate
 from npufleet.inference.choice import choose_by_facts
 from npufleet.inference.inputs import Input
 from npufleet.inference.request import ModelRequest
 from npufleet.operations.gates import GateOptions
 from npufleet.operations.releases import store
+from npufleet.operations.releases.application import Application, ApplicationControl
 from npufleet.results import codes
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
 from npufleet.results.records import failure
 from npufleet.results.releases import PushResult
-
-HEALTH_TIMEOUT_S = 30.0
-_HEALTH_PAUSE_S = 0.5
-
-
-@dataclass(frozen=True)
-class Application:
-    """Shell lines that stop the user's application, start it, and say whether it is well."""
-
-    stop: str | None = None
-    start: str | None = None
-    health: str | None = None
-    health_timeout_s: float = HEALTH_TIMEOUT_S
 
 
 @dataclass(frozen=True)
@@ -83,6 +70,13 @@ class _State(enum.Enum):
 _GOING_DOWN = {_State.TRIED: _State.DOWN_WHILE_TRIED, _State.SWITCHED: _State.DOWN_AFTER_SWITCH}
 
 
+def _attempt(act: Callable[[], None], fail: Callable[[DeployError], None]) -> None:
+    try:
+        act()
+    except Exception as fault:
+        fail(as_deploy_error(fault))
+
+
 class RolloutStep:
     """One board's part of a rollout. Its result is `skipped` until it has passed or failed."""
 
@@ -94,7 +88,18 @@ class RolloutStep:
         self._switched: store.Switched | None = None
         self.batch: int | None = None
         self._rollout, self._push = rollout, push
-        self._name, self._application = push.request.name, push.application
+        self._name = push.request.name
+        self._application = ApplicationControl(
+            target,
+            push.application,
+            self._name,
+            push.request.timeout_s,
+            self._lock_patiently,
+            self._note_application,
+        )
+        self._locks = contextlib.ExitStack()
+        # Whether it is a reason for the rollout to stop, whatever its undo then makes of its status.
+        self.failed = False
         self._because, self._status_before_undo = "", self.result.status
         rollout.publish(self.result)
 
@@ -116,15 +121,14 @@ class RolloutStep:
 
     def work(self) -> PushResult:
         """Push, or undo the push if that is due. A failure goes into the result."""
-        act, fail = (
-            (self._undo, self._fail_undo)
-            if self._state is _State.UNDO_DUE
-            else (self._push_release, self._fail)
-        )
-        try:
-            act()
-        except Exception as fault:
-            fail(as_deploy_error(fault))
+        with self._locks:
+            if self._state is not _State.UNDO_DUE:
+                _attempt(self._push_release, self._fail)
+                if self.failed and self.may_have_switched:
+                    # Under the same lock, so that no other rollout finds the failed release current.
+                    self.mark_for_undo(f"{self.target.name} failed")
+            if self._state is _State.UNDO_DUE:
+                _attempt(self._undo, self._fail_undo)
         return self.result
 
     def _push_release(self) -> None:
@@ -142,7 +146,9 @@ class RolloutStep:
         if isinstance(fault, RebootedError) and self._state is not _State.UNTOUCHED:
             # A model that reboots the board must not go on to the next one.
             fault = BoardError(fault.message, fault.hint)
-        self._note(**failure(fault))
+        # A failed verification stays the cause, if the start fails after it.
+        if self.result.error is None:
+            self._note(**failure(fault))
         self._conclude()
 
     def _undo(self) -> None:
@@ -172,26 +178,47 @@ class RolloutStep:
         """Stage, verify, and only then switch."""
         target, request, stopped = self.target, self._push.request, self._rollout.stopped
         candidate = choose_by_facts(target, request)
-        if store.is_current(target, request, candidate):
-            self._adopt(store.preview(target, request, candidate), rollout="unchanged")
-            # Verifying needs the NPU, and an application that already has this release is left running.
-            if self._push.inputs is not None and self._application.stop:
-                message = "the release is current already, so it was not verified again"
-                self._add(Finding("not-verified", "info", message))
-            elif not self._verified():
-                return
+        self._adopt(store.preview(target, request, candidate), rollout="not-started")
+        # The upload comes before the lock, and the lock before the stop, to keep each short.
+        release = None if store.is_current(target, request, candidate) else self._stage(candidate)
+        # If it is current now, the staging has mended it, and the application must load it afresh.
+        mended = release is not None and store.is_current(target, request, candidate)
+        if stopped.is_set():
+            return
+        self._lock(self._push.lock_timeout_s)
+        if stopped.is_set():
+            return
+        # Another rollout may have switched the board, or undone that, while we waited.
+        if store.is_current(target, request, candidate) and not mended:
+            self._keep()
         else:
-            release, staged = store.stage(target, request, candidate)
-            self._adopt(staged, rollout="not-started")
-            if stopped.is_set():
-                return
-            # The lock comes first, so that the application is not kept down while we wait for it.
-            with measuring_lock(target, self._push.lock_timeout_s), self._stopped(insist=True) as stopped_on:
+            release = release or self._stage(candidate)
+            with self._application.stopped(insist=True) as stopped_on:
                 if stopped.is_set() or not self._verified() or stopped.is_set():
                     return
                 self._switch(release, stopped_on)
-        self._check_health()
-        self._note(status="ok")
+        if self.result.error is None:
+            self._application.check_health()
+            self._note(status="ok")
+
+    def _stage(self, candidate: Candidate) -> str:
+        release, staged = store.stage(self.target, self._push.request, candidate)
+        self._adopt(staged, rollout="not-started")
+        return release
+
+    def _keep(self) -> None:
+        """Go on with a board that has the release already."""
+        self._note(rollout="unchanged")
+        if self._application.was_left_stopped():
+            with self._application.stopped(insist=False):
+                message = "an earlier rollout left the application stopped, so it is started now"
+                self._add(Finding("application-restarted", "warning", message))
+        # Verifying needs the NPU, and an application that already has this release is left running.
+        if self._push.inputs is not None and self._push.application.stop:
+            message = "the release is current already, so it was not verified again"
+            self._add(Finding("not-verified", "info", message))
+        else:
+            self._verified()
 
     def _switch(self, release: str, stopped_on: Hello) -> None:
         agent = self.target.agent
@@ -238,6 +265,7 @@ class RolloutStep:
             if not self.target.agent.connected:
                 self._state = _GOING_DOWN.get(self._state, self._state)
             return
+        self.failed = True
         self._rollout.stopped.set()
         if self.result.rollout == "not-started":
             self._note(rollout="rejected")
@@ -245,9 +273,10 @@ class RolloutStep:
     def _undo_once(self) -> None:
         agent, token = self.target.agent, self._rollout.token
         self.target.connect()
+        self._lock_patiently()
         self.target.report("undoing")
         if checked(bool, agent.call("releases.undoable", name=self._name, token=token)):
-            with self._stopped(insist=False):
+            with self._application.stopped(insist=False):
                 self._state = _State.UNDO_ASKED
                 if not checked(bool, agent.call("releases.undo", name=self._name, token=token)):
                     return self._leave_alone()
@@ -259,7 +288,7 @@ class RolloutStep:
             return self._leave_alone()
         # An application that is left with no model cannot be expected to be well.
         if not self._was_first:
-            self._check_health()
+            self._application.check_health()
 
     @property
     def _was_first(self) -> bool:
@@ -272,6 +301,7 @@ class RolloutStep:
         self._add(Finding("undone", "warning", f"{what}, since {self._because}"))
 
     def _leave_alone(self) -> None:
+        self.target.agent.call("releases.withdraw", name=self._name, token=self._rollout.token)
         status = self._status_before_undo
         if self.result.changed is None:
             self._note(changed=False, rollout="rejected" if status == "failed" else "not-started")
@@ -279,55 +309,17 @@ class RolloutStep:
             self._add(Finding("superseded", "warning", "someone has pushed since, so nothing was undone"))
             self._note(rollout="superseded", status=status)
 
-    @contextlib.contextmanager
-    def _stopped(self, insist: bool) -> Iterator[Hello]:
-        """The application is started again on every outcome. If the link is lost, the agent does that."""
-        application, agent = self._application, self.target.agent
-        stop, start = (as_argv(line) if line else None for line in (application.stop, application.start))
-        stopped_on, timeout_s = agent.hello, self._push.request.timeout_s
-        try:
-            if stop:
-                self.target.report("stopping the application")
-            stopped = agent.call("application.stop", stop=stop, start=start, timeout_s=timeout_s)
-            if stopped and insist:
-                _require_success("stop", checked(Completed, stopped))
-            yield stopped_on
-        except Exception as fault:
-            cause = agent.explain_loss(fault) if isinstance(fault, LinkLostError) else fault
-            try:
-                self._start(start, stopped_on)
-            except BoardError as second:
-                self._add(Finding("unwell", "error", second.message, second.hint))
-            raise cause from None
-        try:
-            self._start(start, stopped_on)
-        except BoardError as fault:
-            if self.result.error is None:
-                raise
-            self._add(Finding("unwell", "error", fault.message, fault.hint))
+    def _lock(self, timeout_s: float | None) -> None:
+        """Hold the board against other rollouts and measurements, until this piece of work ends."""
+        self._locks.enter_context(measuring_lock(self.target, timeout_s, for_rollout=True))
 
-    def _start(self, start: list[str] | None, stopped_on: Hello) -> None:
-        agent = self.target.agent
-        if not start or not agent.connected:
-            return
-        # An agent that lost its link has started the application itself, unless the board went down with it.
-        if agent.hello is stopped_on or agent.hello.boot_id != stopped_on.boot_id:
-            self.target.report("starting the application")
-            started = agent.call("application.start", start=start, timeout_s=self._push.request.timeout_s)
-            _require_success("start", checked(Completed, started))
+    def _lock_patiently(self) -> None:
+        """A short --lock-timeout is no reason to leave a board half-way."""
+        self._lock(max(self._push.lock_timeout_s or 0, LOCK_TIMEOUT_S))
 
-    def _check_health(self) -> None:
-        """An application takes a while to come up, so its check is repeated until the deadline."""
-        application = self._application
-        if not application.health:
-            return
-        self.target.report("checking the application")
-        deadline = time.monotonic() + application.health_timeout_s
-        while True:
-            completed = run_command(self.target, application.health, application.health_timeout_s)
-            if completed.rc == 0 or time.monotonic() + _HEALTH_PAUSE_S > deadline:
-                return _require_success("health", completed)
-            time.sleep(_HEALTH_PAUSE_S)
+    def _note_application(self, stopped: Finding | None) -> None:
+        others = [finding for finding in self.result.findings if finding.code != codes.APPLICATION_STOPPED]
+        self._note(findings=(*others, *filter(None, [stopped])))
 
     def _adopt(self, found: PushResult, **changes: Any) -> None:
         self.result = replace(found, batch=self.result.batch, status="skipped", changed=False)
@@ -339,9 +331,3 @@ class RolloutStep:
 
     def _add(self, *findings: Finding) -> None:
         self._note(findings=tuple(dict.fromkeys((*self.result.findings, *findings))))
-
-
-def _require_success(which: str, completed: Completed) -> None:
-    if reason := completed.failure_with_last_line(f"the {which} command"):
-        returning = "It must return, as `systemctl start` does."
-        raise BoardError(reason, returning if completed.timed_out else "Try it with `deploy exec`.")
