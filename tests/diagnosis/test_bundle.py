@@ -45,7 +45,9 @@ def test_no_secret_reaches_the_bundle_even_where_a_log_repeats_it(site, monkeypa
         site.add("locked-out", None, server, ansible_password="not-this-one", ansible_user="alice")
         board.behave(log=[f"Failed to build model, {secret}" for secret in secrets], fail="create")
         outcome = site.json("doctor", "--bundle", code=4)
-    assert secrets[2] in outcome.file("evk/npu-model.log").read_text()
+    # The run's own log hides the secrets, and only the bundle also hides what may be one.
+    log = outcome.file("evk/npu-model.log").read_text()
+    assert [secret for secret in secrets if secret in log] == ["unnamed-77c1"]
     files = contents(outcome["evk"]["bundle"])
     assert files["board-1/npu-model.log"].count("Failed to build model, ********") >= len(secrets)
     assert "System is too hot" in files["summary.txt"]

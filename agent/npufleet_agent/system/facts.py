@@ -17,6 +17,7 @@ from npufleet_agent.session import Session
 from npufleet_agent.store import disk
 
 _PROBE_TIMEOUT_S = 120.0
+_SERIAL_FILES = ("/sys/devices/soc0/serial_number", "/proc/device-tree/serial-number")
 
 
 @call
@@ -27,11 +28,31 @@ def hello(session: Session, link_timeout_s: float) -> Message:
         "simulated": bool(sysroot.prefix()),
         "python": ".".join(map(str, sys.version_info[:3])),
         "boot_id": boot_id(),
+        "serials": _serials(),
+        "macs": _macs(),
+        # Containers share their board's boot id and serial number, but not this.
+        "root": "{0.st_dev}:{0.st_ino}".format(os.stat("/")),
     }
 
 
 def boot_id() -> str | None:
     return (sysroot.read("/proc/sys/kernel/random/boot_id") or "").strip() or None
+
+
+def _serials() -> list[str]:
+    """The SoC's serial number, then the boot loader's. One that was never set reads as zeros."""
+    found = ((sysroot.read(path, 256) or "").strip("\0\n ") for path in _SERIAL_FILES)
+    return [serial for serial in found if serial.strip("0")]
+
+
+def _macs() -> list[str]:
+    """Bridges and the like come and go, so they count only where there is nothing else, as in a container."""
+    found = {path: (sysroot.read(path) or "").strip() for path in sysroot.matches("/sys/class/net/*/address")}
+    macs = {path: mac for path, mac in found.items() if mac.count(":") == 5 and mac.strip("0:")}
+    wired = [
+        mac for path, mac in macs.items() if "/devices/virtual/" not in os.path.realpath(sysroot.real(path))
+    ]
+    return list(dict.fromkeys(wired or macs.values()))
 
 
 @call

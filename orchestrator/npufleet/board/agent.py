@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from npufleet.board.bundle import zipapp
+from npufleet.board.identity import check_serial
 from npufleet.board.launch import SUDO_PROMPT, agent_command, start_failure
 from npufleet.board.link import Link
 from npufleet.errors import AgentError, BoardError, DeployError, LinkLostError
@@ -44,6 +45,10 @@ class Hello:
     simulated: bool
     python: str
     boot_id: str | None
+    serials: tuple[str, ...] = ()
+    macs: tuple[str, ...] = ()
+    # The device and inode of `/`.
+    root: str | None = None
 
 
 def checked(kind: type[Record], data: Any) -> Record:
@@ -102,7 +107,9 @@ class Agent:
             self._link = Link(self.transport, process, self._link_timeout_s)
             stack.callback(self._link.close)
             self._handshake(process)
-            self.hello = checked(Hello, self.call("facts.hello", link_timeout_s=self._link_timeout_s))
+            hello = checked(Hello, self.call("facts.hello", link_timeout_s=self._link_timeout_s))
+            check_serial(self.settings.serial, hello.serials)
+            self.hello = hello
             self._open = stack.pop_all()
 
     def resume(self) -> None:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 from npufleet.board.agent import Agent, checked
+from npufleet.board.identity import serial_mismatch
 from npufleet.board.transfer import LocalFile, upload
 from npufleet.events import Event, Listener
 from npufleet.inventory import Board
 from npufleet.platforms.identity import Probed, identify, questions
 from npufleet.results.boards import Facts
+from npufleet.results.findings import Finding
 
 
 class Target:
@@ -23,6 +25,8 @@ class Target:
         self.agent = agent
         self.settings = agent.settings
         self.simulated: bool | None = None
+        # Equal for two names that reach one board. None until it is reached, or if it cannot be told.
+        self.identity: Hashable = None
         self._listener = listener
         self._facts: Facts | None = None
 
@@ -30,9 +34,14 @@ class Target:
         """Does nothing while the connection lives."""
         if not self.agent.connected:
             self.report("connecting")
-            self._facts = None
+            self._facts = self.identity = None
             self.agent.connect()
-            self.simulated = self.agent.hello.simulated
+            hello = self.agent.hello
+            self.simulated = hello.simulated
+            # Clones share all that is in their image, but no boot id. Containers share that, but no root.
+            self.identity = hello.boot_id and (hello.boot_id, hello.root, hello.serials, hello.macs)
+            if mismatch := serial_mismatch(self.settings.serial, hello.serials):
+                self.warn(f"{mismatch}; set deploy_serial to refuse such a board")
 
     def report(self, activity: str, completed: int | None = None, total: int | None = None) -> None:
         self._listener(Event("stage", self.name, activity, completed, total))
@@ -48,6 +57,8 @@ class Target:
             probed = checked(Probed, self.agent.call("facts.gather", **questions(self.settings)))
             self._facts = replace(
                 identify(probed, self.settings),
+                serial=next(iter(self.agent.hello.serials), None),
+                macs=self.agent.hello.macs,
                 python=self.agent.hello.python,
                 deploy_dir=self.agent.hello.folder,
                 clock_offset_s=round(probed.clock_s - asked_s, 1),
@@ -57,3 +68,17 @@ class Target:
     def upload(self, files: Iterable[LocalFile]) -> int:
         """Put files in the board's store, and return how many bytes that took."""
         return upload(self.agent, files, lambda done, total: self.report("uploading", done, total))
+
+
+def same_board_warnings(targets: Iterable[Target]) -> list[Finding]:
+    """Warn of the names that have reached one and the same board."""
+    names: dict[Hashable, dict[str, None]] = {}
+    for target in targets:
+        if target.identity:
+            names.setdefault(target.identity, {})[target.name] = None
+    hint = "If they should differ, an address is wrong. Pin each board's `serial` in the inventory."
+    return [
+        Finding("same-board", "warning", f"{' and '.join(group)} are one and the same board", hint)
+        for group in names.values()
+        if len(group) > 1
+    ]

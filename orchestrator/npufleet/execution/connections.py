@@ -19,6 +19,7 @@ from npufleet.inventory import Board, Settings
 from npufleet.operations import parsers
 from npufleet.platforms.catalogue import find_soc
 from npufleet.platforms.plan import check_backend_name
+from npufleet.results.secrets import Secrets
 from npufleet.transport import Dialer
 
 Item = TypeVar("Item")
@@ -45,7 +46,8 @@ class Connections:
     keep_open: bool = False
 
     def __post_init__(self) -> None:
-        self.dialer = Dialer(lambda text: self.listener(Event("warning", None, text)))
+        self.secrets = Secrets()
+        self.dialer = Dialer(lambda text: self.tell(Event("warning", None, text)))
         self.aborted = False
         self._targets: dict[tuple[str, bool, str | None], Target] = {}
         self._locks: dict[str, threading.RLock] = {}
@@ -53,6 +55,9 @@ class Connections:
     def login(self, board: Board, become: bool = False) -> BoardLogin:
         """Read and check a board's settings, without touching it. Raises UsageError."""
         settings = board.settings(self.ask, self.password, self.become_password)
+        secrets = (*board.secrets(), settings.endpoint.password, settings.become_password)
+        # Hiding the user 'root' because the password is 'root' too would give the password away.
+        self.secrets.add(*(secret for secret in secrets if secret != settings.endpoint.user))
         try:
             if settings.soc:
                 find_soc(settings.soc)
@@ -72,8 +77,13 @@ class Connections:
             if known:
                 known.agent.close()
             agent = Agent(self.dialer, login.settings, _link_timeout_s())
-            self._targets[key] = Target(login.board, agent, self.listener)
+            self._targets[key] = Target(login.board, agent, self.tell)
         return self._targets[key]
+
+    @property
+    def targets(self) -> list[Target]:
+        """Every Target that has been handed out."""
+        return list(self._targets.values())
 
     @contextlib.contextmanager
     def reach(self, login: BoardLogin, connect: bool = True) -> Iterator[Target]:
@@ -128,6 +138,9 @@ class Connections:
         """Close every connection. New ones can still be made."""
         self.each([target.agent for target in list(self._targets.values()) if target.agent.open], Agent.close)
         self.dialer.close()
+
+    def tell(self, event: Event) -> None:
+        self.listener(replace(event, text=self.secrets.hide_text(event.text)))
 
     def _lock(self, name: str) -> threading.RLock:
         return self._locks.setdefault(name, threading.RLock())

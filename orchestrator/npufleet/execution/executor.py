@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from npufleet.board.target import Target
+from npufleet.board.target import Target, same_board_warnings
 from npufleet.errors import LinkLostError, as_deploy_error
 from npufleet.events import Event
 from npufleet.execution.connections import Connections
@@ -45,10 +45,12 @@ class Executor:
         for target in targets:
             operation.check_settings(target.settings)
         recorder = operation.begin(targets, out)
+        recorder.hide(self.connections.secrets)
         try:
             self._run_batches(operation, targets, recorder)
         except KeyboardInterrupt:
             raise self.interrupt(recorder) from None
+        recorder.findings += same_board_warnings(targets)
         if not self.connections.keep_open:
             self.connections.close()
         return operation.finish(recorder)

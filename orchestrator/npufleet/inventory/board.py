@@ -10,9 +10,9 @@ from typing import Any
 
 from npufleet.inventory.definitions import Layer, Place, merge
 from npufleet.inventory.reader import SettingReader
-from npufleet.inventory.redaction import shown
+from npufleet.inventory.redaction import rendered_secrets, shown
 from npufleet.inventory.settings import Settings, read_settings
-from npufleet.text.templates import as_data
+from npufleet.text.templates import Variables, as_data
 from npufleet.text.yamlfile import as_written
 
 
@@ -57,6 +57,10 @@ class Board:
         if isinstance(values.get("bsp"), float):
             values["bsp"] = as_written(values["bsp"])
         return shown(values)
+
+    def secrets(self) -> list[str]:
+        """List the values of its variables that are secrets, with their templates rendered."""
+        return list(rendered_secrets(self.vars, Variables({**self.vars, **self.magic_vars()})))
 
     def magic_vars(self) -> dict[str, Any]:
         """Return what Ansible defines for every host, such as `inventory_hostname`. These beat `vars`."""

@@ -1,19 +1,20 @@
-"""Variables as they may be shown: plain JSON values, with secrets hidden."""
+"""Which variables are secrets, and variables as they may be shown."""
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import functools
 import math
+import os
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from npufleet.inventory.definitions import HOST, PORT, USER
-from npufleet.text.templates import is_template
+from npufleet.inventory.definitions import BECOME_PASSWORD, HOST, PASSWORD, PORT, USER
+from npufleet.results.secrets import MASK, SHORTEST_SOUGHT, Secrets
+from npufleet.text.templates import TemplateError, Variables, is_template
 from npufleet.text.yamlfile import Vaulted, as_written
-
-HIDDEN = "********"
 
 _SECRET_NAME = re.compile(
     r"pas+w|passphrase|secret|token|credential|vault|api_?key|private_key$|(?<![a-z])(ssh)?(pass|pwd?|psk)(?![a-z])"
@@ -21,16 +22,36 @@ _SECRET_NAME = re.compile(
 _INLINE_SECRET = re.compile(r"""(sshpass\s+-p\s*)(?:'[^']*'|"[^"]*"|\S+)|((?:^|://)[^\s/:@]+:)[^\s/]+(?=@)""")
 # Hiding the user 'root' because the password is 'root' too would give the password away.
 _PUBLIC = (*HOST, *PORT, *USER, "ansible_become_user", "soc", "bsp", "backend")
-_SHORTEST_SOUGHT = 4
+# A smaller number under a name such as `max_tokens` is a count.
+_FEWEST_DIGITS = 6
 
 
 def shown(variables: Mapping[str, Any]) -> dict[str, Any]:
     names = _secret_names(variables)
-    secrets = secret_texts(variables)
+    texts = secret_texts(variables)
+    sought = Secrets(*(text for text in texts if len(text) >= SHORTEST_SOUGHT))
+    public: tuple[set[str], Secrets] = (set(), Secrets())
     return {
-        name: HIDDEN if name in names else _plain(value, set() if name in _PUBLIC else secrets)
+        name: MASK if name in names else _plain(value, *(public if name in _PUBLIC else (texts, sought)))
         for name, value in variables.items()
     }
+
+
+def rendered_secrets(raw: Mapping[str, Any], scope: Variables) -> Iterator[str]:
+    """Yield the values that a listing of `raw` would hide, as `scope` works them out.
+
+    Those of the environment variables that are named like secrets, and that a template mentions, count too.
+    """
+    for name, listed in shown(raw).items():
+        with contextlib.suppress(TemplateError):
+            if name in (*PASSWORD, *BECOME_PASSWORD) and not isinstance(scope[name], bool | None):
+                yield as_written(scope[name])
+            elif MASK in str(listed):
+                yield from (text for text in _masked(scope[name], listed) if len(text) >= SHORTEST_SOUGHT)
+    for template in filter(is_template, _secret_texts(raw, True)):
+        for word in re.findall(r"""['"](\w+)['"]""", template):
+            if word != "PWD" and _is_secret(word) and len(os.environ.get(word, "")) >= SHORTEST_SOUGHT:
+                yield os.environ[word]
 
 
 def secret_texts(variables: Mapping[str, Any]) -> set[str]:
@@ -70,19 +91,38 @@ def _secret_texts(value: Any, secret: bool) -> Iterator[str]:
         yield as_written(value)
 
 
-def _plain(value: Any, secrets: set[str]) -> Any:
+def _plain(value: Any, secrets: set[str], sought: Secrets) -> Any:
     if isinstance(value, Mapping):
-        return {as_written(k): HIDDEN if _is_secret(str(k)) else _plain(v, secrets) for k, v in value.items()}
+        return {
+            as_written(k): MASK if _is_secret(str(k)) else _plain(v, secrets, sought)
+            for k, v in value.items()
+        }
     if isinstance(value, list | tuple):
-        return [_plain(item, secrets) for item in value]
+        return [_plain(item, secrets, sought) for item in value]
     if value is None or isinstance(value, bool):
         return value
     text = as_written(value)
     if isinstance(value, Vaulted) or (isinstance(value, str) and text in secrets):
-        return HIDDEN
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SOUGHT:
-            text = text.replace(secret, HIDDEN)
-    if isinstance(value, int | float) and HIDDEN not in text:
+        return MASK
+    text = sought.hide_text(text)
+    if isinstance(value, int | float) and MASK not in text:
         return int(value) if isinstance(value, int) else float(value) if math.isfinite(value) else None
-    return _INLINE_SECRET.sub(lambda found: (found[1] or found[2]) + HIDDEN, text)
+    return _INLINE_SECRET.sub(lambda found: (found[1] or found[2]) + MASK, text)
+
+
+def _masked(value: Any, listed: Any) -> Iterator[str]:
+    """Yield the texts in `value` that its listing hides."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _masked(item, listed.get(as_written(key)) if isinstance(listed, dict) else listed)
+    elif isinstance(value, list):
+        listings = listed if isinstance(listed, list) else [listed] * len(value)
+        for item, listed_item in zip(value, listings, strict=False):
+            yield from _masked(item, listed_item)
+    elif isinstance(value, str) and listed == MASK:
+        yield value
+    elif isinstance(value, str):
+        for found in _INLINE_SECRET.finditer(value):
+            yield found[0].removeprefix(found[1] or found[2]).strip("'\"")
+    elif isinstance(value, int) and listed == MASK and len(as_written(value)) >= _FEWEST_DIGITS:
+        yield as_written(value)

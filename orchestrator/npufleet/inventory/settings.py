@@ -20,6 +20,14 @@ Ask = Callable[[str], str]
 
 
 @dataclass(frozen=True)
+class SerialPin:
+    """The serial number that a board should have. Where it is not `binding`, another is only a warning."""
+
+    number: str
+    binding: bool
+
+
+@dataclass(frozen=True)
 class Settings:
     """How to reach a board, and what overrides detection on it. None means detect, or the default."""
 
@@ -31,6 +39,7 @@ class Settings:
     python: str | None = None
     deploy_dir: str = "~/.deploy"
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    serial: SerialPin | None = None
     soc: str | None = None
     bsp: str | None = None
     backend: str | None = None
@@ -64,6 +73,7 @@ def read_settings(
         python=None if python in _DISCOVERED_PYTHON else python,
         deploy_dir=_board_path(reader, "deploy_dir") or Settings.deploy_dir,
         env=_environment(reader),
+        serial=_serial(reader),
         soc=reader.text("soc"),
         bsp=reader.text("bsp"),
         backend=reader.text("backend"),
@@ -103,6 +113,19 @@ def _endpoint(reader: SettingReader, ask: Ask | None, password: str | None) -> E
         connect_timeout_s=reader.seconds("ansible_ssh_timeout", Endpoint.connect_timeout_s),
         password=_password(reader, ask, password, PASSWORD, "ask_password", "SSH password"),
     )
+
+
+def _serial(reader: SettingReader) -> SerialPin | None:
+    """Inventories also use `serial` for a batch size, a console's device or an asset's tag."""
+    if number := reader.text("deploy_serial"):
+        return SerialPin(number, binding=True)
+    try:
+        number = reader.text("serial")
+    except InventoryError:
+        return None
+    if not number or re.fullmatch(r"(-?[\d.]{1,5}\s*%?\s*(,\s*|$))+|.*/.*|(COM|tty)\w+", number):
+        return None
+    return SerialPin(number, binding=bool(re.fullmatch(r"(0x)?[0-9a-f]{8,}", number, re.IGNORECASE)))
 
 
 def _board_path(reader: SettingReader, name: str) -> str | None:

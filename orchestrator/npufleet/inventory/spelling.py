@@ -11,7 +11,7 @@ from npufleet.inventory.definitions import BECOME_PASSWORD, HOST, KEY, PASSWORD,
 _OWN = (
     *("ask_password", "ask_become_password", "deploy_dir", "deploy_env", "deploy_launcher", "python"),
     *("deploy_require", "deploy_min_delegated", "deploy_max_latency", "deploy_min_speedup"),
-    *("deploy_stop", "deploy_start", "deploy_health"),
+    *("deploy_stop", "deploy_start", "deploy_health", "deploy_serial"),
     *("soc", "bsp", "backend", "threads", "delegate", "delegate_options", "provider", "provider_options"),
     *("npu_counter", "neutron_converter", "ncc_tflite"),
 )

@@ -72,13 +72,6 @@ class Operation(OptionSet, Generic[R]):
         """Whether its work on this board needs a run folder."""
         return self.measures
 
-    def shell_lines(self, settings: Settings) -> list[str]:
-        """List the user's shell lines that it runs on this board, which its result may quote."""
-        lines = (
-            getattr(self, declared.name) for declared in self.declared() if declared.holds == "shell line"
-        )
-        return list(filter(None, lines))
-
     def begin(self, targets: Sequence[Target], out: PathLike | None) -> Recorder[R]:
         """Claim the run's folder, and start its document."""
         folder = self.claim_folder(targets, out)

@@ -40,8 +40,8 @@ class Option(Generic[T]):
     # What its flag means with no value after it, where it may stand alone.
     bare: Any = None
     choices: tuple[str, ...] = ()
-    # A playbook looks for files beside itself, hides a shell line's secrets, and drops a list's empty items.
-    holds: Literal["file", "model", "inputs", "shell line", "list"] | None = None
+    # A playbook looks for files beside itself, and drops a list's empty items.
+    holds: Literal["file", "model", "inputs", "list"] | None = None
     # Python takes a mapping, and each of its keys is an option of its own elsewhere.
     members: tuple[Option[Any], ...] = ()
     interfaces: Collection[Interface] = field(default=("cli", "playbook", "python"))

@@ -86,22 +86,16 @@ class TaskExecutor:
         first = calls[0]
         if first.check and unresolved_operation(first).measures:
             return {call.host.name: {"skipped": True, "msg": "no model runs under --check"} for call in calls}
-        secrets, out, is_secret = state.playbook.secrets, None, False
         boards = [call.login.board for call in calls]
         executor = replace(state.playbook.executor, boards=boards, become=False, throttle=width)
         try:
             operation = joined_operation(calls)
-            lines = " ".join(line for call in calls for line in operation.shell_lines(call.login.settings))
-            is_secret = secrets.hide_text(lines) != lines
             out = self._out(operation, calls)
             with self._listener.busy():
                 run = executor.execute(operation, out)
         except Exception as fault:
             return {call.host.name: failed(as_deploy_error(fault)) for call in calls}
-        finally:
-            if is_secret and out:
-                secrets.hide_in_run(out)
-        if "no_log" not in task.keywords and not is_secret:
+        if "no_log" not in task.keywords:
             self._listener.measured(run)
         return {call.host.name: _outcome(run, call, operation.has_cells) for call in calls}
 

@@ -11,6 +11,7 @@ from npufleet.execution.connections import BoardLogin
 from npufleet.execution.executor import Executor
 from npufleet.inventory import Board, Inventory, Settings
 from npufleet.inventory.definitions import Definition, Layer, Place
+from npufleet.inventory.redaction import rendered_secrets
 from npufleet.playbook import facts
 from npufleet.playbook.action import TaskCache, TaskCall
 from npufleet.playbook.arguments import OMIT, render_arguments
@@ -18,10 +19,10 @@ from npufleet.playbook.host import Host
 from npufleet.playbook.keywords import OF_TASKS
 from npufleet.playbook.located import Located
 from npufleet.playbook.options import PlayOptions
-from npufleet.playbook.secrets import Secrets
 from npufleet.playbook.structure import Play, Task
 from npufleet.playbook.values import text, texts
 from npufleet.playbook.variables import find_vars_file, read_variables, values_of
+from npufleet.results.secrets import Secrets
 from npufleet.text.templates import Variables, as_data, later
 
 Value = TypeVar("Value")
@@ -45,8 +46,11 @@ class PlaybookState:
     executor: Executor
     options: PlayOptions
     extra: Mapping[str, Located]
-    secrets: Secrets = field(default_factory=Secrets)
     hosts: dict[str, Host] = field(default_factory=dict)
+
+    @property
+    def secrets(self) -> Secrets:
+        return self.executor.connections.secrets
 
 
 class PlayState:
@@ -202,7 +206,7 @@ class PlayState:
             **self.board(name).vars,
             **values_of({**self._own.get(name, self.play.variables), **self.playbook.extra}),
         }
-        self.playbook.secrets.learn(given, Variables(self.raw_variables(name)))
+        self.playbook.secrets.add(*rendered_secrets(given, Variables(self.raw_variables(name))))
 
     def _login(self, name: str, host: Host, keywords: Mapping[str, Any], place: Place) -> BoardLogin:
         weaker = {variable: Definition(as_data(value), place) for variable, value in keywords.items()}

@@ -13,6 +13,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from npufleet.errors import DeployError, UnreachableError, UsageError
+from npufleet.inventory.redaction import rendered_secrets
 from npufleet.playbook import values
 from npufleet.playbook.action import TaskCall, TaskOutcome
 from npufleet.playbook.host import Host
@@ -184,7 +185,7 @@ class TaskRun:
         if self._task.action.name == "set_fact":
             given = as_data(outcome.get("ansible_facts", {}))
             self.saved |= given
-            self._state.playbook.secrets.learn(given, Variables(given))
+            self._state.playbook.secrets.add(*rendered_secrets(given, Variables(given)))
         elif self._task.action.name == "setup" and "ansible_facts" in outcome:
             found = as_data(outcome["ansible_facts"])
             self.facts = {

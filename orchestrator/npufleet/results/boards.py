@@ -66,6 +66,8 @@ class Facts:
     kernel: str | None = None
     machine: str | None = None
     hostname: str | None = None
+    serial: str | None = None
+    macs: tuple[str, ...] = ()
     cpus: int | None = None
     memory_bytes: int | None = None
     free_bytes: int | None = None

@@ -15,6 +15,7 @@ from npufleet.errors import FileError
 from npufleet.local_paths import write_file
 from npufleet.results.document import Run
 from npufleet.results.records import Result
+from npufleet.results.secrets import Secrets
 
 DOCUMENT = "result.json"
 _OWN_FILES = (DOCUMENT, "report.html")
@@ -50,6 +51,8 @@ class RunFolder:
     def __init__(self, path: Path, taken: Iterable[str] = ()) -> None:
         """No board's folder gets a name that is `taken`."""
         self.path = path
+        # These are hidden in each log before it is written.
+        self.secrets = Secrets()
         self._names = Names(*_OWN_FILES, *taken)
         self._boards: dict[str, str] = {}
         self._lock = threading.Lock()
@@ -82,7 +85,7 @@ class RunFolder:
     def write(self, board: str, name: str, data: bytes) -> str:
         """Save a board's file, and return its path from the run's folder."""
         relative = f"{self.board_folder(board)}/{safe_name(name)}"
-        write_file(self.path / relative, data)
+        write_file(self.path / relative, self.secrets.hide_log(data) if name.endswith(".log") else data)
         return relative
 
     def save(self, run: Run[Result]) -> None:

@@ -13,6 +13,7 @@ from npufleet.results.document import INTERRUPTED, Interrupted, Run, exit_code_o
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
 from npufleet.results.records import Problem, Result
+from npufleet.results.secrets import Secrets
 
 R = TypeVar("R", bound=Result)
 
@@ -38,6 +39,7 @@ class Recorder(Generic[R]):
         self._results: dict[str | None, list[R]] = {name: [] for name in boards}
         self._lock = threading.Lock()
         self._ended = False
+        self._secrets = Secrets()
         if folder:
             # In the inventory's order, so that names that clash are settled alike in every run.
             for name in boards:
@@ -47,6 +49,12 @@ class Recorder(Generic[R]):
     @property
     def results(self) -> tuple[R, ...]:
         return tuple(result for results in self._results.values() for result in results)
+
+    def hide(self, secrets: Secrets) -> None:
+        """Keep these out of the document and the logs, from their first writing on."""
+        self._secrets = secrets
+        if self.folder:
+            self.folder.secrets = secrets
 
     def add(self, result: R) -> None:
         with self._lock:
@@ -86,7 +94,8 @@ class Recorder(Generic[R]):
                 self.folder.save(self._snapshot(complete=False, exit_code=None))
 
     def _snapshot(self, **changes: Any) -> Run[R]:
-        return replace(self._run, **{"results": self.results, "findings": tuple(self.findings), **changes})
+        run = replace(self._run, **{"results": self.results, "findings": tuple(self.findings), **changes})
+        return self._secrets.hide_in_run(run)
 
     def _end(self, run: Run[R]) -> Run[R]:
         try:

@@ -59,6 +59,13 @@ def _show_facts(run: Run[FactsResult]) -> None:
             )
         )
     show_table(["Board", "SoC", "NPU", "BSP", "Python", "Packages", *right("Free")], rows)
+    identities = [
+        (board_cell(result), result.facts.serial, "\n".join(result.facts.macs) or None)
+        for result in run.results
+        if result.facts and (result.facts.serial or result.facts.macs)
+    ]
+    if identities:
+        show_table(["Board", "Serial number", "MAC addresses"], identities)
     offers = [
         (
             "" if index else board_cell(result),

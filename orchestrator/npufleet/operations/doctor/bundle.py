@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from npufleet.board.target import Target
-from npufleet.inventory.redaction import HIDDEN, secret_texts
+from npufleet.inventory.redaction import secret_texts
 from npufleet.local_paths import replacing
 from npufleet.operations.doctor.examination import Examination
 from npufleet.results.encoding import to_data
+from npufleet.results.secrets import MASK, Secrets
 from npufleet.version import __version__
 
 FORMAT = 1
@@ -34,11 +35,10 @@ _TELLING = (
 # These come from the image or from us. Hiding "ubuntu" in them because it is the password would
 # give the password away, and spoil the fixture.
 _PUBLIC_FACTS = ("soc", "soc_name", "npu", "bsp", "model", "os", "kernel", "machine", "cpus", "python")
-_FREE_TEXTS = ("message", "hint", "reason", "error")
 
 
-class _Scrubber:
-    """Hides what any of the boards' settings hold in confidence, and what looks like a secret."""
+class _Scrubber(Secrets):
+    """For the public, it also hides what identifies a site, and what only looks like a secret."""
 
     def __init__(self, targets: Iterable[Target], examined: Iterable[Examination]) -> None:
         secrets = {found.facts.hostname for found in examined if found.facts and found.facts.hostname}
@@ -46,24 +46,13 @@ class _Scrubber:
         secrets.add(os.path.join(os.path.expanduser("~"), ""))
         for target in targets:
             secrets |= _secrets_of(target)
-        sought = sorted((text for text in secrets if len(text) >= _SHORTEST_SECRET), key=len, reverse=True)
-        self._known = re.compile("|".join(map(re.escape, sought)) or "(?!)")
+        super().__init__(*(text for text in secrets if len(text) >= _SHORTEST_SECRET))
 
-    def text(self, text: str) -> str:
-        text = self._known.sub(HIDDEN, text)
+    def hide_text(self, text: str) -> str:
+        text = super().hide_text(text)
         for pattern in _TELLING:
-            text = re.sub(pattern, r"\1" + HIDDEN, text)
+            text = re.sub(pattern, r"\1" + MASK, text)
         return text
-
-    def data(self, value: Any, free: bool = False) -> Any:
-        """Only free text is searched. Codes and statuses are ours, and readers depend on them."""
-        if isinstance(value, dict):
-            return {
-                key: self.data(item, key in _FREE_TEXTS) for key, item in value.items() if key != "values"
-            }
-        if isinstance(value, list):
-            return [self.data(item) for item in value]
-        return self.text(value) if free and isinstance(value, str) else value
 
 
 def write_bundle(path: Path, targets: Sequence[Target], examined: Sequence[Examination]) -> None:
@@ -75,7 +64,7 @@ def write_bundle(path: Path, targets: Sequence[Target], examined: Sequence[Exami
     for number, found in enumerate(examined, 1):
         name = f"board-{number}"
         boards.append({"board": name, "simulated": simulated[found.board], **_described(found, scrubber)})
-        logs |= {f"{name}/{file}": scrubber.text(text) for file, text in found.logs.items()}
+        logs |= {f"{name}/{file}": scrubber.hide_text(text) for file, text in found.logs.items()}
     host = {"system": platform.system(), "python": platform.python_version()}
     index = {"format": FORMAT, "version": __version__, "host": host, "boards": boards}
     files = {"summary.txt": _summary(boards), INDEX: json.dumps(index, indent=1), **logs}
@@ -92,14 +81,11 @@ def _secrets_of(target: Target) -> set[str]:
         "provider": settings.provider_options,
     }
     found = {endpoint.password, settings.become_password, None if endpoint.local else endpoint.host}
-    found |= secret_texts(target.board.vars) | secret_texts(rendered)
+    found |= {*target.board.secrets()} | secret_texts(target.board.vars) | secret_texts(rendered)
     # A token need not be named like one.
     values = [*settings.env.values(), *(word.partition("=")[2] for word in settings.launcher)]
     found |= {value for value in values if len(value) >= _SHORTEST_VALUE}
-    texts = {text for text in found if text}
-    return (
-        texts | {line for text in texts for line in text.splitlines()} | {repr(text)[1:-1] for text in texts}
-    )
+    return {line for text in found if text for line in (text, *text.splitlines())}
 
 
 def _described(found: Examination, scrubber: _Scrubber) -> dict[str, Any]:
@@ -108,12 +94,14 @@ def _described(found: Examination, scrubber: _Scrubber) -> dict[str, Any]:
         if check["name"] in ("connection", "login") and check["status"] == "failed":
             # Those words name addresses, users, key files and jump hosts.
             check |= {"message": type(found.loss).__name__, "hint": None}
-    described = {key: scrubber.data(result[key]) for key in ("status", "checks", "npu")}
+    for evidence in result["npu"]["evidence"] if result["npu"] else ():
+        del evidence["values"]
+    described = {key: scrubber.hide_in(result[key]) for key in ("status", "checks", "npu")}
     if facts is None:
         return {**described, "facts": None}
     shown = {key: result["facts"][key] for key in (*_PUBLIC_FACTS, "memory_bytes", "packages", "backends")}
     paths = {path: to_data(seen) for path, seen in facts.paths.items()}
-    return {**described, "facts": scrubber.data(shown), "texts": facts.texts, "paths": paths}
+    return {**described, "facts": scrubber.hide_in(shown), "texts": facts.texts, "paths": paths}
 
 
 def _summary(boards: Sequence[dict[str, Any]]) -> str:

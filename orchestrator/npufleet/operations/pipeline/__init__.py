@@ -43,9 +43,7 @@ class TracePipeline(LockOptions, BackendOptions, Operation[PipelineResult]):
     unlisted = ("labels", "conf", "iou")
 
     model = option(parsers.path, positional=True, holds="model")
-    launch = option(
-        parsers.text, "Your own pipeline, as for gst-launch-1.0.", metavar="PIPELINE", holds="shell line"
-    )
+    launch = option(parsers.text, "Your own pipeline, as for gst-launch-1.0.", metavar="PIPELINE")
     video = option(
         parsers.path, "A video on this computer, in place of the test source.", metavar="FILE", holds="file"
     )

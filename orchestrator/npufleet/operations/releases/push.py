@@ -76,14 +76,9 @@ class Push(GateOptions, LockOptions, BackendOptions, Operation[PushResult]):
         parsers.optional_text,
         "Stops your application, which frees the NPU.",
         metavar="CMD",
-        holds="shell line",
     )
-    start = option(
-        parsers.optional_text, "Starts it again, on every outcome.", metavar="CMD", holds="shell line"
-    )
-    health = option(
-        parsers.optional_text, "Must succeed after the switch.", metavar="CMD", holds="shell line"
-    )
+    start = option(parsers.optional_text, "Starts it again, on every outcome.", metavar="CMD")
+    health = option(parsers.optional_text, "Must succeed after the switch.", metavar="CMD")
     health_timeout_s = option(parsers.duration_s, "How long to repeat it (30s).", metavar="DURATION")
 
     # In a playbook's rollout, each board may have options of its own.
@@ -135,10 +130,6 @@ class Push(GateOptions, LockOptions, BackendOptions, Operation[PushResult]):
 
     def leaves_files(self, settings: Settings) -> bool:
         return self.indivisible and not self.check and self._of(settings)._verifies(settings)
-
-    def shell_lines(self, settings: Settings) -> list[str]:
-        inventory = (settings.stop, settings.start, settings.health) if self.indivisible else ()
-        return [*Operation.shell_lines(self._of(settings), settings), *filter(None, inventory)]
 
     def begin(self, targets: Sequence[Target], out: PathLike | None) -> Recorder[PushResult]:
         self._sizes = batch_sizes(self.serial, len(targets))

@@ -38,7 +38,6 @@ class Verify(GateOptions, LockOptions, BackendOptions, Operation[VerifyResult]):
         parsers.text,
         "Verify your own program instead. It is stopped at --timeout (1m).",
         metavar="CMD",
-        holds="shell line",
     )
 
     @classmethod
