@@ -190,7 +190,7 @@ def test_a_yolo_that_scales_its_own_input_gets_whole_pixels(tmp_path):
     inner = [T("by", (1,), data=[255]), T("scaled", IMAGE.shape)]
     model = load_model(make.tflite(tmp_path / "m.tflite", [IMAGE], [T("out", (1, 6, CELLS))], ops, inner))
     assert (model.layout["family"], model.layout["image"]["std"]) == ("yolo", [1])
-    assert "guessed-preprocessing" in [finding.code for finding in model.findings]
+    assert "guessed-preprocessing" not in [finding.code for finding in model.findings]
 
 
 def test_cut_head_with_masks(decode):

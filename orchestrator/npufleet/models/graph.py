@@ -15,6 +15,8 @@ NUMBER_TYPES = (
 # Ops that change only their input's type, and those that change at most its type and shape. In lower case.
 RETYPING_OPS = {"quantize", "dequantize", "quantizelinear", "dequantizelinear", "cast", "identity"}
 RESHAPING_OPS = RETYPING_OPS | {"reshape", "transpose", "squeeze", "unsqueeze", "expand_dims", "flatten"}
+# Enough for a constant with a value for each colour.
+MOST_VALUES = 3
 
 
 class DamageError(Exception):
@@ -25,7 +27,8 @@ class DamageError(Exception):
 class Tensor:
     """None in `shape` is a dynamic size. Where ONNX states no type, `dtype` is "unknown" and `shape` is ().
 
-    `scale` and `zero_point` are None unless the tensor is quantized with a single scale.
+    `scale` and `zero_point` are None unless the tensor is quantized with a single scale. `values` are the
+    real values of a constant of up to MOST_VALUES numbers.
     """
 
     name: str
@@ -36,6 +39,7 @@ class Tensor:
     index: int = 0
     constant: bool = False
     per_channel: bool = False
+    values: tuple[float, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -55,11 +59,21 @@ class Op:
 
 
 @dataclass(frozen=True)
+class Signature:
+    """A named entry point of a TFLite file. `inputs` gives its name for each tensor, by index."""
+
+    name: str
+    subgraph: int
+    inputs: Mapping[int, str] = field(default_factory=dict, compare=False)
+
+
+@dataclass(frozen=True)
 class ModelFile:
     """The main graph of a model. A .dla is opaque: it has no tensors and no ops.
 
     `metadata` is plain JSON, keyed by ONNX property, TFLite metadata entry or the name of an appended file.
-    `opsets` is keyed by domain, with "ai.onnx" for the default one.
+    `opsets` is keyed by domain, with "ai.onnx" for the default one. A `stateful` model keeps values from one
+    inference to the next.
     """
 
     path: Path
@@ -75,6 +89,8 @@ class ModelFile:
     opsets: Mapping[str, int] = field(default_factory=dict, compare=False)
     min_runtime_version: str | None = None
     compiled_for: Literal["ethos-u", "neutron", "mdla"] | None = None
+    signatures: tuple[Signature, ...] = ()
+    stateful: bool = False
 
 
 def producers(file: ModelFile) -> dict[int, Op]:

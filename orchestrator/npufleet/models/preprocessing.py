@@ -4,21 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from npufleet.errors import ModelError
 from npufleet.models.families.base import Head
-from npufleet.models.families.tracing import real_range, rescales_its_input, resizes_its_input
+from npufleet.models.families.tracing import real_range, resizes_its_input
 from npufleet.models.graph import NUMBER_TYPES, ModelFile, Tensor
+from npufleet.models.scaling import (
+    IMAGENET,
+    PIXELS,
+    SCALINGS,
+    SIGNED,
+    UNIT,
+    InputPath,
+    Scaling,
+    Span,
+    distance,
+    span,
+    trace_input,
+)
+from npufleet.results import codes
 from npufleet.results.findings import Finding
 from npufleet_agent.layout import ImageSpec
 
-Scaling = tuple[list[float], list[float]]
+# What speaks for a scaling: the file or the family tells it, such models mostly have it, or nothing does.
+_Basis = Literal["told", "usual", "guessed"]
 
-_PIXELS: Scaling = ([0.0], [1.0])
-_UNIT: Scaling = ([0.0], [255.0])
-_SIGNED: Scaling = ([127.5], [127.5])
-_IMAGENET: Scaling = ([123.675, 116.28, 103.53], [58.395, 57.12, 57.375])
 _LEAST_SIDE = 8
 
 
@@ -54,7 +65,7 @@ def image_input(inputs: Sequence[Tensor]) -> ImageInput | None:
 def without_impossible_scaling(image: ImageInput, stated: Mapping[str, Any]) -> Mapping[str, Any]:
     """Drop a stated scaling that the input cannot take, such as the float original's on a uint8 model."""
     scaling = _stated_scaling(stated)
-    if max(map(len, scaling)) <= image.channels and not _clipping(image.tensor, scaling):
+    if max(map(len, scaling)) <= image.channels and can_hold(_held(image.tensor), scaling):
         return stated
     return {key: value for key, value in stated.items() if key not in ("mean", "std")}
 
@@ -71,16 +82,13 @@ def describe_image(
     image: ImageInput, size: Sequence[int], head: Head, graph: ModelFile, settings: Mapping[str, Any]
 ) -> tuple[ImageSpec, list[Finding]]:
     """The layout's `image`, and the guesses in it."""
-    guessed = []
-    bgr = settings.get("bgr", head.conventions.bgr)
+    path, bgr = trace_input(graph), settings.get("bgr", head.conventions.bgr)
+    basis: _Basis = "told"
     if "mean" in settings or "std" in settings:
         mean, std = _stated_scaling(settings)
     else:
-        (mean, std), sure = _usual_scaling(image, head, graph, "ultralytics" in settings)
-        if bgr and head.conventions.pixels == "imagenet":
-            mean, std = mean[::-1], std[::-1]
-        if not sure:
-            guessed.append(f"pixels are scaled with mean {_listed(mean)} and std {_listed(std)}")
+        scaling, basis = _usual_scaling(image, head, path, "ultralytics" in settings)
+        mean, std = in_channel_order(scaling, bgr)
     if max(len(mean), len(std)) > image.channels:
         raise ModelError(
             graph.path, "takes a grey image, but mean or std has three values", "Give one value."
@@ -90,8 +98,6 @@ def describe_image(
     resize = settings.get("resize") or (
         "letterbox" if head.conventions.letterbox else "crop" if crops else "stretch"
     )
-    if resize == "crop" and not {"resize", "ultralytics"} & set(settings):
-        guessed.append("photos are cropped to their centre")
     description: ImageSpec = {
         "width": size[0],
         "height": size[1],
@@ -103,13 +109,46 @@ def describe_image(
         "mean": mean,
         "std": std,
     }
-    findings = _clipping(image.tensor, (mean, std))
-    if guessed:
-        hint = "If the answers are poor, pass --mean, --std, --resize or --bgr as the model was trained."
-        findings.append(
-            Finding("guessed-preprocessing", "info", f"Guessed that {', and '.join(guessed)}.", hint)
-        )
+    cropped = resize == "crop" and not {"resize", "ultralytics"} & set(settings)
+    findings = [
+        *_clipping(held_range(image.tensor, path), (mean, std)),
+        *_guesses(description, basis, cropped),
+    ]
     return description, findings
+
+
+def in_channel_order(scaling: Scaling, bgr: bool) -> Scaling:
+    return (scaling[0][::-1], scaling[1][::-1]) if bgr else scaling
+
+
+def held_range(tensor: Tensor, path: InputPath) -> Span | None:
+    """The values that the input can take: by its own type, or by the quantization that it first meets."""
+    return _held(tensor) or path.held
+
+
+def can_hold(held: Span | None, scaling: Scaling) -> bool:
+    """Whether scaled pixels are neither clipped to this range nor lost in a corner of it."""
+    if held is None:
+        return True
+    low, high = span(scaling)
+    shared = min(high, held[1]) - max(low, held[0])
+    return shared >= 0.95 * (high - low) and shared >= 0.1 * (held[1] - held[0])
+
+
+def _held(tensor: Tensor) -> Span | None:
+    return real_range(tensor) or {"uint8": (0, 255), "int8": (-128, 127)}.get(tensor.dtype)
+
+
+def _guesses(image: ImageSpec, basis: _Basis, cropped: bool) -> list[Finding]:
+    scaled = f"pixels are scaled with mean {_listed(image['mean'])} and std {_listed(image['std'])}"
+    guessed = [scaled] * (basis != "told") + ["photos are cropped to their centre"] * cropped
+    message = f"Guessed that {', and '.join(guessed)}."
+    if basis == "guessed":
+        message += " The file does not say, and another scaling gives other answers."
+        hint = "Find it with `deploy inspect MODEL --try PHOTO...`, or pass --mean, --std and --bgr."
+        return [Finding(codes.GUESSED_PREPROCESSING, "warning", message, hint)]
+    hint = "If the answers are poor, pass --mean, --std, --resize or --bgr as the model was trained."
+    return [Finding(codes.GUESSED_PREPROCESSING, "info", message, hint)] if guessed else []
 
 
 def _antialias(head: Head, graph: ModelFile, settings: Mapping[str, Any]) -> str | None:
@@ -124,41 +163,44 @@ def _listed(values: Sequence[float]) -> str:
     return ",".join(f"{value:.4g}" for value in values)
 
 
-def _span(scaling: Scaling) -> tuple[float, float]:
-    pairs = list(zip(*(values * (3 // len(values)) for values in scaling), strict=True))
-    return min(-mean / std for mean, std in pairs), max((255 - mean) / std for mean, std in pairs)
-
-
 def _usual_scaling(
-    image: ImageInput, head: Head, graph: ModelFile, ultralytics: bool
-) -> tuple[Scaling, bool]:
-    """The scaling that such a model mostly has, and whether the file or the family leaves no doubt."""
-    tensor, pixels = image.tensor, head.conventions.pixels
-    unit = ultralytics or pixels == "0..1"
-    held = real_range(tensor)
-    if held:
-        # Calibration saw the real inputs, so the range tells which convention they followed.
-        def distance(scaling: Scaling) -> float:
-            return sum(abs(end - own) for end, own in zip(_span(scaling), held, strict=True))
-
-        nearest = min((_UNIT, _SIGNED, _PIXELS, *([_IMAGENET] if image.channels == 3 else [])), key=distance)
-        if distance(nearest) < 0.2 * (held[1] - held[0]):
-            return nearest, distance(nearest) < 0.02 * (held[1] - held[0]) and nearest is not _IMAGENET
-        return (_UNIT if unit and held[1] < 2 else _whole_range(held)), False
+    image: ImageInput, head: Head, path: InputPath, ultralytics: bool
+) -> tuple[Scaling, _Basis]:
+    """Take the scaling from the graph, else from the family, else from the input's shape."""
+    tensor, expected = image.tensor, path.expected_scaling()
+    family = SCALINGS.get(head.conventions.pixels or "", UNIT if ultralytics else None)
+    if expected and can_hold(held_range(tensor, path), expected):
+        return expected, "told"
     if tensor.scale is None and "int" in tensor.dtype:
-        return (([128.0], [1.0]), False) if tensor.dtype == "int8" else (_PIXELS, True)
-    if pixels == "0..255" or rescales_its_input(graph):
-        return _PIXELS, pixels == "0..255"
-    if unit:
-        return _UNIT, True
-    if pixels:
-        return (_IMAGENET if pixels == "imagenet" else _SIGNED), True
+        return (([128.0], [1.0]), "guessed") if tensor.dtype == "int8" else (PIXELS, "told")
+    if held := held_range(tensor, path):
+        return _calibrated_scaling(image, held, family)
+    if family:
+        # Arithmetic of the graph's own may stand for the scaling that the family leaves to its caller.
+        return family, "guessed" if path.ops and path.result(family) != span(family) else "told"
     if image.channels == 1:
-        return _UNIT, False
-    return (_IMAGENET if image.channels_first else _SIGNED), False
+        return UNIT, "guessed"
+    # PyTorch's ImageNet classifiers give 1000 logits, and TensorFlow-Slim's 1001 scores.
+    classes = head.classes if head.task == "classify" and not path.ops else None
+    if image.channels_first:
+        return IMAGENET, "usual" if classes == 1000 and head.decoding.get("logits") else "guessed"
+    return SIGNED, "usual" if classes == 1001 else "guessed"
 
 
-def _whole_range(held: tuple[float, float]) -> Scaling:
+def _calibrated_scaling(image: ImageInput, held: Span, family: Scaling | None) -> tuple[Scaling, _Basis]:
+    """Calibration saw the real inputs, so the range tells which convention they followed."""
+    known = [scaling for scaling in SCALINGS.values() if len(scaling[0]) <= image.channels]
+    nearest = min(known, key=lambda scaling: distance(span(scaling), held))
+    gap = distance(span(nearest), held)
+    if gap < 0.02 or (gap < 0.2 and nearest == family):
+        # A range does not show the order of three means.
+        return nearest, "told" if len(nearest[0]) == 1 or nearest == family else "usual"
+    if gap < 0.2:
+        return nearest, "guessed"
+    return (UNIT if family == UNIT and held[1] < 2 else _whole_range(held)), "guessed"
+
+
+def _whole_range(held: Span) -> Scaling:
     std = 255 / (held[1] - held[0])
     return [round(-held[0] * std, 4) + 0.0], [float(f"{std:.7g}")]
 
@@ -168,24 +210,19 @@ def _snapped(tensor: Tensor, scaling: Scaling) -> Scaling:
     held = real_range(tensor)
     if held is None or tensor.scale is None or max(map(len, scaling)) > 1:
         return scaling
-    near = all(abs(end - own) <= 1.1 * tensor.scale for end, own in zip(_span(scaling), held, strict=True))
+    near = all(abs(end - own) <= 1.1 * tensor.scale for end, own in zip(span(scaling), held, strict=True))
     if not near:
         return scaling
     mean, std = _whole_range(held)
     return mean, [float(f"{std[0]:.5g}")]
 
 
-def _clipping(tensor: Tensor, scaling: Scaling) -> list[Finding]:
-    held = real_range(tensor) or {"uint8": (0, 255), "int8": (-128, 127)}.get(tensor.dtype)
-    if held is None:
+def _clipping(held: Span | None, scaling: Scaling) -> list[Finding]:
+    if held is None or can_hold(held, scaling):
         return []
-    low, high = _span(scaling)
-    shared = min(high, held[1]) - max(low, held[0])
-    if shared >= 0.95 * (high - low) and shared >= 0.1 * (held[1] - held[0]):
-        return []
+    low, high = span(scaling)
     message = (
         f"The input holds {held[0]:.3g} to {held[1]:.3g}, but preprocessing gives {low:.3g} to {high:.3g}."
     )
-    return [
-        Finding("input-range", "warning", message, "Check --mean and --std; they apply to pixels of 0..255.")
-    ]
+    hint = "Check --mean and --std; they apply to pixels of 0..255."
+    return [Finding(codes.INPUT_RANGE, "warning", message, hint)]

@@ -9,7 +9,10 @@ from typing import Final
 COARSE_SCORES: Final = "coarse-scores"
 CRUSHED_SCORES: Final = "crushed-scores"
 GUESSED_LABELS: Final = "guessed-labels"
+GUESSED_PREPROCESSING: Final = "guessed-preprocessing"
+INPUT_RANGE: Final = "input-range"
 MEDIATEK_OPS: Final = "mediatek-ops"
+SCALED_TWICE: Final = "scaled-twice"
 SHARED_SCALE_RISK: Final = "shared-scale-risk"
 
 # Findings about a board and its backends.

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 
-from npufleet.models.checks.graph import last_convolutions
-from npufleet.models.graph import RESHAPING_OPS, ModelFile, Op, Tensor, producers
+from npufleet.models.checks.graph import last_convolutions, listed
+from npufleet.models.graph import RESHAPING_OPS, ModelFile, Tensor, producers
 from npufleet.models.model import Model
+from npufleet.models.preprocessing import can_hold
+from npufleet.models.scaling import distance, span, trace_input
+from npufleet.results import codes
 from npufleet.results.findings import Finding
 from npufleet_agent.layout import head_of
 
@@ -103,35 +105,23 @@ def _steps_after_sigmoids(graph: ModelFile) -> Iterator[float]:
 
 
 def _scaled_twice(model: Model) -> Iterator[Finding]:
-    """A quantized input's range shows what it was calibrated on; a float one shows nothing."""
+    """Compare what the graph's own normalising is made for with what it is given."""
     image, graph = model.layout.get("image"), model.source
-    if not (image and graph and graph.inputs) or "float" not in graph.inputs[0].dtype:
+    if not (image and graph and graph.inputs):
         return
-    op = _first_arithmetic(graph)
-    if op is None or not any(graph.tensors[tensor].constant for tensor in op.inputs):
+    path, given = trace_input(graph), (image["mean"], image["std"])
+    expected = path.expected_scaling()
+    if expected is None or distance(span(given), span(expected)) < 0.2:
         return
-    shifts = op.name.lower() in ("sub", "add") and any(image["mean"])
-    divides = op.name.lower() == "div" and set(image["std"]) != {1}
-    if shifts or divides:
-        yield Finding(
-            "scaled-twice",
-            "warning",
-            f"The model starts with a {op.name} of its own, and preprocessing normalises the pixels too.",
-            "If the model does all the normalising, pass --mean 0 --std 1.",
-        )
-
-
-def _first_arithmetic(graph: ModelFile) -> Op | None:
-    users: dict[int, list[Op]] = defaultdict(list)
-    for op in graph.ops:
-        for tensor in op.inputs:
-            users[tensor].append(op)
-    tensor = graph.inputs[0].index
-    for _ in graph.ops:
-        if len(users[tensor]) != 1 or not users[tensor][0].outputs:
-            return None
-        op = users[tensor][0]
-        if op.name.lower() not in RESHAPING_OPS or "quantize" in op.name.lower():
-            return op
-        tensor = op.outputs[0]
-    return None
+    wanted, fed, result = (
+        f"{low:.3g} to {high:.3g}" for low, high in (span(expected), span(given), path.result(given))
+    )
+    message = (
+        f"The model normalises values of {wanted} itself, with {listed(path.ops)}, "
+        f"but is given {fed}. Its first layer then gets {result}."
+    )
+    flags = f"--mean {expected[0][0]:g} --std {expected[1][0]:g}"
+    hint = f"If the model does all the normalising, pass {flags}."
+    if not can_hold(path.held, expected):
+        hint = f"Its input was calibrated on the wrong range. Quantize it again, with values of {wanted}."
+    yield Finding(codes.SCALED_TWICE, "warning", message, hint)

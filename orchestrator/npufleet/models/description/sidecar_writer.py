@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import os
 import shutil
@@ -13,13 +12,14 @@ from typing import Any
 import yaml
 
 from npufleet.errors import ModelError
+from npufleet.local_paths import replacing
 from npufleet.models.description.sidecar import find_sidecar
 from npufleet.models.reader import MODEL_SUFFIXES
 from npufleet.text.textfile import read_text
 
 
 def write_sidecar(model: Path, settings: Mapping[str, Any]) -> Path:
-    """Set these keys to plain JSON values, and return the file's path. Raises ModelError.
+    """Set these keys to plain JSON values, and return the file's path. Raises DeployError.
 
     `parts.yaml` serves `parts.onnx` and `parts.tflite` alike. Where both exist, the model gets a file of
     its own, `parts.tflite.yaml`, which starts as a copy of the shared one.
@@ -85,21 +85,14 @@ def _with_line(text: str, at: int, line: str) -> str:
 
 
 def _replace(path: Path, text: str) -> None:
-    """A full disk must not cost the user's file, so the new text goes in by a rename."""
+    """Keep the file's line ends and rights, and a link to it."""
     real = Path(os.path.realpath(path))
-    draft = real.with_name(f".{real.name}.{os.getpid()}")
-    try:
+    with replacing(real) as part:
         old = b""
         if real.exists():
             # Opened for writing, so that a file marked read-only is refused.
             with real.open("r+b") as stream:
                 old = stream.read()
-        draft.write_text(text, encoding="utf-8", newline="\r\n" if b"\r" in old else "\n")
+        part.write_text(text, encoding="utf-8", newline="\r\n" if b"\r" in old else "\n")
         if old:
-            shutil.copymode(real, draft)
-        os.replace(draft, real)
-    except OSError as fault:
-        with contextlib.suppress(OSError):
-            draft.unlink()
-        hint = "Check its folder's rights, or copy the model to a folder of your own."
-        raise ModelError(path, f"cannot be written: {fault.strerror}", hint) from None
+            shutil.copymode(real, part)

@@ -99,14 +99,6 @@ def _ends(
             yield op, tensor
 
 
-def rescales_its_input(graph: ModelFile) -> bool:
-    """Whether the first arithmetic on the input is with a constant, as in a model that normalises pixels."""
-    op = _first_use(graph, RESHAPING_OPS | _RESIZING)
-    if op is None or op.name.lower() not in ("mul", "div", "sub", "add"):
-        return False
-    return any(graph.tensors[other].constant for other in op.inputs)
-
-
 def resizes_its_input(graph: ModelFile) -> bool:
     op = _first_use(graph, RESHAPING_OPS)
     return op is not None and op.name.lower() in _RESIZING

@@ -11,7 +11,7 @@ from typing import Any
 
 from npufleet.errors import ModelError
 from npufleet.models.description.metadata import parse_value
-from npufleet.models.graph import DamageError, ModelFile, Op, Shape, Tensor
+from npufleet.models.graph import MOST_VALUES, DamageError, ModelFile, Op, Shape, Tensor
 from npufleet.models.onnx.protobuf import without_weights
 from npufleet.models.schemas import schema_module
 
@@ -34,7 +34,7 @@ _DTYPES = {
     22: "int4",
 }
 _EXTERNAL = 1
-_STRUCT_CODES = {1: "f", 2: "B", 3: "b", 4: "H", 5: "h", 6: "i", 10: "e"}
+_STRUCT_CODES = {1: "f", 2: "B", 3: "b", 4: "H", 5: "h", 6: "i", 10: "e", 11: "d"}
 _FLOAT16 = 10
 
 
@@ -53,6 +53,7 @@ def read_onnx(file: ModelFile, data: mmap.mmap) -> ModelFile:
     opsets = {_text(entry.domain) or "ai.onnx": entry.version for entry in model.opset_import}
     tensors = _tensors(graph)
     _mark_quantized(graph, tensors)
+    _add_values(graph, tensors)
     inputs = (tensors[value.name] for value in graph.input)
     return replace(
         file,
@@ -149,17 +150,30 @@ def _mark_quantized(graph: Any, tensors: dict[str, Tensor]) -> None:
         tensors[name] = tensor
 
 
+def _add_values(graph: Any, tensors: dict[str, Tensor]) -> None:
+    for name, constant in _constants(graph).items():
+        tensor = tensors[name]
+        if math.prod(constant.dims) <= MOST_VALUES and not tensor.per_channel:
+            zero_point, scale = tensor.zero_point or 0, tensor.scale or 1.0
+            real = ((number - zero_point) * scale for number in _first_numbers(constant))
+            tensors[name] = replace(tensor, values=tuple(real))
+
+
 def _scalar(constant: Any) -> float:
     """The constant's first value; NaN if it has none, or is of a type that scales seldom have."""
+    return next(iter(_first_numbers(constant)), math.nan)
+
+
+def _first_numbers(constant: Any) -> list[float]:
     code = _STRUCT_CODES.get(constant.data_type)
     if code is None:
-        return math.nan
+        return []
     stored = constant.raw_data
     if constant.data_type == _FLOAT16 and constant.int32_data:
-        stored = struct.pack("<i", constant.int32_data[0])
-    if len(stored) >= struct.calcsize(code):
-        return float(struct.unpack_from("<" + code, stored)[0])
-    return float(next(iter(constant.float_data or constant.int32_data), math.nan))
+        stored = b"".join(struct.pack("<H", bits & 0xFFFF) for bits in constant.int32_data[:MOST_VALUES])
+    count = min(len(stored) // struct.calcsize(code), MOST_VALUES)
+    listed = constant.float_data or constant.int32_data or constant.double_data
+    return list(map(float, struct.unpack_from(f"<{count}{code}", stored) or listed[:MOST_VALUES]))
 
 
 def _op(index: int, node: Any, tensors: dict[str, Tensor], opsets: dict[str, int]) -> Op:

@@ -10,6 +10,18 @@ class ModelField:
     DESCRIPTION = 3
     BUFFERS = 4
     METADATA = 6
+    SIGNATURE_DEFS = 7
+
+
+class SignatureField:
+    INPUTS = 0
+    KEY = 2
+    SUBGRAPH_INDEX = 4
+
+
+class TensorMapField:
+    NAME = 0
+    TENSOR_INDEX = 1
 
 
 class SubGraphField:
@@ -25,6 +37,7 @@ class TensorField:
     BUFFER = 2
     NAME = 3
     QUANTIZATION = 4
+    IS_VARIABLE = 5
     SHAPE_SIGNATURE = 7
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
+import struct
 import zipfile
 from dataclasses import replace
 from typing import Any, Literal
 
 from npufleet.models.description.metadata import parse_value
-from npufleet.models.graph import DamageError, ModelFile, Op, Tensor
+from npufleet.models.graph import MOST_VALUES, DamageError, ModelFile, Op, Signature, Tensor
 from npufleet.models.schemas import schema_module
 from npufleet.models.tflite.fields import (
     AssociatedFileField,
@@ -22,9 +23,11 @@ from npufleet.models.tflite.fields import (
     OperatorField,
     ProcessUnitField,
     QuantizationField,
+    SignatureField,
     SubGraphField,
     SubGraphMetadataField,
     TensorField,
+    TensorMapField,
     TensorMetadataField,
 )
 from npufleet.models.tflite.flatbuffer import Data, FlatBufferError, FlatTable, check_bounds
@@ -40,6 +43,7 @@ _COMPILED_OPS: dict[str, Literal["ethos-u", "neutron"]] = {
     "NeutronGraph": "neutron",
     "NeutronOp": "neutron",
 }
+_STRUCT_CODES = {"float32": "f", "float16": "e", "int32": "i", "int16": "h", "int8": "b", "uint8": "B"}
 _CUSTOM = 32
 _NORMALIZATION_OPTIONS = 1
 _AXIS_AND_VALUE_LABELS = (2, 3)
@@ -54,9 +58,8 @@ def read_tflite(file: ModelFile, data: Data) -> ModelFile:
     if not graphs:
         raise DamageError("it holds no graph")
     graph = graphs[0]
-    tensors = tuple(
-        _tensor(index, table, buffers) for index, table in enumerate(graph.tables(SubGraphField.TENSORS))
-    )
+    tables = graph.tables(SubGraphField.TENSORS)
+    tensors = tuple(_tensor(index, table, buffers, data) for index, table in enumerate(tables))
     codes = [_op_code(table) for table in model.tables(ModelField.OPERATOR_CODES)]
     ops = tuple(
         _op(index, table, codes, len(tensors))
@@ -72,7 +75,20 @@ def read_tflite(file: ModelFile, data: Data) -> ModelFile:
         metadata=metadata,
         min_runtime_version=metadata.get("min_runtime_version"),
         compiled_for=next((_COMPILED_OPS[op.name] for op in ops if op.name in _COMPILED_OPS), None),
+        signatures=tuple(_signature(table, len(graphs)) for table in model.tables(ModelField.SIGNATURE_DEFS)),
+        # Recurrent ops keep their state in variable tensors. Other variables may be in any subgraph.
+        stateful=any(table.number(TensorField.IS_VARIABLE, "B") for table in tables)
+        or any(name == "ASSIGN_VARIABLE" for name, _, _ in codes),
     )
+
+
+def _signature(table: FlatTable, subgraph_count: int) -> Signature:
+    inputs = {
+        entry.number(TensorMapField.TENSOR_INDEX, "I"): entry.text(TensorMapField.NAME)
+        for entry in table.tables(SignatureField.INPUTS)
+    }
+    subgraph = _item(range(subgraph_count), table.number(SignatureField.SUBGRAPH_INDEX, "I"))
+    return Signature(table.text(SignatureField.KEY), subgraph, inputs)
 
 
 def _item(items: Any, index: int) -> Any:
@@ -90,7 +106,7 @@ def _buffer_span(buffer: FlatTable, data: Data) -> tuple[int, int]:
     return offset, size
 
 
-def _tensor(index: int, table: FlatTable, buffers: list[tuple[int, int]]) -> Tensor:
+def _tensor(index: int, table: FlatTable, buffers: list[tuple[int, int]], data: Data) -> Tensor:
     kind, buffer = table.number(TensorField.TYPE, "B"), table.number(TensorField.BUFFER, "I")
     dtype = _DTYPES[kind] if kind < len(_DTYPES) else "unknown"
     shape = table.numbers(TensorField.SHAPE_SIGNATURE, "i") or table.numbers(TensorField.SHAPE, "i")
@@ -100,6 +116,8 @@ def _tensor(index: int, table: FlatTable, buffers: list[tuple[int, int]]) -> Ten
         scales = quantization.span(QuantizationField.SCALE, 4)[1]
         if scales == 1 and 0 < (value := quantization.numbers(QuantizationField.SCALE, "f")[0]) < math.inf:
             scale, zero_point = value, next(iter(quantization.numbers(QuantizationField.ZERO_POINT, "q")), 0)
+    start, size_bytes = _item(buffers, buffer) if buffer else (0, 0)
+    stored = _few_numbers(data, start, size_bytes, dtype) if scales <= 1 else ()
     return Tensor(
         name=table.text(TensorField.NAME),
         shape=tuple(None if size < 0 else size for size in shape),
@@ -107,9 +125,16 @@ def _tensor(index: int, table: FlatTable, buffers: list[tuple[int, int]]) -> Ten
         scale=scale,
         zero_point=zero_point,
         index=index,
-        constant=buffer > 0 and _item(buffers, buffer)[1] > 0,
+        constant=size_bytes > 0,
         per_channel=scales > 1,
+        values=tuple((number - (zero_point or 0)) * (scale or 1.0) for number in stored),
     )
+
+
+def _few_numbers(data: Data, start: int, size_bytes: int, dtype: str) -> tuple[float, ...]:
+    code = _STRUCT_CODES.get(dtype)
+    count = size_bytes // struct.calcsize(code) if code else 0
+    return struct.unpack_from(f"<{count}{code}", data, start) if 0 < count <= MOST_VALUES else ()
 
 
 @functools.cache
