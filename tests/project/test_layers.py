@@ -15,7 +15,17 @@ AGENT = PROJECT / "agent" / "npufleet_agent"
 ORDERS = {
     HOST: [
         *("__main__", "__init__", "cli", "lab", "fleet", "playbook", "execution", "report", "operations"),
-        *("inference", "datasets", "board", "platforms", "models", "inventory", "transport", "results"),
+        *(
+            "inference",
+            "conversion",
+            "datasets",
+            "board",
+            "platforms",
+            "models",
+            "inventory",
+            "transport",
+            "results",
+        ),
         *("text", "samples"),
     ],
     AGENT: ["bootstrap", "main", "by_hand", "server", "system", "worker", "runtimes", "vision", "store"],

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from npufleet.errors import ModelError, suggestion
-from npufleet.models.graph import ModelFile, Tensor, producers
+from npufleet.models.graph import ModelFile, Tensor, downstream, producers
 from npufleet.models.tflite.edit import TfliteGraph
 
 if TYPE_CHECKING:
@@ -76,17 +76,7 @@ def window_edges(file: ModelFile, ops: Collection[int]) -> tuple[list[Tensor], l
 
 def varying_tensors(file: ModelFile) -> set[int]:
     """The indices of the tensors that depend on the model's inputs."""
-    readers: dict[int, list[int]] = {}
-    for op in file.ops:
-        for tensor in op.inputs:
-            readers.setdefault(tensor, []).extend(made for made in op.outputs if made >= 0)
-    found: set[int] = set()
-    waiting = [tensor.index for tensor in file.inputs]
-    while waiting:
-        if (tensor := waiting.pop()) not in found:
-            found.add(tensor)
-            waiting += readers.get(tensor, ())
-    return found
+    return downstream(file, (tensor.index for tensor in file.inputs))
 
 
 def computed_tensor(file: ModelFile, name: str) -> Tensor:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -96,3 +96,18 @@ class ModelFile:
 def producers(file: ModelFile) -> dict[int, Op]:
     """The op that makes each tensor, by the tensor's index."""
     return {tensor: op for op in file.ops for tensor in op.outputs if tensor >= 0}
+
+
+def downstream(file: ModelFile, tensors: Iterable[int]) -> set[int]:
+    """These tensors and all that are computed from them, by index."""
+    readers: dict[int, list[int]] = {}
+    for op in file.ops:
+        for tensor in op.inputs:
+            readers.setdefault(tensor, []).extend(made for made in op.outputs if made >= 0)
+    found: set[int] = set()
+    waiting = list(tensors)
+    while waiting:
+        if (tensor := waiting.pop()) not in found:
+            found.add(tensor)
+            waiting += readers.get(tensor, ())
+    return found

@@ -45,6 +45,8 @@ class OpSupport:
     warms_up: bool = False
     wants_uint8: bool = False
     doubts_convolutions: bool = False
+    # The codes of the repairs that `convert` makes for it, where a model has the fault.
+    repairs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

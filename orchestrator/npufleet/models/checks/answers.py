@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from npufleet.models.checks.graph import last_convolutions, listed
-from npufleet.models.graph import RESHAPING_OPS, ModelFile, Tensor, producers
+from npufleet.models.graph import RESHAPING_OPS, ModelFile, Tensor, downstream, producers
 from npufleet.models.model import Model
 from npufleet.models.preprocessing import can_hold
 from npufleet.models.scaling import distance, span, trace_input
@@ -47,14 +47,24 @@ def joined_outputs(model: Model) -> list[int]:
     ]
 
 
-def head_cuts(model: Model) -> list[str]:
-    """The tensors at which to cut an ONNX model, so that boxes and scores get scales of their own."""
-    file, joined = model.file, joined_outputs(model)
-    if file.format != "onnx" or not joined:
+def head_cuts(model: Model) -> list[Tensor]:
+    """The tensors at which to cut a model, so that boxes and scores get scales of their own."""
+    file, joined = model.file, dict.fromkeys(joined_outputs(model))
+    if file.compiled_for or not joined:
         return []
     cuts = [tensor for index in joined for tensor in last_convolutions(file, file.outputs[index])]
-    others = [tensor for index, tensor in enumerate(file.outputs) if index not in joined]
-    return [tensor.name for tensor in (*cuts, *others)] if cuts else []
+    # Arithmetic on a convolution's own output, as YOLOv7's learnt factors, is not in deploy's decoders.
+    ends = {tensor.index for tensor in cuts}
+    if any(op.name.lower() in ("add", "mul") and ends.intersection(op.inputs) for op in file.ops):
+        return []
+    head = downstream(file, ends)
+    prototypes = head_of(model.layout).get("prototypes")
+    others = [
+        tensor
+        for index, tensor in enumerate(file.outputs)
+        if tensor.index not in head or (prototypes and prototypes["output"] == index)
+    ]
+    return [*cuts, *others] if cuts else []
 
 
 def _score_steps(model: Model) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import Literal
 
-from npufleet.models.graph import ModelFile, Op, Tensor, producers
+from npufleet.models.graph import RESHAPING_OPS, ModelFile, Op, Tensor, producers
 
 Arithmetic = Literal["integer", "dynamic-range", "float16", "float32"]
 
@@ -104,16 +104,16 @@ def listed(ops: Iterable[Op]) -> str:
 
 
 def last_convolutions(file: ModelFile, output: Tensor) -> list[Tensor]:
-    """The outputs of the ONNX convolutions from which a detection head computes `output`, in graph order."""
+    """The outputs of the convolutions from which a detection head computes `output`, in graph order."""
     made_by = producers(file)
     found: dict[int, Tensor] = {}
     waiting, seen = [output.index], set()
     while waiting:
         op = made_by.get(waiting.pop())
-        if op is None or op.index in seen or op.name == "Shape":
+        if op is None or op.index in seen or op.name.lower() == "shape":
             continue
         seen.add(op.index)
-        if op.name == "Conv" and not _averages_bins(made_by, op):
+        if op.name in ("Conv", "CONV_2D") and not _averages_bins(made_by, op):
             found[op.index] = file.tensors[op.outputs[0]]
         else:
             waiting += op.inputs
@@ -123,8 +123,8 @@ def last_convolutions(file: ModelFile, output: Tensor) -> list[Tensor]:
 def _averages_bins(made_by: Mapping[int, Op], convolution: Op) -> bool:
     """YOLO turns a softmax over distances into one distance with a convolution, which is part of the head."""
     op: Op | None = convolution
-    for _ in range(3):
+    for _ in made_by:
         op = made_by.get(op.inputs[0]) if op and op.inputs else None
-        if op is None or op.name not in ("Transpose", "Reshape"):
+        if op is None or op.name.lower() not in RESHAPING_OPS:
             break
-    return op is not None and op.name == "Softmax"
+    return op is not None and op.name.lower() == "softmax"

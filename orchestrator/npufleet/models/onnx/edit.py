@@ -15,6 +15,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from npufleet.errors import ModelError
 from npufleet.local_paths import write_file
+from npufleet.models.graph import Tensor
 
 # Folding these would undo the weights' quantization, or freeze what should differ from run to run.
 _NEVER_FOLDED = ("DequantizeLinear", "QuantizeLinear", "Random", "Bernoulli", "Multinomial")
@@ -73,10 +74,35 @@ class OnnxGraph:
         if untyped := [name for name in inputs if name not in known]:
             raise ModelError(self.path, f"the type of {untyped[0]!r} is not known, so it cannot be an input")
         own = [value for value in graph.input if value.name not in inputs]
-        _fill(graph.output, [known.get(name, onnx.ValueInfoProto(name=name)) for name in outputs])
+        self.set_outputs(outputs)
         _fill(graph.input, [*(known[name] for name in inputs), *own])
         read = self.prune()
         _keep(graph.input, {*inputs, *read})
+
+    def set_outputs(self, names: Sequence[str]) -> None:
+        known = self._known_values()
+        _fill(self.model.graph.output, [known.get(name, onnx.ValueInfoProto(name=name)) for name in names])
+
+    def constant(self, name: str) -> NDArray[Any] | None:
+        graph = self.model.graph
+        stored = [tensor for tensor in graph.initializer if tensor.name == name]
+        stored += [
+            node.attribute[0].t for node in graph.node if node.op_type == "Constant" and name in node.output
+        ]
+        return numpy_helper.to_array(stored[0]) if stored and stored[0].data_type else None
+
+    def real_values(self, tensor: Tensor) -> NDArray[Any] | None:
+        """The real numbers that one of the file's constants stands for, also behind a DequantizeLinear."""
+        node = next((node for node in self.model.graph.node if tensor.name in node.output), None)
+        if node is None or node.op_type != "DequantizeLinear":
+            return self.constant(tensor.name)
+        values, scale, *zero = map(self.constant, filter(None, node.input))
+        if values is None or scale is None or scale.size != 1:
+            return None
+        real: NDArray[Any] = (
+            values.astype(np.float64) - (zero[0] if zero and zero[0] is not None else 0)
+        ) * scale
+        return real
 
     def drop_description(self) -> None:
         """Forget the labels and preprocessing, which are not true of a part of the model."""

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from npufleet.errors import DeployError, ModelError
 from npufleet.local_paths import write_file
+from npufleet.models.graph import Tensor
 
 # Metadata that goes by tensors' numbers, or says where the weights lie.
 _POSITIONAL_METADATA = (b"OfflineMemoryAllocation", b"buffer_location")
@@ -128,6 +129,11 @@ class TfliteGraph:
             return None
         return np.frombuffer(data, self.dtype(tensor)).reshape(found.shape)
 
+    def real_values(self, tensor: Tensor) -> NDArray[Any] | None:
+        """The real numbers that one of the file's constants stands for."""
+        values, (scale, zero_point) = self.constant(tensor.index), self.quantization(tensor.index) or (1, 0)
+        return None if values is None else (values.astype(np.float64) - zero_point) * scale
+
     def op_name(self, op: Any) -> str:
         code = self.model.operatorCodes[op.opcodeIndex]
         name = _name_in(schema().BuiltinOperator, max(code.builtinCode, code.deprecatedBuiltinCode))
@@ -225,9 +231,13 @@ class TfliteGraph:
             entry for entry in self.model.metadata or () if entry.name == b"min_runtime_version"
         ]
 
+    def drop_dead_ops(self) -> None:
+        """Drop the ops that no output needs. Tensors keep their numbers."""
+        self.ops[:] = self._needed_ops(self.inputs)
+
     def prune(self) -> None:
         """Drop the ops, tensors, op codes and weights that no output needs, and renumber the rest."""
-        self.ops[:] = self._needed_ops(self.inputs)
+        self.drop_dead_ops()
         used = {*self.inputs, *self.outputs}
         for op in self.ops:
             used.update(op.inputs, op.outputs, _numbers(op.intermediates))

@@ -87,7 +87,7 @@ def notes_on_bsps(file: ModelFile, spec: BackendSpec, facts: Facts) -> Iterator[
 
 
 def cut_advice(onnx: Model, severity: Severity) -> list[Finding]:
-    cuts = head_cuts(onnx)
+    cuts = [tensor.name for tensor in head_cuts(onnx)] if onnx.file.format == "onnx" else []
     if not cuts:
         return []
     name = onnx.file.path.name

@@ -3,6 +3,7 @@
 
 - name: the VX delegate
   backends: [vx, vx-gpu]
+  repairs: &integer-npu [fix-shapes, strip-float-edges]
   floats: slow
   dynamic_range: refused
   slow_per_channel: true
@@ -35,11 +36,13 @@
 
 - name: the Ethos-U65
   backends: [ethosu]
+  repairs: *integer-npu
   floats: refused
   dynamic_range: refused
 
 - name: the Neutron NPU
   backends: [neutron]
+  repairs: *integer-npu
   floats: refused
   dynamic_range: refused
 
@@ -48,6 +51,8 @@
   name: MDLA 3.0
   backends: [neuron, neuronrt]
   npu: MDLA 3.0
+  repairs: [fix-shapes, strip-float-edges, cut-postprocess, ungroup-convolutions, replace-batch-matmul,
+            lower-versions]
   whole_graph: true
   floats: fp16
   dynamic_range: unknown
@@ -74,6 +79,7 @@
 # No table of MDLA 5.3 is published.
 - name: the MDLA
   backends: [neuron, neuronrt]
+  repairs: [fix-shapes, strip-float-edges, cut-postprocess]
   whole_graph: true
   floats: fp16
   dynamic_range: unknown
@@ -89,21 +95,25 @@
 
 - name: the Vivante provider
   backends: [onnx-vsinpu, onnx-vsinpu-gpu]
+  repairs: [fix-shapes]
   floats: slow
   dynamic_range: unknown
   warms_up: true
 - name: the NNAPI provider
   backends: [onnx-nnapi]
+  repairs: [fix-shapes, int8-to-uint8]
   floats: slow
   dynamic_range: unknown
   wants_uint8: true
 - name: the Neutron provider
   backends: [onnx-neutron]
+  repairs: [fix-shapes]
   floats: slow
   dynamic_range: unknown
   doubts_convolutions: true
 - name: the Neuron provider
   backends: [onnx-neuron, onnx-neuropilot]
+  repairs: [fix-shapes]
   floats: fp16
   dynamic_range: unknown
   large_tensor_bytes: 40000000

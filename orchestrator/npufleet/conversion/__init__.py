@@ -1,0 +1,1 @@
+"""Cuts, repairs, converts and quantizes models, and checks each change against its source."""
