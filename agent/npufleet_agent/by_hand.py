@@ -44,7 +44,8 @@ def _run(session: Session, name: str, source: str, conf: float | None) -> None:
         os.environ.update({key: value.replace("{cache}", cache) for key, value in plan["cache_env"].items()})
     model = runner.Runner(lambda phase: None)
     path = session.path("releases", release["release"], manifest["model"])
-    loaded = runner.load(model, plan, path, manifest["layout"], {"labels": release["labels"], "conf": conf})
+    decoding, first = {"labels": release["labels"], "conf": conf}, {"name": source, "path": source}
+    loaded = runner.load(model, plan, path, manifest["layout"], decoding, first=first)
     _say(f"Backend: {plan['backend']} ({_share(plan, loaded['placement'])})")
     try:
         result, picture = runner.infer(model, source, runs=None, picture=True, raw=False, path=source)

@@ -8,7 +8,16 @@ from __future__ import annotations
 from typing import Any, TypedDict
 
 
-class TensorSpec(TypedDict):
+class _InputDetails(TypedDict, total=False):
+    # The axes that take their size from the array given.
+    dynamic: list[int]
+    # The input's name in a TFLite signature.
+    alias: str
+    # The output that holds this input's next value.
+    state: int
+
+
+class TensorSpec(_InputDetails):
     """An output's `shape` may hold None, for a dynamic size. `scale` is None unless it is quantized."""
 
     name: str
@@ -70,7 +79,12 @@ class HeadSpec(TypedDict, total=False):
     prototypes: PartSpec
 
 
-class Layout(TypedDict):
+class _LayoutDetails(TypedDict, total=False):
+    # The runtime keeps values from one invoke to the next.
+    stateful: bool
+
+
+class Layout(_LayoutDetails):
     """`image` is None for a model that takes tensors, and `head` for the task `raw`."""
 
     format: int

@@ -175,12 +175,14 @@ class Fleet:
         *,
         runs: int | None = None,
         raw: bool = False,
+        carry_state: bool = False,
         out: PathLike | None = None,
         **options: Unpack[ModelKeywords],
     ) -> Run[ModelResult]:
         """Run a model file or a release on photos or tensors. No release changes.
 
-        `runs` sets the timed invokes per input. `raw` also saves the output tensors.
+        `runs` sets the timed invokes per input. `raw` also saves the output tensors. `carry_state` takes
+        the inputs as one sequence.
         """
         return self._execute(RunModel, locals())
 

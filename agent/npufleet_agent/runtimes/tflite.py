@@ -34,8 +34,17 @@ class TFLite(Runtime):
         self._interpreter.allocate_tensors()
         self._inputs = _in_order(self._interpreter.get_input_details(), layout["inputs"])
         self._outputs = _in_order(self._interpreter.get_output_details(), layout["outputs"])
+        self._shapes = [tuple(spec["shape"]) for spec in layout["inputs"]]
 
     def set_inputs(self, tensors: Arrays) -> None:
+        shapes = [tensor.shape for tensor in tensors]
+        if shapes != self._shapes:
+            # Forgotten first, since a shape that the graph refuses leaves it unallocated.
+            self._shapes = []
+            for detail, shape in zip(self._inputs, shapes):
+                self._interpreter.resize_tensor_input(detail["index"], shape)
+            self._interpreter.allocate_tensors()
+            self._shapes = shapes
         for detail, tensor in zip(self._inputs, tensors):
             self._interpreter.set_tensor(detail["index"], tensor)
 

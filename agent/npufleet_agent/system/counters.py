@@ -115,7 +115,7 @@ def _cpu_seconds() -> float:
 def around_invokes(runner: Runner, names: list[str]) -> Message:
     """Pause, a short burst, pause, a longer burst, pause. With no names, only the CPU's load is taken."""
     runner.enter("the reading of the hardware signal")
-    tensors = runner.processor.generated(0)
+    tensors = runner.first_inputs
     started = time.monotonic()
     runner.invoke(tensors)
     invoke_s = time.monotonic() - started
@@ -213,4 +213,4 @@ def _pause_program(session: Session, command: Command, counters: CounterWindows,
 def invoke_once(runner: Runner) -> None:
     """For a count that the delegate prints."""
     runner.enter("the reading of the hardware signal")
-    runner.invoke(runner.processor.generated(0))
+    runner.invoke(runner.first_inputs)

@@ -8,7 +8,9 @@ import time
 from typing import TYPE_CHECKING, Callable
 
 from npufleet_agent.calls import Failure, Reply
+from npufleet_agent.layout import Layout
 from npufleet_agent.vision import InputError, Processor
+from npufleet_agent.worker.outputs import odd_outputs
 
 if TYPE_CHECKING:
     from npufleet_agent.runtimes.base import Arrays
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 
 def process(
     processor: Processor,
+    layout: Layout,
     data: bytes,
     name: str,
     invoke: Callable[[Arrays], tuple[Arrays, list[float]]],
@@ -41,6 +44,7 @@ def process(
         "pre_ms": pre_ms,
         "post_ms": post_ms,
         "picture_size": len(drawn),
+        "odd_outputs": odd_outputs(layout, outputs),
     }
     return Reply(value, drawn + (_npz(processor, outputs) if raw else b""))
 

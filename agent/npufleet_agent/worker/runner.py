@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from typing import TYPE_CHECKING, Any, Callable
 
@@ -21,8 +22,15 @@ _QUICK_MS = 50.0
 class Runner:
     runtime: Runtime
     processor: Processor
-    # Those of the last invoke.
+    layout: Layout
+    # Opens the model anew, for inputs of these tensors' shapes.
+    open_runtime: Callable[[Arrays], Runtime]
+    # Those of the first invoke, which the model is known to take, and those of the last.
+    first_inputs: Arrays
     inputs: Arrays
+    # Whether each input goes on from the state that the one before left, and that input's outputs.
+    carries_state = False
+    _previous: Arrays | None = None
 
     def __init__(self, announce: Callable[[str], None]) -> None:
         self._announce = announce
@@ -64,29 +72,104 @@ class Runner:
         result: tuple[Arrays, list[float]] = self.guarded(repeat)
         return result
 
+    def answer(self, tensors: Arrays, runs: int | None = 1) -> tuple[Arrays, list[float]]:
+        """Like `invoke`, for a user's input: no warm-up, timed run or other input leaves its state in it."""
+        try:
+            return self._in_sequence(tensors) if self.carries_state else self._alone(tensors, runs)
+        except Failure as fault:
+            shapes = [list(tensor.shape) for tensor in tensors]
+            if fault.code != "runtime" or shapes == [list(tensor.shape) for tensor in self.first_inputs]:
+                raise
+            raise Failure(fault.message, f"The model may not take the shapes {shapes}.", "input") from None
+
+    def _alone(self, tensors: Arrays, runs: int | None) -> tuple[Arrays, list[float]]:
+        if not self.layout.get("stateful"):
+            return self.invoke(tensors, runs)
+        self._forget_state(tensors)
+        outputs, _ = self.invoke(tensors)
+        return outputs, self.invoke(tensors, runs)[1]
+
+    def _in_sequence(self, tensors: Arrays) -> tuple[Arrays, list[float]]:
+        from npufleet_agent.vision.tensors import dequantize, quantize
+
+        tensors = list(tensors)
+        if self._previous is None and self.layout.get("stateful"):
+            self._forget_state(tensors)
+        for index, spec in enumerate(self.layout["inputs"]):
+            if self._previous is not None and "state" in spec:
+                given = self.layout["outputs"][spec["state"]]
+                tensors[index] = quantize(dequantize(self._previous[spec["state"]], given), spec)
+        self._previous, samples = self.invoke(tensors)
+        return self._previous, samples
+
+    def _forget_state(self, tensors: Arrays) -> None:
+        """TFLite's own reset reaches neither resource variables nor what a delegate holds."""
+        with contextlib.suppress(AttributeError):
+            del self.runtime
+        self.runtime = self.guarded(lambda: self.open_runtime(tensors))
+
 
 @call
-def load(runner: Runner, plan: Message, path: str, layout: Layout, decoding: Message) -> Message:
-    """Load the model, and run it once on generated input: that is when most NPU drivers compile."""
+def load(
+    runner: Runner,
+    plan: Message,
+    path: str,
+    layout: Layout,
+    decoding: Message,
+    carry_state: bool = False,
+    first: Message | None = None,
+    blob: bytes = b"",
+) -> Message:
+    """Load the model, and run it once: that is when most NPU drivers compile.
+
+    It runs on the input `first`, which has a `name`, and is stored at its `path` or sent as `blob`.
+    """
     runner.enter("import")
     from npufleet_agent import runtimes
 
     opener = runner.guarded(lambda: runtimes.opener(plan))
     from npufleet_agent.vision import Processor
 
-    runner.processor = Processor(layout, **decoding)
+    runner.processor, runner.layout, runner.carries_state = Processor(layout, **decoding), layout, carry_state
+    runner.open_runtime = lambda tensors: opener(path, plan, _shaped_like(layout, tensors))
+    runner.first_inputs = _first_tensors(runner.processor, first, blob)
     runner.enter("load")
     started = time.perf_counter()
-    runner.runtime = runner.guarded(lambda: opener(path, plan, layout))
+    runner.runtime = runner.guarded(lambda: runner.open_runtime(runner.first_inputs))
     load_ms = (time.perf_counter() - started) * 1000
     runner.enter("the first inference")
-    _, (first_ms,) = runner.invoke(runner.processor.generated(0))
+    _, (first_ms,) = runner.invoke(runner.first_inputs)
     return {
         "load_ms": load_ms,
         "first_ms": first_ms,
         "placement": runner.guarded(runner.runtime.placement),
         "mean_only": runner.runtime.mean_only,
     }
+
+
+def _first_tensors(processor: Processor, first: Message | None, blob: bytes) -> Arrays:
+    """Noise stands in where there is no input, or one that cannot be read here. That fails later, alone."""
+    from npufleet_agent.vision import InputError
+
+    with contextlib.suppress(InputError, ImportError, MemoryError):
+        if first:
+            return processor.prepare(processor.read(_contents(first["path"], blob), first["name"])).tensors
+    return processor.generated(0)
+
+
+def _shaped_like(layout: Layout, tensors: Arrays) -> Layout:
+    shaped = layout.copy()
+    shaped["inputs"] = [spec.copy() for spec in layout["inputs"]]
+    for spec, tensor in zip(shaped["inputs"], tensors):
+        spec["shape"] = list(tensor.shape)
+    return shaped
+
+
+def _contents(path: str | None, blob: bytes) -> bytes:
+    if not path:
+        return blob
+    with open(path, "rb") as file:
+        return file.read()
 
 
 @call
@@ -102,18 +185,14 @@ def infer(
     """Run one input, which is stored at `path` or sent as `blob`."""
     from npufleet_agent.worker.inference import process
 
-    if path:
-        with open(path, "rb") as file:
-            blob = file.read()
-
     def invoke(tensors: Arrays) -> tuple[Arrays, list[float]]:
         runner.enter("inference")
-        result = runner.invoke(tensors, runs)
+        result = runner.answer(tensors, runs)
         runner.enter("post-processing")
         return result
 
     runner.enter("pre-processing")
-    return process(runner.processor, blob, name, invoke, picture, raw)
+    return process(runner.processor, runner.layout, _contents(path, blob), name, invoke, picture, raw)
 
 
 @call
@@ -122,6 +201,6 @@ def invoke(runner: Runner, tensors: list[Message], runs: int | None, blob: bytes
     from npufleet_agent.worker.packing import pack, unpack
 
     runner.enter("inference")
-    outputs, samples = runner.invoke(unpack(tensors, blob), runs)
+    outputs, samples = runner.answer(unpack(tensors, blob), runs)
     described, data = pack(outputs)
     return Reply({"tensors": described, "samples_ms": samples}, data)

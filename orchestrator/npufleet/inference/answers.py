@@ -13,8 +13,8 @@ from npufleet import samples
 from npufleet.board.agent import checked
 from npufleet.errors import BoardError
 from npufleet.inference.agreement import Answer
-from npufleet.inference.feeding import failed_input, read_input
-from npufleet.inference.inputs import Input
+from npufleet.inference.feeding import failed_input
+from npufleet.inference.inputs import Input, read_input
 from npufleet.inference.loaded_model import LoadedModel
 from npufleet.results.folder import RunFolder
 from npufleet.results.records import InputResult, Problem, Timing

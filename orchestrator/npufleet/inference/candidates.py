@@ -206,10 +206,13 @@ def installed_release(target: Target, request: ModelRequest) -> Candidate:
         except ModelError as fault:
             raise BoardError(f"the release's model cannot be read: {fault.message}", fault.hint) from None
 
+    file, source = fetched(manifest.model), fetched(manifest.source) if manifest.source else None
+    # The first release's manifests do not say whether a model has state.
+    state = {"stateful": True} if (source or file).stateful else {}
     model = Model(
-        file=fetched(manifest.model),
-        source=fetched(manifest.source) if manifest.source else None,
-        layout=cast(Layout, manifest.layout),
+        file=file,
+        source=source,
+        layout=cast(Layout, {**manifest.layout, **state}),
         labels=described.labels,
         findings=(),
         variants={},

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import os
-import stat
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,14 +13,13 @@ from typing import Any
 from npufleet.board.agent import checked, sent_ahead
 from npufleet.board.transfer import LocalFile, stored_path
 from npufleet.errors import AgentError, BoardError, DeployError
-from npufleet.inference.inputs import Input
+from npufleet.inference.inputs import Input, read_input
 from npufleet.inference.loaded_model import LoadedModel
+from npufleet.inference.odd_outputs import OddOutput
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
 from npufleet.results.records import InputResult, Problem, Timing, failure
-from npufleet_agent import suffixes
 from npufleet_agent.calls import Failure, Reply
-from npufleet_agent.protocol import MAX_BLOB_BYTES
 
 # Up to this many inputs are kept in the board's store, so that a repeat sends nothing. More are
 # streamed, which spares the board's flash.
@@ -38,6 +35,7 @@ class _Processed:
     pre_ms: float
     post_ms: float
     picture_size: int
+    odd_outputs: tuple[OddOutput, ...] = ()
 
 
 def storable(inputs: Sequence[Input]) -> dict[str, LocalFile]:
@@ -82,9 +80,7 @@ class Feeder:
     def results(self, inputs: Sequence[Input]) -> Iterator[InputResult]:
         """One result per input, in order. A bad input costs only itself."""
         pillow = self.model.target.facts().packages.get("PIL")
-        on_board = (pillow and not pillow.error) or all(
-            Path(item.path).suffix.lower() in suffixes.ARRAYS | suffixes.RAW for item in inputs
-        )
+        on_board = (pillow and not pillow.error) or all(item.is_array for item in inputs)
         outcomes = self._on_board(inputs) if on_board else self._on_host(inputs)
         for done, (item, outcome) in enumerate(zip(inputs, outcomes, strict=True), 1):
             self.model.target.report("running", done, len(inputs))
@@ -131,7 +127,8 @@ class Feeder:
         message = "the board has no Pillow, so photos were prepared and decoded on this computer"
         hint = "Install Pillow on the board to get its own pre- and post-processing times."
         self.model.observed.findings.append(Finding("host-decoding", "info", message, hint))
-        processor = Processor(self.model.candidate.model.layout, **self.model.decoding)
+        layout = self.model.candidate.model.layout
+        processor = Processor(layout, **self.model.decoding)
         for index, item in enumerate(inputs):
             data = read_input(item)
             remote = functools.partial(self.model.invoke, runs=self._runs_for(index))
@@ -139,7 +136,7 @@ class Feeder:
                 yield (
                     data
                     if isinstance(data, Problem)
-                    else process(processor, data, item.path, remote, self.pictures, self.raw)
+                    else process(processor, layout, data, item.path, remote, self.pictures, self.raw)
                 )
             except Failure as fault:
                 yield Problem(fault.message, fault.hint)
@@ -147,6 +144,7 @@ class Feeder:
     def _result(self, item: Input, reply: Reply, timed_on_board: bool) -> InputResult:
         processed = checked(_Processed, reply.value)
         self.samples_ms += processed.samples_ms
+        self._warn_of(item, processed.odd_outputs)
         if timed_on_board:
             self._pre_ms.append(processed.pre_ms)
             self._post_ms.append(processed.post_ms)
@@ -159,21 +157,15 @@ class Feeder:
             return replace(result, **failure(fault))
         return replace(result, picture=picture, raw=raw)
 
+    def _warn_of(self, item: Input, odd_outputs: Sequence[OddOutput]) -> None:
+        """Each kind of fault is told once, of the first input that shows it."""
+        findings, is_photo = self.model.observed.findings, not item.is_array
+        for finding in (odd.finding(item.path, is_photo) for odd in odd_outputs):
+            if all(earlier.code != finding.code for earlier in findings):
+                findings.append(finding)
+
     def _save(self, name: str, data: bytes) -> str | None:
         return self.folder.write(self.model.target.name, name, data) if self.folder and data else None
-
-
-def read_input(item: Input) -> bytes | Problem:
-    try:
-        status = os.stat(item.path)
-        # Opening a pipe would wait for ever, and each board reads the input anew.
-        if not stat.S_ISREG(status.st_mode):
-            return Problem("is not a regular file", "Save the photo to a file first.")
-        if status.st_size > MAX_BLOB_BYTES:
-            return Problem(f"is larger than {MAX_BLOB_BYTES >> 20} MB", "Save it as JPEG, or scale it down.")
-        return Path(item.path).read_bytes()
-    except OSError as fault:
-        return Problem(f"cannot be read: {fault.strerror}", "Check the file's permissions.")
 
 
 def _median(values: Sequence[float]) -> float | None:

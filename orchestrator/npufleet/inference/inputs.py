@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,9 @@ from pathlib import Path
 from npufleet.errors import FileError, suggestion
 from npufleet.results.findings import Finding
 from npufleet.results.folder import DOCUMENT, Names
+from npufleet.results.records import Problem
 from npufleet_agent import suffixes
+from npufleet_agent.protocol import MAX_BLOB_BYTES
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,9 +24,18 @@ class Input:
     path: str
     stem: str
 
+    @property
+    def is_array(self) -> bool:
+        return Path(self.path).suffix.lower() in suffixes.ARRAYS | suffixes.RAW
 
-def find_inputs(arguments: Iterable[str | os.PathLike[str]]) -> tuple[list[Input], list[Finding]]:
-    """List the inputs. A file that is named is always taken; folders and globs give photos and tensors."""
+
+def find_inputs(
+    arguments: Iterable[str | os.PathLike[str]], repeats: bool = False
+) -> tuple[list[Input], list[Finding]]:
+    """List the inputs. A file that is named is always taken; folders and globs give photos and tensors.
+
+    A path that comes again is dropped, unless `repeats` are wanted.
+    """
     paths: list[str] = []
     strays: list[str] = []
     for argument in [os.fspath(given) for given in arguments]:
@@ -35,16 +47,35 @@ def find_inputs(arguments: Iterable[str | os.PathLike[str]]) -> tuple[list[Input
         usable = _with_suffix(found, suffixes.PHOTOS | suffixes.ARRAYS) or _with_suffix(found, suffixes.RAW)
         if not usable:
             raise FileError(
-                argument, "holds no photos", "deploy reads JPEG, PNG, BMP, WebP, .npy, .npz and .bin."
+                argument,
+                "holds no photos or tensors",
+                "deploy reads JPEG, PNG, BMP, WebP, .npy, .npz and .bin.",
             )
         paths += usable
         strays += sorted(set(found) - set(usable))
     names = Names()
-    inputs = [Input(path, names.claim(Path(path).stem)) for path in dict.fromkeys(paths)]
+    inputs = [
+        Input(path, names.claim(Path(path).stem)) for path in (paths if repeats else dict.fromkeys(paths))
+    ]
     message = (
-        f"passed over {len(strays)} file(s) that are not photos, such as {strays[0]}" if strays else None
+        f"passed over {len(strays)} file(s) that are not photos or tensors, such as {strays[0]}"
+        if strays
+        else None
     )
     return inputs, [Finding("inputs-skipped", "info", message)] if message else []
+
+
+def read_input(item: Input) -> bytes | Problem:
+    try:
+        status = os.stat(item.path)
+        # Opening a pipe would wait for ever, and each board reads the input anew.
+        if not stat.S_ISREG(status.st_mode):
+            return Problem("is not a regular file", "Save the photo to a file first.")
+        if status.st_size > MAX_BLOB_BYTES:
+            return Problem(f"is larger than {MAX_BLOB_BYTES >> 20} MB", "Save it as JPEG, or scale it down.")
+        return Path(item.path).read_bytes()
+    except OSError as fault:
+        return Problem(f"cannot be read: {fault.strerror}", "Check the file's permissions.")
 
 
 def _with_suffix(paths: Iterable[str], known: frozenset[str]) -> list[str]:

@@ -6,6 +6,7 @@ import contextlib
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from npufleet.board.agent import checked
@@ -15,6 +16,7 @@ from npufleet.errors import AgentError, BoardError
 from npufleet.inference.candidates import Candidate, local_file
 from npufleet.inference.choice import choose
 from npufleet.inference.graph_cache import GraphCache, ran_without_cache
+from npufleet.inference.inputs import read_input
 from npufleet.inference.request import ModelRequest
 from npufleet.inference.worker import Worker
 from npufleet.platforms.compiler_errors import version_mismatch
@@ -49,6 +51,15 @@ class _LoadReply:
 
 
 @dataclass(frozen=True)
+class _FirstInput:
+    """It lies in the board's store at `path`, or is sent as `data`."""
+
+    name: str
+    path: str | None = None
+    data: bytes = b""
+
+
+@dataclass(frozen=True)
 class _InvokeReply:
     tensors: list[dict[str, Any]]
     samples_ms: list[float]
@@ -64,13 +75,14 @@ class LoadedModel:
     worker: Worker
     observed: Observations
     _reply: _LoadReply
+    _first: _FirstInput | None
 
     @classmethod
     def load(
         cls, target: Target, request: ModelRequest, observed: Observations, also: Sequence[LocalFile] = ()
     ) -> LoadedModel:
         """Load it on the best backend that takes it, or raise BoardError. `also` is uploaded with it."""
-        worker = Worker(target.agent, request.timeout_s)
+        worker, first = Worker(target.agent, request.timeout_s), _first_input(target, request, also)
 
         def attempt(candidate: Candidate) -> LoadedModel | Finding:
             """Give the reason if the backend refuses. A crash or a hang is no refusal, and is raised."""
@@ -78,7 +90,7 @@ class LoadedModel:
             target.upload([local_file(candidate.model.file), *also])
             target.report(f"loading on {plan.backend}")
             try:
-                reply = _start_cached(target, request, candidate, worker, observed.findings)
+                reply = _start_cached(target, request, candidate, worker, first, observed.findings)
             except AgentError as fault:
                 if fault.code != "runtime":
                     raise
@@ -94,7 +106,7 @@ class LoadedModel:
                     "nothing-delegated", "warning", f"{plan.backend} took no part of the model", hint
                 )
             observed.findings += placement_findings(observed.npu)
-            return cls(target, request, candidate, worker, observed, reply)
+            return cls(target, request, candidate, worker, observed, reply, first)
 
         try:
             return choose(target, request, attempt, observed.findings)
@@ -119,7 +131,7 @@ class LoadedModel:
     def reload(self, options: Mapping[str, str]) -> None:
         """Load it again in a new worker, with further delegate options. Its timings stay the first load's."""
         plan = replace(self.candidate.plan, options={**self.candidate.plan.options, **options})
-        _start(self.target, self.request, replace(self.candidate, plan=plan), self.worker, {})
+        _start(self.target, self.request, replace(self.candidate, plan=plan), self.worker, self._first, {})
 
     def invoke(self, tensors: Arrays, runs: int | None = 1) -> tuple[Arrays, list[float]]:
         """Run tensors on the board. Return the raw outputs, and each invoke's milliseconds."""
@@ -148,20 +160,35 @@ def _decoding(request: ModelRequest, candidate: Candidate) -> dict[str, Any]:
     return {"labels": list(candidate.model.labels), "conf": request.conf, "iou": request.iou}
 
 
+def _first_input(target: Target, request: ModelRequest, stored: Sequence[LocalFile]) -> _FirstInput | None:
+    item = request.first_input
+    if item is None:
+        return None
+    if file := next((file for file in stored if file.path == Path(item.path)), None):
+        return _FirstInput(item.path, stored_path(target.agent, file.sha256))
+    data = read_input(item)
+    return _FirstInput(item.path, data=data) if isinstance(data, bytes) else None
+
+
 def _start_cached(
-    target: Target, request: ModelRequest, candidate: Candidate, worker: Worker, findings: list[Finding]
+    target: Target,
+    request: ModelRequest,
+    candidate: Candidate,
+    worker: Worker,
+    first: _FirstInput | None,
+    findings: list[Finding],
 ) -> _LoadReply:
     """Load with the driver's graph cache, if the plan has one, and after a failure once more without."""
     if not candidate.plan.cache_key:
-        return _start(target, request, candidate, worker, {})
+        return _start(target, request, candidate, worker, first, {})
     cache = GraphCache(target.agent, candidate.plan)
     try:
-        reply = _start(target, request, candidate, worker, cache.env)
+        reply = _start(target, request, candidate, worker, first, cache.env)
     except AgentError as fault:
         cache.discard()
         if fault.code == "hang":
             raise
-        reply = _start(target, request, candidate, worker, {})
+        reply = _start(target, request, candidate, worker, first, {})
         findings.append(ran_without_cache(fault.message))
         return reply
     if cache.warm:
@@ -171,15 +198,23 @@ def _start_cached(
 
 
 def _start(
-    target: Target, request: ModelRequest, candidate: Candidate, worker: Worker, env: Mapping[str, str]
+    target: Target,
+    request: ModelRequest,
+    candidate: Candidate,
+    worker: Worker,
+    first: _FirstInput | None,
+    env: Mapping[str, str],
 ) -> _LoadReply:
     reply = worker.start(
         {**candidate.plan.env, **env},
         "runner.load",
+        first.data if first else b"",
         plan=to_data(candidate.plan),
         path=stored_path(target.agent, candidate.model.file.sha256),
         layout=candidate.model.layout,
         decoding=_decoding(request, candidate),
+        carry_state=request.carry_state,
+        first=first and {"name": first.name, "path": first.path},
     )
     return checked(_LoadReply, reply)
 

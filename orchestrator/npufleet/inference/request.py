@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from npufleet.errors import UsageError
+from npufleet.inference.inputs import Input
 from npufleet.inference.variants import load_variants
 from npufleet.inventory import Settings
 from npufleet.models import Model, load_model
@@ -51,6 +52,10 @@ class ModelRequest:
     # The deadline for loading, and for each inference.
     timeout_s: float = TIMEOUT_S
     force: bool = False
+    # What the model is warmed up on. Noise stands in for None.
+    first_input: Input | None = None
+    # Each input goes on from the state that the one before left.
+    carry_state: bool = False
 
     def wanted(self, settings: Settings) -> str:
         """Name the backend that is asked for on a board."""

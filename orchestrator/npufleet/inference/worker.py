@@ -21,13 +21,13 @@ class Worker:
         # Who else held the measuring lock at the start, or else at the stop. Asking costs no round trip.
         self.lock_holder: object = None
 
-    def start(self, env: Mapping[str, str], first_call: CallName, /, **args: Any) -> Any:
+    def start(self, env: Mapping[str, str], first_call: CallName, blob: bytes = b"", /, **args: Any) -> Any:
         """Start a new process in place of any earlier one, and make its first call in the same round trip."""
         self.stop()
         self._running = True
         self._agent.send("lock.holder")
         self._agent.send("child.start", env=dict(env))
-        self.send(first_call, **args)
+        self.send(first_call, blob, **args)
         self.lock_holder = self._agent.receive().value
         self._agent.receive()
         return self._agent.receive().value

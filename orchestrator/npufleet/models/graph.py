@@ -92,6 +92,11 @@ class ModelFile:
     signatures: tuple[Signature, ...] = ()
     stateful: bool = False
 
+    @property
+    def signature(self) -> Signature | None:
+        """That of the main graph."""
+        return next((signature for signature in self.signatures if signature.subgraph == 0), None)
+
 
 def producers(file: ModelFile) -> dict[int, Op]:
     """The op that makes each tensor, by the tensor's index."""

@@ -150,7 +150,7 @@ def _input_shapes(file: ModelFile, chosen: Mapping[str, Sequence[int]]) -> list[
 def _dynamic_inputs(
     tensors: Sequence[Tensor], shapes: Sequence[Shape], settings: Mapping[str, Any]
 ) -> list[Finding]:
-    hint = "Set `shapes` in a YAML file beside the model to choose another."
+    hint = "An array that you give sets it. Without one, set `shapes` in a YAML file beside the model."
     return [
         Finding(
             "guessed-size",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -19,10 +19,22 @@ from npufleet.models.families.base import Head
 from npufleet.models.graph import ModelFile
 from npufleet.models.layout import build_layout
 from npufleet.models.reader import read_model
+from npufleet.models.tensor_inputs import state_note, with_input_details
+from npufleet.models.tflite.signatures import signature_guess, with_signature
 from npufleet.results.findings import Finding
 from npufleet_agent.layout import Layout
 
 _LABELS_HINT = "Pass the model's own names with --labels."
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What `load_model` was given."""
+
+    path: Path
+    source: str | os.PathLike[str] | None
+    labels: str | os.PathLike[str] | None
+    overrides: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -35,6 +47,16 @@ class Model:
     labels: Labels
     findings: tuple[Finding, ...]
     variants: Mapping[str, Path]
+    # None for a release.
+    reading: Reading | None = None
+
+    def reloaded(self, settings: Mapping[str, Any]) -> Model:
+        """Read its file again, with these settings above all others."""
+        given = self.reading
+        assert given, "a release's settings are fixed"
+        overrides = {**given.overrides, **settings}
+        model = load_model(given.path, source=given.source, labels=given.labels, overrides=overrides)
+        return replace(model, variants=self.variants)
 
 
 def load_model(
@@ -59,17 +81,26 @@ def load_model(
     told = read_labels(Path(labels)) if labels else sidecar.labels or inherited.labels
     names = told or stated.get("labels", ())
 
+    signature = given.get("signature")
+    if signature and file.format != "dla":
+        file = with_signature(file, signature)
+    if signature and original and file.compiled_for:
+        original = with_signature(original, signature)
+
     uncompiled = original if file.compiled_for else file
     recognised = build_layout(file, uncompiled or file, stated, given, len(names))
     told_by = Path(labels) if labels else sidecar.path if sidecar.labels else inherited.path
     names, naming = _named(recognised.head, names, told_by if told else None, file)
     findings = [*dict.fromkeys((*sidecar.findings, *inherited.findings)), *recognised.findings, *naming]
+    layout = with_input_details(recognised.layout, file, uncompiled or file, given.get("state", {}))
+    findings += [*([] if signature else signature_guess(file)), *state_note(layout)]
     if file.format == "dla" and original is None:
         message = "A .dla file does not say what its inputs and outputs are."
         findings = [
             Finding("source-needed", "error", message, "Name the model it was compiled from with --source.")
         ]
-    return Model(file, uncompiled, recognised.layout, names, tuple(findings), sidecar.variants)
+    reading = Reading(Path(path), source, labels, flags)
+    return Model(file, uncompiled, layout, names, tuple(findings), sidecar.variants, reading)
 
 
 def _original(file: ModelFile, path: str | os.PathLike[str] | None) -> ModelFile | None:

@@ -32,6 +32,7 @@ OVERRIDES = (
     Override("resize", str, "How a photo is fitted to the model's input.", RESIZES),
     Override("size", str, "The input size of a dynamic model: 640, or WIDTHxHEIGHT."),
     Override("bgr", bool, "The model takes blue, green, red."),
+    Override("signature", str, "The signature to run, of a TFLite file with several."),
 )
 
 
@@ -109,6 +110,18 @@ def _shapes(value: Any) -> dict[str, list[int]]:
     return {str(name): _sizes(shape, range(1, 9), hint, 2**31) for name, shape in value.items()}
 
 
+def _name(value: Any) -> str:
+    if isinstance(value, Mapping | list) or not str(value).strip():
+        raise ValueError("Give a name.")
+    return str(value).strip()
+
+
+def _state(value: Any) -> dict[str, str]:
+    if not isinstance(value, Mapping):
+        raise ValueError("Map each input to the output with its next value, such as {state: new_state}.")
+    return {_name(taken): _name(given) for taken, given in value.items()}
+
+
 _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "task": _choice(TASKS),
     "mean": _mean,
@@ -119,6 +132,8 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "kpt_shape": _kpt_shape,
     "anchors": _anchors,
     "shapes": _shapes,
+    "signature": _name,
+    "state": _state,
 }
 SETTINGS = tuple(_CONVERTERS)
 

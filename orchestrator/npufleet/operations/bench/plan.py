@@ -9,6 +9,7 @@ from pathlib import Path
 
 from npufleet.board.transfer import LocalFile
 from npufleet.inference.feeding import storable
+from npufleet.inference.first_input import for_inputs
 from npufleet.inference.inputs import Input, find_inputs
 from npufleet.inference.request import ModelRequest
 from npufleet.platforms.plan import AUTO
@@ -58,6 +59,8 @@ def plan_cells(
 ) -> BenchPlan:
     """List the cells, from each model's request by the name of its row. Raises UsageError."""
     pinned = len(method.cores) if method.cores else None
+    found, findings = find_inputs(inputs)
+    requests = {name: for_inputs(request, found) for name, request in requests.items()}
     stems = Names()
     jobs = [
         Job(
@@ -69,7 +72,6 @@ def plan_cells(
         for backend in list[str | None](backends) or [None]
         for count in list[int | None](threads) or [None]
     ]
-    found, findings = find_inputs(inputs)
     return BenchPlan(tuple(jobs), method, tuple(found), storable(found), tuple(findings))
 
 

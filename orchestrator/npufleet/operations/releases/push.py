@@ -122,6 +122,7 @@ class Push(GateOptions, LockOptions, BackendOptions, Operation[PushResult]):
             request = requests[key] = requests.get(key) or push.read_request(Path(push.model))
             push._request = replace(request, name=push.name or check_release_name(request.name))
             push._inputs, findings = find_inputs(push.verify or ())
+            push._request = replace(push._request, first_input=next(iter(push._inputs), None))
             self.findings = tuple(dict.fromkeys([*self.findings, *findings]))
 
     def check_settings(self, settings: Settings) -> None:

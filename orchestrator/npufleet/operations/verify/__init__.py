@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 
 from npufleet.board.target import Target
 from npufleet.errors import UsageError
+from npufleet.inference.first_input import for_inputs
 from npufleet.inference.inputs import find_inputs
 from npufleet.inventory import Settings
 from npufleet.operations import parsers
@@ -51,8 +52,9 @@ class Verify(GateOptions, LockOptions, BackendOptions, Operation[VerifyResult]):
             raise UsageError(f"{spell(idle[0])} needs a model", hint)
 
     def prepare(self) -> None:
-        self._request = None if self.model is None else self.read_request(self.model)
+        request = None if self.model is None else self.read_request(self.model)
         self._inputs, self.findings = find_inputs(self.inputs)
+        self._request = request and for_inputs(request, self._inputs)
 
     def check_settings(self, settings: Settings) -> None:
         self.gates_for(settings)
