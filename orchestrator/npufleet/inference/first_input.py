@@ -52,4 +52,4 @@ def _shape_settings(model: Model, first: Input) -> dict[str, Any]:
         }
         return {"shapes": shapes} if shapes else {}
     height, width = arrays[0].shape[2:] if image["channels_first"] else arrays[0].shape[1:3]
-    return {} if model.reading and "size" in model.reading.overrides else {"size": [width, height]}
+    return {} if model.arguments and "size" in model.arguments.overrides else {"size": [width, height]}

@@ -28,7 +28,7 @@ _LABELS_HINT = "Pass the model's own names with --labels."
 
 
 @dataclass(frozen=True)
-class Reading:
+class LoadArguments:
     """What `load_model` was given."""
 
     path: Path
@@ -48,11 +48,11 @@ class Model:
     findings: tuple[Finding, ...]
     variants: Mapping[str, Path]
     # None for a release.
-    reading: Reading | None = None
+    arguments: LoadArguments | None = None
 
     def reloaded(self, settings: Mapping[str, Any]) -> Model:
         """Read its file again, with these settings above all others."""
-        given = self.reading
+        given = self.arguments
         assert given, "a release's settings are fixed"
         overrides = {**given.overrides, **settings}
         model = load_model(given.path, source=given.source, labels=given.labels, overrides=overrides)
@@ -99,8 +99,8 @@ def load_model(
         findings = [
             Finding("source-needed", "error", message, "Name the model it was compiled from with --source.")
         ]
-    reading = Reading(Path(path), source, labels, flags)
-    return Model(file, uncompiled, layout, names, tuple(findings), sidecar.variants, reading)
+    arguments = LoadArguments(Path(path), source, labels, flags)
+    return Model(file, uncompiled, layout, names, tuple(findings), sidecar.variants, arguments)
 
 
 def _original(file: ModelFile, path: str | os.PathLike[str] | None) -> ModelFile | None:
