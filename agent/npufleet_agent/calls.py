@@ -59,6 +59,7 @@ CallName = Literal[
     "releases.activate",
     "releases.describe",
     "releases.is_current",
+    "releases.note_health",
     "releases.rollback",
     "releases.stage",
     "releases.status",

@@ -122,6 +122,16 @@ def test_two_rollouts_that_fail_elsewhere_leave_neither_s_release(site, first_to
     assert site.json("status", "-b", "a").only["models"][0]["history"] == []
 
 
+@pytest.mark.parametrize(("checks", "restored"), [(["false"], 1), (["false", "true"], 2)])
+def test_an_undo_passes_over_a_release_that_failed_a_later_check(site, checks, restored):
+    site.add("a")
+    site.json(*push(site, 1))
+    site.json(*push(site, 2, "--rollout"))
+    for number, health in [*((2, check) for check in checks), (3, "false")]:
+        site.deploy(*push(site, number, "--health", health, "--health-timeout", "0.4s"))
+    assert version(site) == restored
+
+
 def test_a_plain_push_warns_of_the_inventory_s_gates_and_rollout_applies_them(site):
     site.add("a", deploy_max_latency="1us", deploy_start=note(site, "start"))
     warning = findings(site.json(*push(site, 1)).only)["rollout-settings-unused"]

@@ -70,12 +70,27 @@ def activate(session: Session, name: str, release: str, token: str | None = None
         previous = current_release(session, name)
         read_manifest(session, release)
         note = {"token": token, "previous": previous, "release": release, **read_history(session, name)}
-        switches.write(session, name, [*switches.read(session, name), note] if token else [])
+        notes = switches.read(session, name)
+        if notes and notes[-1].get("unwell") and notes[-1]["previous"]:
+            # An undo passes over a release that has failed its health check.
+            unwell = notes.pop()
+            note.update(previous=unwell["previous"], line=unwell["line"])
+        switches.write(session, name, [*notes, note] if token else [])
         if previous != release:
             _advance(session, name, release, previous)
             if not token:
                 collection.collect(session)
     return {"previous": previous}
+
+
+@call
+def note_health(session: Session, name: str, well: bool) -> None:
+    """Record a later check of the release that the last rollout made current."""
+    with disk.locked(session):
+        notes = switches.read(session, name)
+        if notes and notes[-1].get("unwell", False) == well:
+            notes[-1]["unwell"] = not well
+            switches.write(session, name, notes)
 
 
 @call

@@ -2,7 +2,8 @@
 
 `undo/NAME.json` is the note of the last switch: its `token`, its `release`, and the `previous` release with
 the history's `line` and `aside`. Its `earlier` lists the notes before it.
-A plain push or a rollback drops them all.
+`unwell` marks a release that stayed current and failed a later health check. A plain push or a rollback
+drops all the notes.
 """
 
 from __future__ import annotations

@@ -8,7 +8,6 @@ with the board's lock held, so a note that it finds is never a living agent's.
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import time
 
@@ -29,7 +28,7 @@ def stop(
     # If the link were lost during this block, the deferred start could run before the stop.
     with session.uninterrupted():
         if start:
-            _write_note(session, name, None)
+            _write_note(session, name, 0)
             session.defer(_KEY, lambda: _start_at_the_end(session, name, start, timeout_s))
         if not stop:
             return None
@@ -61,11 +60,11 @@ def owed(session: Session, name: str, timeout_s: float) -> str | None:
 
     A stop command outlives an agent that is killed, so this first waits for that to end.
     """
-    note = _read_note(session, name, "due")
-    if note is None:
+    pid = _read_note(session, name, "due")
+    if pid is None:
         return None if _read_note(session, name, "tried") is None else "tried"
     deadline = time.monotonic() + timeout_s
-    while note.get("pid") and _is_running(note["pid"]) and time.monotonic() < deadline:
+    while _is_running(pid) and time.monotonic() < deadline:
         time.sleep(0.05)
     return "due"
 
@@ -73,8 +72,8 @@ def owed(session: Session, name: str, timeout_s: float) -> str | None:
 @call
 def left_stopped(session: Session) -> list[str]:
     """List the releases whose application a rollout stopped since the last boot, and did not start."""
-    notes = [os.path.splitext(file) for file in disk.listing(session.path("stopped"))]
-    names = {name for name, state in notes if _read_note(session, name, state[1:]) and name[0] != "."}
+    notes = [file.rpartition(".") for file in disk.listing(session.path("stopped")) if file[0] != "."]
+    names = {name for name, _, state in notes if _read_note(session, name, state) is not None}
     # While the board is locked, the rollout may still be at work.
     return sorted(names) if names and lock.holder(session) is None else []
 
@@ -83,16 +82,16 @@ def _note_path(session: Session, name: str, state: str) -> str:
     return session.path("stopped", f"{name}.{state}")
 
 
-def _write_note(session: Session, name: str, pid: int | None) -> None:
-    text = json.dumps({"boot_id": facts.boot_id(), "pid": pid})
-    disk.write_atomically(_note_path(session, name, "due"), text, durable=False)
+def _write_note(session: Session, name: str, pid: int) -> None:
+    """A note is a short symlink, which needs no block of the disk: an undo must work on a full one."""
+    disk.point(_note_path(session, name, "due"), f"{facts.boot_id()} {pid}")
 
 
-def _read_note(session: Session, name: str, state: str) -> Message | None:
-    """A note from before the last boot says nothing of the application now."""
-    with contextlib.suppress(OSError, ValueError, KeyError), open(_note_path(session, name, state)) as file:
-        note: Message = json.load(file)
-        return note if note["boot_id"] == facts.boot_id() else None
+def _read_note(session: Session, name: str, state: str) -> int | None:
+    """Give the stop command's pid, or 0. A note from before the last boot counts as none."""
+    with contextlib.suppress(OSError, ValueError):
+        boot_id, pid = os.readlink(_note_path(session, name, state)).split()
+        return int(pid) if boot_id == str(facts.boot_id()) else None
     return None
 
 

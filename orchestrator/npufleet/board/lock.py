@@ -35,11 +35,12 @@ class _LockReply:
 
     @property
     def who(self) -> str:
-        doing = "working" if self.holder.startswith(_ROLLOUT) else "measuring"
+        rolling_out = self.holder.startswith(_ROLLOUT)
+        doing = "has been working on this board" if rolling_out else "has been measuring on this board"
         if self.held_s is None:
-            return f"{self.holder} is {doing} on this board"
+            return f"{self.holder} {doing.replace('has been', 'is')}"
         span = f"{self.held_s:.0f} s" if self.held_s < 120 else f"{self.held_s / 60:.0f} min"
-        return f"{self.holder} has been {doing} on this board for {span}"
+        return f"{self.holder} {doing} for {span}"
 
 
 @contextlib.contextmanager

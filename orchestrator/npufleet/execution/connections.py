@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from npufleet.board.agent import LINK_TIMEOUT_S, Agent
-from npufleet.board.target import Target
+from npufleet.board.target import Target, same_board_warnings
 from npufleet.errors import UsageError
 from npufleet.events import Event, Listener
 from npufleet.execution.login_options import FORKS
@@ -19,6 +19,7 @@ from npufleet.inventory import Board, Settings
 from npufleet.operations import parsers
 from npufleet.platforms.catalogue import find_soc
 from npufleet.platforms.plan import check_backend_name
+from npufleet.results.findings import Finding
 from npufleet.results.secrets import Secrets
 from npufleet.transport import Dialer
 
@@ -80,10 +81,9 @@ class Connections:
             self._targets[key] = Target(login.board, agent, self.tell)
         return self._targets[key]
 
-    @property
-    def targets(self) -> list[Target]:
-        """Every Target that has been handed out."""
-        return list(self._targets.values())
+    def identity_warnings(self) -> list[Finding]:
+        """Warn of the names, among all that were used, that have reached one and the same board."""
+        return same_board_warnings(list(self._targets.values()))
 
     @contextlib.contextmanager
     def reach(self, login: BoardLogin, connect: bool = True) -> Iterator[Target]:

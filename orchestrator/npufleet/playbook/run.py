@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 
-from npufleet.board.target import same_board_warnings
 from npufleet.errors import UsageError
 from npufleet.execution.executor import Executor
 from npufleet.operations.parsers import PathLike
@@ -55,7 +54,7 @@ def run_playbook(
                     replace(result, status="skipped", error=Problem("interrupted")) if unfinished else result
                 )
             raise executor.interrupt(recorder) from None
-        recorder.findings += same_board_warnings(executor.connections.targets)
+        recorder.findings += executor.connections.identity_warnings()
         return recorder.finish(results=_results(playbook.hosts.values()))
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from npufleet.board.agent import Hello, checked
 from npufleet.board.command import Completed, as_argv, run_command
 from npufleet.board.target import Target
-from npufleet.errors import BoardError, LinkLostError
+from npufleet.errors import AgentError, BoardError, LinkLostError
 from npufleet.results import codes
 from npufleet.results.findings import Finding
 
@@ -58,6 +58,7 @@ class ApplicationControl:
         """Stop it for a block. On every outcome it is started again, or a finding says that it was not."""
         agent, stopped_on = self.target.agent, self.target.agent.hello
         stop, start = (as_argv(line) if line else None for line in (self.lines.stop, self.lines.start))
+        begun = False
         try:
             if stop:
                 self.target.report("stopping the application")
@@ -65,10 +66,15 @@ class ApplicationControl:
             stopped = agent.call(
                 "application.stop", name=self.release_name, stop=stop, start=start, timeout_s=self.timeout_s
             )
+            begun = True
             if stopped and insist:
                 _require_success("stop", checked(Completed, stopped))
             yield stopped_on
         except Exception as fault:
+            if isinstance(fault, AgentError) and fault.code == "storage" and not begun:
+                # The agent could not write its note, so it stopped nothing.
+                self.publish(None)
+                raise
             cause = agent.explain_loss(fault) if isinstance(fault, LinkLostError) else fault
             with contextlib.suppress(BoardError):
                 self._start(stopped_on)

@@ -197,7 +197,6 @@ class RolloutStep:
                 if stopped.is_set() or not self._verified() or stopped.is_set():
                     return
                 self._switch(release, stopped_on)
-        if self.result.error is None:
             self._application.check_health()
             self._note(status="ok")
 
@@ -217,8 +216,18 @@ class RolloutStep:
         if self._push.inputs is not None and self._push.application.stop:
             message = "the release is current already, so it was not verified again"
             self._add(Finding("not-verified", "info", message))
-        else:
-            self._verified()
+        elif not self._verified():
+            return
+        if self._push.application.health:
+            try:
+                self._application.check_health()
+            except UnreachableError:
+                raise
+            except BoardError:
+                self.target.agent.call("releases.note_health", name=self._name, well=False)
+                raise
+            self.target.agent.call("releases.note_health", name=self._name, well=True)
+        self._note(status="ok")
 
     def _switch(self, release: str, stopped_on: Hello) -> None:
         agent = self.target.agent
