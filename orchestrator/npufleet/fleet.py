@@ -57,6 +57,7 @@ class ReadingKeywords(TypedDict, total=False):
     iou: float | None
     timeout_s: float | None
     force: bool
+    compiler_args: str | Sequence[str] | None
 
 
 class ModelKeywords(ReadingKeywords, total=False):

@@ -11,7 +11,7 @@ from npufleet.board.agent import checked
 from npufleet.board.target import Target
 from npufleet.board.transfer import LocalFile, download
 from npufleet.errors import BoardError, ModelError
-from npufleet.inference.compilation import compile_for
+from npufleet.inference.compilation import compile_for, compiled_with_other_args
 from npufleet.inference.manifest import Digest, Manifest
 from npufleet.inference.request import ModelRequest
 from npufleet.local_paths import cache_folder
@@ -68,7 +68,9 @@ def candidates(
     if model is None:
         installed = installed_release(target, request)
         model = as_source(installed.model) or installed.model
-        if installed.plan.serves(wanted):
+        if compiled_with_other_args(installed.plan.compiled_by, request):
+            installed = None
+        elif installed.plan.serves(wanted):
             yield installed
     elif model.file.format == "dla" and model.source is None:
         yield from (finding for finding in model.findings if finding.severity == "error")
@@ -129,6 +131,10 @@ class _CandidateBuilder:
         candidate = Candidate(plan, model, tuple(map(_overridden, findings)))
         compiler = compiler_of(spec)
         if compiler is None or model.file.compiled_for:
+            if self._request.compiler_args and spec.accelerator != "cpu":
+                message = f"--compiler-args has no effect, since nothing is compiled for {spec.id}"
+                unused = Finding("compiler-args-unused", "warning", message)
+                return replace(candidate, findings=(*candidate.findings, unused))
             return candidate
         if takes_plain(spec, self._facts) and lack(compiler, self._facts, self._target.settings):
             message = f"there is no {compiler.name}, so the delegate converts the model at each load"

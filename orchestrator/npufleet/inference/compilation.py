@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,11 +20,13 @@ from npufleet.platforms.compiled import compile_once
 from npufleet.platforms.compilers import CompileError, Outcome, Tool
 from npufleet.results.findings import Finding
 
+_WITH = " with "
+
 
 @dataclass(frozen=True)
 class Compilation:
     file: ModelFile
-    # Such as "vela 4.2.0 for ethos-u65-256".
+    # Such as "vela 4.2.0 for ethos-u65-256", and then " with " the user's flags, if any.
     compiled_by: str
     findings: tuple[Finding, ...] = ()
 
@@ -60,6 +63,7 @@ def compile_for(target: Target, spec: CompilerSpec, source: ModelFile, request: 
 
 def _compile(target: Target, tool: Tool, source: ModelFile, request: ModelRequest) -> tuple[ModelFile, str]:
     soc, timeout_s = soc_of(target.facts()), request.timeout_s
+    own = target.settings.compiler_args if request.compiler_args is None else request.compiler_args
     target.report(f"preparing for {tool.spec.name}")
 
     def run(flags: tuple[str, ...], output: Path) -> Outcome:
@@ -72,7 +76,7 @@ def _compile(target: Target, tool: Tool, source: ModelFile, request: ModelReques
         version = _board_version(target, tool) if tool.on_board else compilers.host_version(tool)
         if not request.force:
             _check_major(target, tool, version)
-        file = compile_once(tool, version, compilers.flags_for(tool, soc, source), source, run)
+        file = compile_once(tool, version, (*compilers.flags_for(tool, soc, source), *own), source, run)
     except AgentError as fault:
         if fault.code != "not-started":
             raise
@@ -83,7 +87,17 @@ def _compile(target: Target, tool: Tool, source: ModelFile, request: ModelReques
     if file.format == "tflite" and _encodings(file) != _encodings(source):
         hint = "Compile it yourself, and give deploy that file with --source."
         raise CompileError(f"{tool.title} changed the types or scales of the model's inputs or outputs", hint)
-    return file, f"{tool.spec.name} {version} for {soc.compiler_target}"
+    return (
+        file,
+        f"{tool.spec.name} {version} for {soc.compiler_target}{_WITH + shlex.join(own) if own else ''}",
+    )
+
+
+def compiled_with_other_args(compiled_by: str | None, request: ModelRequest) -> bool:
+    """Whether deploy compiled a release with other flags than are now asked for by name."""
+    if compiled_by is None or request.compiler_args is None:
+        return False
+    return compiled_by.partition(_WITH)[2] != shlex.join(request.compiler_args)
 
 
 def _encodings(file: ModelFile) -> set[object]:

@@ -56,6 +56,8 @@ class ModelRequest:
     first_input: Input | None = None
     # Each input goes on from the state that the one before left.
     carry_state: bool = False
+    # They take the place of the inventory's.
+    compiler_args: tuple[str, ...] | None = None
 
     def wanted(self, settings: Settings) -> str:
         """Name the backend that is asked for on a board."""

@@ -51,6 +51,7 @@ class Settings:
     npu_counter: str | None = None
     neutron_converter: str | None = None
     ncc_tflite: str | None = None
+    compiler_args: tuple[str, ...] = ()
     # The limits of `verify` and of rollouts, as written, by the names of their options.
     gates: Mapping[str, str] = field(default_factory=dict)
     # Shell lines for a rollout's application.
@@ -85,6 +86,7 @@ def read_settings(
         npu_counter=reader.text("npu_counter"),
         neutron_converter=reader.host_path("neutron_converter"),
         ncc_tflite=reader.host_path("ncc_tflite"),
+        compiler_args=reader.words("compiler_args"),
         gates={name: limit for name in _GATES if (limit := reader.text(f"deploy_{name}"))},
         stop=reader.text("deploy_stop"),
         start=reader.text("deploy_start"),

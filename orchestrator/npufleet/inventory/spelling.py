@@ -13,7 +13,7 @@ _OWN = (
     *("deploy_require", "deploy_min_delegated", "deploy_max_latency", "deploy_min_speedup"),
     *("deploy_stop", "deploy_start", "deploy_health", "deploy_serial"),
     *("soc", "bsp", "backend", "threads", "delegate", "delegate_options", "provider", "provider_options"),
-    *("npu_counter", "neutron_converter", "ncc_tflite"),
+    *("npu_counter", "neutron_converter", "ncc_tflite", "compiler_args"),
 )
 _ANSIBLE = (
     *(*HOST, *PORT, *USER, *PASSWORD, *KEY, *BECOME_PASSWORD),

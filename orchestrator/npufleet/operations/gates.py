@@ -119,7 +119,9 @@ def answer_gates(agreement: Agreement, check_errors: int, conclusive: bool) -> I
         "agreement", "match", verdict, verdict == "match" or (verdict != "mismatch" and not conclusive)
     )
     if verdict == "mismatch":
-        hint = "Suspect the delegate or compiler: try a newer BSP, or on Genio --opt-accuracy."
+        hint = (
+            "Suspect the delegate or compiler: try a newer BSP, or on Genio --compiler-args=--opt-accuracy."
+        )
         yield GateOutcome(gate, f"the answer is wrong. {cause}", hint)
     else:
         hint = "Give a photo in which the model finds something."

@@ -52,7 +52,7 @@ class Inspect(BackendOptions, Operation[InspectResult]):
     """
 
     command_name, result_type = "inspect", InspectResult
-    unlisted = ("threads", "conf", "iou", "force", "timeout_s")
+    unlisted = ("threads", "conf", "iou", "force", "timeout_s", "compiler_args")
 
     model = argument(parsers.path, holds="model")
     targets = several(

@@ -62,6 +62,9 @@ class ReadingOptions(OptionSet):
     timeout_s = option(
         parsers.duration_s, "The deadline for loading, and for each inference (10m).", metavar="DURATION"
     )
+    compiler_args = option(
+        parsers.arguments, 'Further flags for the NPU\'s compiler, as "--opt-accuracy".', metavar="FLAGS"
+    )
     layout = option(_layout, members=tuple(map(_layout_member, OVERRIDES)))
 
     def read_request(self, model: PathLike) -> ModelRequest:
@@ -69,7 +72,14 @@ class ReadingOptions(OptionSet):
         source, labels = (None if given is None else Path(given) for given in (self.source, self.labels))
         request = read_request(model, source, labels, self.layout)
         timeout_s = self.timeout_s or TIMEOUT_S
-        return replace(request, conf=self.conf, iou=self.iou, timeout_s=timeout_s, force=self.force)
+        return replace(
+            request,
+            conf=self.conf,
+            iou=self.iou,
+            timeout_s=timeout_s,
+            force=self.force,
+            compiler_args=self.compiler_args,
+        )
 
 
 class ThreadOptions(ReadingOptions):

@@ -10,6 +10,7 @@ import math
 import numbers
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -79,6 +80,17 @@ def texts(value: Any) -> tuple[str, ...]:
 def words(value: Any) -> tuple[str, ...]:
     """Read a list, text with commas, or a list of such texts."""
     return tuple(word.strip() for item in items(value) for word in str(item).split(","))
+
+
+def arguments(value: Any) -> tuple[str, ...]:
+    """Read a list of a program's arguments, or text that is split as a shell would."""
+    try:
+        found = shlex.split(value) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError("Check its quotes.") from None
+    if not isinstance(found, list | tuple) or not all(type(item) in (str, int, float) for item in found):
+        raise ValueError("It must be text, or a list of arguments.")
+    return tuple(map(str, found))
 
 
 def number(value: Any) -> float:

@@ -27,6 +27,7 @@ class _StoredModelOptions:
     iou: float | None = None
     timeout_s: float | None = None
     force: bool = False
+    compiler_args: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
