@@ -72,7 +72,8 @@ def _share(plan: Message, placement: Message) -> str:
 
 def _lines(decoded: Message) -> list[str]:
     if "tensors" in decoded:
-        return [f"  {tensor['name']} {tensor['shape']}" for tensor in decoded["tensors"]]
+        why = [f"Not decoded: {decoded['undecoded']}."] if "undecoded" in decoded else []
+        return [*why, *(f"  {tensor['name']} {tensor['shape']}" for tensor in decoded["tensors"])]
     found = decoded.get("detections") or decoded.get("classes") or decoded.get("segments") or []
     columns = ("class_id", "label", "score", "box", "mask_area")
     rows = ["  " + " ".join(str(item[key]) for key in columns if item.get(key) is not None) for item in found]

@@ -1,6 +1,8 @@
 """The layout: the JSON in which the host tells the agent how to feed a model and decode its outputs.
 
-Stored manifests hold it, so a key may be added but never renamed or given another meaning.
+Stored manifests hold it, so a key may be added but never renamed or given another meaning. The first
+release takes any `kind` that it does not know for MoveNet's, and reads its part `keypoints`. So newer kinds
+name theirs `points`, which makes that release fail where it would give a wrong answer.
 """
 
 from __future__ import annotations
@@ -42,7 +44,10 @@ class ImageSpec(TypedDict):
 
 
 class PartSpec(TypedDict):
-    """Features `start` to `stop` along an output's `axis`. With no axis, each value is one candidate's."""
+    """Features `start` to `stop` along an output's `axis`. With no axis, each value is one candidate's.
+
+    The axis -1 is the last one of an output that has no batch.
+    """
 
     output: int
     axis: int | None
@@ -60,6 +65,8 @@ class LevelSpec(TypedDict, total=False):
     grids: list[list[int]]
     # A width and height for each grid.
     anchors: list[list[float]]
+    # An SSD's box for each candidate, as `vision.priors` packs them.
+    priors: str
 
 
 class HeadSpec(TypedDict, total=False):
@@ -77,6 +84,27 @@ class HeadSpec(TypedDict, total=False):
     # How many keypoints, and how many values for each.
     keypoints: list[int]
     prototypes: PartSpec
+    # A letterbox's grey level (114), and whether the photo lies in its middle (yes) or at its top left.
+    padding: int
+    centred: bool
+    # Whether logits of classes take a softmax, not a sigmoid each.
+    softmax: bool
+    # Whether the graph has turned its offsets into boxes; None leaves it to their values.
+    decoded: bool | None
+    # What an SSD's offsets are divided by, in their own order, and whether its sizes are logarithms.
+    box_scales: list[float]
+    log_sizes: bool
+    # How many of the first scores are no class, and the id of the next one.
+    background: int
+    first_class: int
+    # Whether a box suppresses those of other classes too.
+    class_agnostic: bool
+    max_detections: int
+    # Where in its cell NanoDet measures from, and how far past its cell a Darknet centre can reach.
+    cell_centre: float
+    scale_xy: float
+    # Only the shapes spoke for this family, so the values must bear it out.
+    unconfirmed: bool
 
 
 class _LayoutDetails(TypedDict, total=False):
@@ -85,7 +113,10 @@ class _LayoutDetails(TypedDict, total=False):
 
 
 class Layout(_LayoutDetails):
-    """`image` is None for a model that takes tensors, and `head` for the task `raw`."""
+    """`image` is None for a model that takes tensors, and `head` for outputs of no known family.
+
+    With the task `raw` the tensors come back, whatever a head adds to them.
+    """
 
     format: int
     task: str

@@ -163,8 +163,9 @@ def entries(model, paths, pictures=None):
     found = []
     for path in paths:
         prepared = processor.prepare(processor.read(path.read_bytes(), path.name))
-        decoded = processor.decode(prepared, run(prepared.tensors))
+        outputs = run(prepared.tensors)
+        decoded = processor.decode(prepared, outputs)
         found.append({"input": path.name, **json.loads(json.dumps(decoded, allow_nan=False))})
-        if pictures and (picture := processor.draw(prepared, decoded)):
+        if pictures and (picture := processor.draw(prepared, decoded, outputs)):
             (pictures / f"{model.file.path.stem}-{path.stem}.jpg").write_bytes(picture)
     return found

@@ -298,7 +298,8 @@ def test_other_outputs_come_back_as_tensors(decode, shapes):
 
 
 def test_oriented_boxes_are_not_taken_for_upright_ones(decode):
-    assert list(decode([head(CENTRED, scores(15), 0.3)], files=names(15, task="obb"))) == ["tensors"]
+    decoded = decode([head(CENTRED, scores(15), np.pi / 2)], files=names(15, task="obb"))
+    assert only(decoded, 14, [48, 8, 80, 72])["corners"] == [[80, 8], [80, 72], [48, 72], [48, 8]]
 
 
 def test_a_raw_tensor_is_summarised_without_nan(decode):

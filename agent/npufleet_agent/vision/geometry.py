@@ -25,23 +25,27 @@ class PhotoFit:
     left: int
     top: int
 
-    def to_photo(self, points: Array) -> Array:
-        """Map (x, y) pairs in the last axis from input pixels to photo pixels, within the photo."""
+    def to_photo(self, points: Array, clipped: bool = True) -> Array:
+        """Map (x, y) pairs in the last axis from input pixels to photo pixels, clipped to the photo."""
         size = np.array([self.photo_width, self.photo_height])
         moved = (points - np.array([self.left, self.top])) * (size / np.array([self.width, self.height]))
-        inside: Array = np.clip(moved, 0, size)
+        inside: Array = np.clip(moved, 0, size) if clipped else moved
         return inside
 
     def boxes_to_photo(self, boxes: Array) -> Array:
         return self.to_photo(boxes.reshape(-1, 2, 2)).reshape(-1, 4)
 
 
-def place(photo_size: tuple[int, int], input_size: tuple[int, int], resize: str) -> PhotoFit:
+def place(
+    photo_size: tuple[int, int], input_size: tuple[int, int], resize: str, centred: bool = True
+) -> PhotoFit:
     width, height = input_size
     if resize != "stretch":
         gain = (min if resize == "letterbox" else max)(width / photo_size[0], height / photo_size[1])
         width, height = max(1, round(photo_size[0] * gain)), max(1, round(photo_size[1] * gain))
     left, top = int((input_size[0] - width) / 2), int((input_size[1] - height) / 2)
+    if resize == "letterbox" and not centred:
+        left = top = 0
     return PhotoFit(*photo_size, *input_size, width, height, left, top)
 
 

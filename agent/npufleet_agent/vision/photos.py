@@ -24,7 +24,7 @@ BILINEAR = 2
 _FILTERS: dict[str, Any] = {"bilinear": BILINEAR, "bicubic": 3}
 _TURN_BY_ORIENTATION = {2: 0, 3: 3, 4: 1, 5: 5, 6: 4, 7: 6, 8: 2}
 _ORIENTATION_TAG = 0x0112
-_LETTERBOX_GREY = 114
+LETTERBOX_GREY = 114
 _WEIGHT_ONE = 2048
 _FORMATS = "Give a JPEG, PNG, BMP or WebP photo."
 
@@ -111,9 +111,16 @@ def pixel_table(image: ImageSpec, spec: TensorSpec) -> Array:
     return table[:1] if (table == table[0]).all() else table
 
 
-def to_tensor(photo: UprightPhoto, fit: PhotoFit, image: ImageSpec, table: Array, batch: int) -> Array:
+def to_tensor(
+    photo: UprightPhoto,
+    fit: PhotoFit,
+    image: ImageSpec,
+    table: Array,
+    batch: int,
+    padding: int = LETTERBOX_GREY,
+) -> Array:
     source = photo.image.convert("L") if image["channels"] == 1 else photo.image
-    pixels = _fitted(source, fit, image["antialias"])
+    pixels = _fitted(source, fit, image["antialias"], padding)
     if image["bgr"]:
         pixels = pixels[..., ::-1]
     axis = 0 if image["channels_first"] else 2
@@ -130,7 +137,7 @@ def to_tensor(photo: UprightPhoto, fit: PhotoFit, image: ImageSpec, table: Array
     return np.ascontiguousarray(tensor[None] if batch == 1 else np.repeat(tensor[None], batch, axis=0))
 
 
-def _fitted(image: Image, fit: PhotoFit, antialias: str | None) -> Array:
+def _fitted(image: Image, fit: PhotoFit, antialias: str | None, padding: int) -> Array:
     """The model's input as [row, column, channel]."""
     width, height = min(fit.width, fit.input_width), min(fit.height, fit.input_height)
     across, down = image.width / fit.width, image.height / fit.height
@@ -144,7 +151,7 @@ def _fitted(image: Image, fit: PhotoFit, antialias: str | None) -> Array:
         pixels = _bilinear(pixels, (columns + 0.5) * across - 0.5, (rows + 0.5) * down - 0.5)
     if (width, height) == (fit.input_width, fit.input_height):
         return pixels
-    canvas = np.full((fit.input_height, fit.input_width, pixels.shape[2]), _LETTERBOX_GREY, np.uint8)
+    canvas = np.full((fit.input_height, fit.input_width, pixels.shape[2]), padding, np.uint8)
     canvas[fit.top : fit.top + height, fit.left : fit.left + width] = pixels
     return canvas
 

@@ -18,6 +18,7 @@ from npufleet_agent.vision.records import Json, UprightPhoto
 _LEAST_SIDE = 480
 _MASK_OPACITY = 115
 _VISIBLE = 0.3
+_DENSE_POINTS = 50
 _MAX_LABEL_LENGTH = 40
 _MAX_LEGEND_LINES = 12
 _BACKGROUNDS = ("background", "__background__", "_background_", "class 0")
@@ -87,8 +88,13 @@ class _Canvas:
         self.image.paste(class_colour(found["class_id"]), (left, top, right, bottom), opacity)
 
     def outline(self, found: Json) -> None:
-        box = [round(value * self._zoom) for value in found["box"]]
-        self._pen.rectangle(box, outline=class_colour(found["class_id"]), width=self._line)
+        colour = class_colour(found["class_id"])
+        if "corners" in found:
+            points = [(x * self._zoom, y * self._zoom) for x, y in found["corners"]]
+            self._pen.line([*points, *points[:2]], fill=colour, width=self._line, joint="curve")
+        else:
+            box = [round(value * self._zoom) for value in found["box"]]
+            self._pen.rectangle(box, outline=colour, width=self._line)
 
     def skeleton(self, keypoints: list[list[Any]], colour: tuple[int, int, int]) -> None:
         points = {
@@ -100,7 +106,7 @@ class _Canvas:
             for start, end in (pair for chain in chains for pair in zip(chain, chain[1:])):
                 if start in points and end in points:
                     self._pen.line([points[start], points[end]], fill=limb_colour, width=self._line)
-        radius = self._line + 1
+        radius = self._line + 1 if len(keypoints) < _DENSE_POINTS else self._line / 2 + 0.5
         for x, y in points.values():
             self._pen.ellipse([x - radius, y - radius, x + radius, y + radius], fill="white", outline=colour)
 

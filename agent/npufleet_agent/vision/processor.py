@@ -12,9 +12,9 @@ import numpy as np
 from npufleet_agent.layout import Layout, TensorSpec, head_of
 from npufleet_agent.vision.arrays import input_hint, is_array_file, read_arrays
 from npufleet_agent.vision.decoders import DECODERS
-from npufleet_agent.vision.decoders.base import HeadOutputs
+from npufleet_agent.vision.decoders.base import HeadOutputs, ImplausibleError
 from npufleet_agent.vision.geometry import PhotoFit, place
-from npufleet_agent.vision.photos import pixel_table, read_photo, to_tensor
+from npufleet_agent.vision.photos import LETTERBOX_GREY, pixel_table, read_photo, to_tensor
 from npufleet_agent.vision.records import Array, InputError, Json, UprightPhoto
 from npufleet_agent.vision.tensors import Features, dequantize, parts_of, quantize
 
@@ -76,8 +76,11 @@ class Processor:
         photo = sample.photo
         if photo is None or self._image is None:
             return Prepared(list(sample.arrays))
-        fit = place((photo.width, photo.height), self._size, self._image["resize"])
-        tensor = to_tensor(photo, fit, self._image, self._table, self._inputs[0]["shape"][0])
+        fit = place(
+            (photo.width, photo.height), self._size, self._image["resize"], self._head.get("centred", True)
+        )
+        batch, padding = self._inputs[0]["shape"][0], self._head.get("padding", LETTERBOX_GREY)
+        tensor = to_tensor(photo, fit, self._image, self._table, batch, padding)
         return Prepared([tensor], photo, fit)
 
     def generated(self, seed: int) -> list[Array]:
@@ -90,13 +93,17 @@ class Processor:
         return [np.ascontiguousarray(self._table[rows, random.randint(0, 256, shape, dtype=np.uint8)])]
 
     def decode(self, prepared: Prepared, outputs: list[Array]) -> Json:
-        """The answer, as the JSON fields of one input's entry. Without a photo, boxes are in input pixels."""
+        """The answer, as the JSON fields of one input's entry. Without a photo, boxes are in input pixels.
+
+        Where the values refute a family that was guessed, the tensors come back, and `undecoded` says why.
+        """
         outputs = self._shaped(outputs)
         photo = prepared.photo
         decoded: Json = {} if photo is None else {"width": photo.width, "height": photo.height}
         if self._task == "raw" or not self._image:
-            decoded["tensors"] = [_summary(name, real) for name, real in self.dequantized(outputs).items()]
-        if self._task == "raw":
+            decoded["tensors"] = self._summaries(outputs)
+        kind = self._head.get("kind", self._task)
+        if self._task == "raw" and kind not in DECODERS:
             return decoded
         divided = HeadOutputs(
             head=self._head,
@@ -108,15 +115,31 @@ class Processor:
             iou=self._iou,
             top=self._top,
         )
-        return {**decoded, **DECODERS[self._head.get("kind", self._task)](divided)}
+        try:
+            return {**decoded, **DECODERS[kind](divided)}
+        except ImplausibleError as reason:
+            return {**decoded, "tensors": self._summaries(outputs), "undecoded": str(reason)}
 
-    def draw(self, prepared: Prepared, decoded: Json) -> bytes | None:
-        """The photo with the answer on it, as JPEG. None if there is no photo or nothing to draw."""
-        if prepared.photo is None or self._task == "raw":
+    def draw(self, prepared: Prepared, decoded: Json, outputs: list[Array] | None = None) -> bytes | None:
+        """The photo with the answer on it, as JPEG. None if there is no photo or nothing to draw.
+
+        A model that gives a map or a picture is drawn from its `outputs`.
+        """
+        photo, fit, kind = prepared.photo, prepared.fit, self._head.get("kind")
+        if photo and fit and self._image and outputs and kind in ("heatmap", "image"):
+            from npufleet_agent.vision.maps import draw_heat_map, draw_image
+
+            part = parts_of(self._head["levels"][0], self._shaped(outputs), self._outputs)["pixels"]
+            return (
+                draw_heat_map(part, photo, fit)
+                if kind == "heatmap"
+                else draw_image(part, photo, fit, self._image["bgr"])
+            )
+        if photo is None or self._task == "raw" or "undecoded" in decoded:
             return None
         from npufleet_agent.vision.pictures import draw
 
-        return draw(prepared.photo, decoded)
+        return draw(photo, decoded)
 
     def dequantized(self, outputs: list[Array]) -> dict[str, Array]:
         """Every output's real values, by name."""
@@ -141,6 +164,9 @@ class Processor:
         if prototypes:
             parts["prototypes"] = prototypes
         return {name: dequantize(part.raw.T, part.spec).astype(np.float32) for name, part in parts.items()}
+
+    def _summaries(self, outputs: list[Array]) -> list[Json]:
+        return [_summary(name, real) for name, real in self.dequantized(outputs).items()]
 
     def _shaped(self, outputs: list[Array]) -> list[Array]:
         """A runtime that knows no shapes hands over flat outputs."""

@@ -63,8 +63,15 @@ class Features:
 
     def __init__(self, part: PartSpec, outputs: list[Array], specs: list[TensorSpec]) -> None:
         self.spec = specs[part["output"]]
-        first = outputs[part["output"]][0]
-        features = first[None] if part["axis"] is None else np.moveaxis(first, part["axis"] - 1, 0)
+        output = outputs[part["output"]]
+        if part["axis"] is None:
+            features = output[0][None]
+        else:
+            features = (
+                np.moveaxis(output, -1, 0)
+                if part["axis"] < 0
+                else np.moveaxis(output[0], part["axis"] - 1, 0)
+            )
         features = features[part["start"] : part["stop"]]
         self.grid = features.shape[1:]
         self.raw: Array = features.reshape(len(features), math.prod(self.grid))

@@ -37,7 +37,7 @@ def process(
     started = time.perf_counter()
     decoded = processor.decode(prepared, outputs)
     post_ms = (time.perf_counter() - started) * 1000
-    drawn = (processor.draw(prepared, decoded) if picture else None) or b""
+    drawn = (processor.draw(prepared, decoded, outputs) if picture else None) or b""
     value = {
         "decoded": decoded,
         "samples_ms": samples,

@@ -26,6 +26,7 @@ from npufleet_agent.calls import Failure, Reply
 _STORED_INPUTS = 16
 # The input that the board works on, and those on their way meanwhile.
 _WINDOW = 4
+_REFUTED = "guessed-family-refuted"
 
 
 @dataclass(frozen=True)
@@ -150,6 +151,11 @@ class Feeder:
             self._post_ms.append(processed.post_ms)
         own = {"input": item.path, "status": "ok", "error": None, "picture": None, "raw": None}
         result = checked(InputResult, {**processed.decoded, **own})
+        if result.undecoded and not any(one.code == _REFUTED for one in self.model.observed.findings):
+            family = self.model.candidate.model.layout["family"]
+            message = f"The outputs are returned as tensors: read as {family}'s, {result.undecoded}."
+            hint = "Check --mean and --std, and name the model's family with --family."
+            self.model.observed.findings.append(Finding(_REFUTED, "warning", message, hint))
         try:
             picture = self._save(item.stem + ".jpg", reply.blob[: processed.picture_size])
             raw = self._save(item.stem + ".npz", reply.blob[processed.picture_size :])

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from npufleet.errors import ModelError, suggestion
-from npufleet.models.families import RAW, recognise
-from npufleet.models.families.base import Clues, Conventions, Head
-from npufleet.models.families.ssd import with_known_shape
+from npufleet.models.families import RAW, possible_families, recognise
+from npufleet.models.families.base import Clues, Conventions, Head, ParameterError
+from npufleet.models.families.ssd.postprocessed import with_known_shape
 from npufleet.models.families.tracing import Output, traced
 from npufleet.models.graph import NUMBER_TYPES, ModelFile, Shape, Tensor
 from npufleet.models.onnx.reader import output_shapes
 from npufleet.models.preprocessing import ImageInput, describe_image, image_input, without_impossible_scaling
 from npufleet.results.findings import Finding
-from npufleet_agent.layout import Layout, TensorSpec
+from npufleet_agent.layout import HeadSpec, Layout, TensorSpec
 
 LAYOUT_FORMAT = 1
 # A dynamic input is given this size for recognition, and then its family's.
@@ -42,7 +42,13 @@ def build_layout(
     clues = Clues(outputs, size, settings, label_count, op_names, bool(image and image.channels_first))
     head = _head(file, clues, given)
     findings = [
-        Finding("guessed-layout", "info", f"Guessed that {what}.", hint) for what, hint in head.guesses
+        Finding(
+            "guessed-layout",
+            "info" if guess.confirmed else "warning",
+            f"Guessed that {guess.what}.",
+            guess.hint,
+        )
+        for guess in head.guesses
     ]
     if image and size and None in (image.width, image.height) and "size" not in settings:
         side = head.conventions.side
@@ -59,7 +65,7 @@ def build_layout(
         findings += _dynamic_inputs(own.inputs, inputs, settings) + _unfeedable(own.inputs)
     if head is RAW and settings.get("task") != "raw":
         message = "The outputs are of no known family, so they are returned as tensors."
-        findings.append(Finding("unrecognised-layout", "info", message, "If it is one, pass --task."))
+        findings.append(Finding("unrecognised-layout", "info", message, _families_hint(clues)))
     layout: Layout = {
         "format": LAYOUT_FORMAT,
         "task": head.task,
@@ -67,7 +73,7 @@ def build_layout(
         "inputs": [_spec(tensor, shape) for tensor, shape in zip(own.inputs, inputs, strict=True)],
         "outputs": [_spec(output.tensor, output.shape) for output in outputs],
         "image": description,
-        "head": {**head.decoding, "classes": head.classes} if head.decoding else None,
+        "head": _head_spec(head, settings) if head.decoding else None,
     }
     return Recognition(layout, head, findings)
 
@@ -82,15 +88,43 @@ def _spec(tensor: Tensor, shape: Shape) -> TensorSpec:
     )
 
 
+def _head_spec(head: Head, settings: Mapping[str, Any]) -> HeadSpec:
+    spec: HeadSpec = {**head.decoding, "classes": head.classes}
+    for key in ("conf", "iou", "max_detections", "class_agnostic"):
+        if key in settings:
+            spec[key] = settings[key]
+    if head.conventions.padding != Conventions.padding:
+        spec["padding"] = head.conventions.padding
+    if not head.conventions.centred:
+        spec["centred"] = False
+    return spec
+
+
 def _head(file: ModelFile, clues: Clues, given: Mapping[str, Any]) -> Head:
-    head = recognise(clues) if clues.outputs else None
-    if head is None and "task" in clues.settings and clues.outputs:
+    if not clues.outputs:
+        return RAW
+    try:
+        head = recognise(clues)
+        if head or not clues.told:
+            return head or RAW
         head = recognise(replace(clues, settings={k: v for k, v in clues.settings.items() if k != "task"}))
-        if "task" in given:
-            shapes = ", ".join(str(list(output.shape)) for output in clues.outputs)
-            hint = f"They fit the task {head.task}; leave the task out." if head else "Use the task raw."
-            raise ModelError(file.path, f"its outputs ({shapes}) do not fit the task {given['task']}", hint)
+    except ParameterError as fault:
+        raise ModelError(file.path, fault.cause, fault.hint) from None
+    shapes = ", ".join(str(list(output.shape)) for output in clues.outputs)
+    if head is None and clues.family:
+        cause = f"its outputs ({shapes}) do not fit the family {clues.family}"
+        raise ModelError(file.path, cause, _families_hint(clues))
+    if "task" in given:
+        hint = f"They fit the task {head.task}; leave the task out." if head else "Use the task raw."
+        raise ModelError(file.path, f"its outputs ({shapes}) do not fit the task {given['task']}", hint)
     return head or RAW
+
+
+def _families_hint(clues: Clues) -> str:
+    flags = [f"--family {family}" for family in possible_families(clues)] if clues.outputs else []
+    if not flags:
+        return "No family has such outputs. `--raw` saves the tensors."
+    return f"Their shapes would fit {', '.join(flags)}. Pass the one that the model is."
 
 
 def _size(

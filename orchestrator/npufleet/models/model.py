@@ -16,7 +16,7 @@ from npufleet.models.description.settings import checked_overrides
 from npufleet.models.description.sidecar import Sidecar, folder_metadata, read_sidecar
 from npufleet.models.description.vocabularies import COCO_80, COCO_90, COCO_91, VOC_21
 from npufleet.models.families.base import Head
-from npufleet.models.graph import ModelFile
+from npufleet.models.graph import ModelFile, Tensor
 from npufleet.models.layout import build_layout
 from npufleet.models.reader import read_model
 from npufleet.models.tensor_inputs import state_note, with_input_details
@@ -49,6 +49,8 @@ class Model:
     variants: Mapping[str, Path]
     # None for a release.
     arguments: LoadArguments | None = None
+    # The tensors at which its family would cut the head off before quantizing, if it names any.
+    cuts: tuple[Tensor, ...] = ()
 
     def reloaded(self, settings: Mapping[str, Any]) -> Model:
         """Read its file again, with these settings above all others."""
@@ -100,7 +102,9 @@ def load_model(
             Finding("source-needed", "error", message, "Name the model it was compiled from with --source.")
         ]
     arguments = LoadArguments(Path(path), source, labels, flags)
-    return Model(file, uncompiled, layout, names, tuple(findings), sidecar.variants, arguments)
+    return Model(
+        file, uncompiled, layout, names, tuple(findings), sidecar.variants, arguments, recognised.head.cuts
+    )
 
 
 def _original(file: ModelFile, path: str | os.PathLike[str] | None) -> ModelFile | None:
@@ -150,6 +154,13 @@ def _named(head: Head, names: Labels, told_by: Path | None, file: ModelFile) -> 
 def _guessed_names(head: Head) -> tuple[Labels, list[Finding]]:
     names: Labels = ()
     origin = "COCO's"
+    if (
+        head.task != "semantic"
+        and len(head.conventions.labels) == head.classes
+        and head.conventions.labels not in (COCO_80, COCO_91)
+    ):
+        message = f"The model has no class names; guessed those of {head.family}'s published models."
+        return head.conventions.labels, [Finding("guessed-labels", "info", message, _LABELS_HINT)]
     if head.task == "pose":
         names = ("person",) if head.classes in (1, None) and head.decoding["keypoints"][0] == 17 else ()
     elif head.task == "semantic":

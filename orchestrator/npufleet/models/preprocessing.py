@@ -177,7 +177,8 @@ def _usual_scaling(
         return _calibrated_scaling(image, held, family)
     if family:
         # Arithmetic of the graph's own may stand for the scaling that the family leaves to its caller.
-        return family, "guessed" if path.ops and path.result(family) != span(family) else "told"
+        own_arithmetic = path.ops and path.result(family) != span(family)
+        return family, "guessed" if own_arithmetic or head.conventions.pixels_vary else "told"
     if image.channels == 1:
         return UNIT, "guessed"
     # PyTorch's ImageNet classifiers give 1000 logits, and TensorFlow-Slim's 1001 scores.

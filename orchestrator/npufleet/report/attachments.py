@@ -91,6 +91,8 @@ def _thumbnail(path: Path | None, side: int) -> str | None:
 
 
 def _caption(item: InputResult) -> str:
+    if item.tensors:
+        return "the model's output"
     answers = item.detections or item.segments or (item.classes or ())[:1]
     counts = Counter(answer.label or f"class {answer.class_id}" for answer in answers)
     names = (f"{count} {name}" if item.detections else name for name, count in sorted(counts.items()))

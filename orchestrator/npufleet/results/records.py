@@ -107,6 +107,8 @@ class Detection:
     mask_area: int | None = field(default=None, metadata=IF_SET)
     mask: dict[str, Any] | None = field(default=None, metadata=IF_SET)
     keypoints: tuple[tuple[float, float, float | None], ...] | None = field(default=None, metadata=IF_SET)
+    # The four corners of an oriented box, which `box` then encloses.
+    corners: tuple[tuple[float, float], ...] | None = field(default=None, metadata=IF_SET)
 
 
 @dataclass(frozen=True)
@@ -139,6 +141,9 @@ class InputResult:
     classes: tuple[ClassScore, ...] | None = field(default=None, metadata=IF_SET)
     segments: tuple[Segment, ...] | None = field(default=None, metadata=IF_SET)
     tensors: tuple[dict[str, Any], ...] | None = field(default=None, metadata=IF_SET)
+    embedding: tuple[float, ...] | None = field(default=None, metadata=IF_SET)
+    # Why the values were not decoded as the family that their shapes suggested.
+    undecoded: str | None = field(default=None, metadata=IF_SET)
 
 
 @dataclass(frozen=True, kw_only=True)

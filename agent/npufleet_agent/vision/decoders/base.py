@@ -13,6 +13,10 @@ from npufleet_agent.vision.records import Array, Json
 from npufleet_agent.vision.tensors import Features
 
 
+class ImplausibleError(Exception):
+    """The values cannot be those of the family that the shapes suggested. Its text says why."""
+
+
 @dataclass(frozen=True)
 class HeadOutputs:
     """One input's outputs, divided as the head says, with all that is needed to decode them."""

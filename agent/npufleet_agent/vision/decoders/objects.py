@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -25,15 +27,17 @@ class Objects:
     class_ids: Array
     coefficients: Array | None = None
     keypoints: Array | None = None
+    corners: Array | None = None
 
     def take(self, rows: Array) -> Objects:
-        return Objects(
-            self.boxes[rows],
-            self.scores[rows],
-            self.class_ids[rows],
-            None if self.coefficients is None else self.coefficients[rows],
-            None if self.keypoints is None else self.keypoints[rows],
-        )
+        taken: list[Any] = [None if field is None else field[rows] for field in vars(self).values()]
+        return Objects(*taken)
+
+    @staticmethod
+    def joined(groups: Sequence[Objects]) -> Objects:
+        fields = zip(*(vars(group).values() for group in groups))
+        joined: list[Any] = [None if field[0] is None else np.concatenate(field) for field in fields]
+        return Objects(*joined)
 
 
 def detections(objects: Objects, outputs: HeadOutputs) -> Json:
@@ -51,6 +55,8 @@ def detections(objects: Objects, outputs: HeadOutputs) -> Json:
             scores = [rounded_score(point[2]) if len(point) > 2 else None for point in points]
             places = fit.to_photo(points[:, :2]).round(1).tolist()
             found["keypoints"] = [[x, y, score] for (x, y), score in zip(places, scores)]
+        if objects.corners is not None:
+            found["corners"] = fit.to_photo(objects.corners[row], clipped=False).round(1).tolist()
         entries.append(found)
     return {"detections": entries}
 

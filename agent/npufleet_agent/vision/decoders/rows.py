@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from npufleet_agent.vision.decoders.base import HeadOutputs
+from npufleet_agent.vision.decoders.base import HeadOutputs, ImplausibleError
 from npufleet_agent.vision.decoders.objects import (
     Objects,
     detections,
@@ -13,11 +13,14 @@ from npufleet_agent.vision.decoders.objects import (
     settled_levels,
 )
 from npufleet_agent.vision.records import Json
+from npufleet_agent.vision.tensors import Features
 
 
 def decode(outputs: HeadOutputs) -> Json:
     head, size, parts = outputs.head, outputs.size, settled_levels(outputs)[0]
     scores = parts["scores"].scores(parts["scores"].raw[0])
+    if head.get("unconfirmed"):
+        _check(parts)
     if "count" in parts:
         scores = scores[: max(0, round(float(parts["count"].rows()[0, 0])))]
     columns = np.flatnonzero(scores > outputs.conf)
@@ -37,3 +40,15 @@ def decode(outputs: HeadOutputs) -> Json:
         keypoints,
     )
     return detections(objects, outputs)
+
+
+def _check(parts: dict[str, Features]) -> None:
+    if not all(np.isfinite(part.raw).all() for part in parts.values()):
+        return  # A broken runtime says nothing about the family.
+    # What follows the counted rows is left over from earlier inputs, or was never written.
+    rows = slice(max(0, round(float(parts["count"].rows()[0, 0]))) if "count" in parts else None)
+    scores, class_ids = parts["scores"].rows(rows), parts["classes"].rows(rows)
+    if scores.max(initial=0) > 1.05:
+        raise ImplausibleError(f"its scores would reach {scores.max():.3g}")
+    if np.abs(class_ids - np.rint(class_ids)).max(initial=0) > max(0.01, parts["classes"].spec["scale"] or 0):
+        raise ImplausibleError("its class ids would not be whole numbers")

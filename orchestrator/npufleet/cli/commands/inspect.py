@@ -97,7 +97,7 @@ def _summary(model: Description) -> Iterator[tuple[str, str]]:
     yield "Format", f"{model.format}, {size(model.size_bytes)}{versions}"
     if made := model.compiled:
         yield "Compiled", f"for {made.target or made.npu} by {made.compiler} {made.version or ''}"
-    yield "Task", "not recognised" if model.task == "raw" else f"{model.task} ({model.family})"
+    yield "Task", "not recognised" if model.family == "raw" else f"{model.task} ({model.family})"
     if model.arithmetic:
         yield "Computes", model.arithmetic + (", per-channel weights" if model.per_channel else "")
     if image := model.preprocessing:

@@ -84,11 +84,13 @@ def _rows(item: InputResult) -> list[tuple[object, ...]]:
         where = ", ".join(f"{edge:.0f}" for edge in found.box)
         where += f"; mask of {found.mask_area} px" if found.mask_area is not None else ""
         where += f"; {len(found.keypoints)} keypoints" if found.keypoints else ""
+        where += "; oriented" if found.corners else ""
         rows.append((_name(found), f"{found.score:.2f}", where))
     rows += [
         (_name(found), None if found.score is None else f"{found.score:.2f}") for found in item.classes or ()
     ]
     rows += [(_name(found), "", f"{found.mask_area} px") for found in item.segments or ()]
+    rows += [("embedding", "", f"{len(item.embedding)} values")] if item.embedding else []
     rows += [
         (found.get("name"), "", f"{found.get('shape')}, {found.get('min')} to {found.get('max')}")
         for found in item.tensors or ()

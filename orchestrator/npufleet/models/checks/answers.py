@@ -50,6 +50,8 @@ def joined_outputs(model: Model) -> list[int]:
 def head_cuts(model: Model) -> list[Tensor]:
     """The tensors at which to cut a model, so that boxes and scores get scales of their own."""
     file, joined = model.file, dict.fromkeys(joined_outputs(model))
+    if model.cuts and not file.compiled_for:
+        return list(model.cuts)
     if file.compiled_for or not joined:
         return []
     cuts = [tensor for index in joined for tensor in last_convolutions(file, file.outputs[index])]

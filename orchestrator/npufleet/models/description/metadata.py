@@ -55,7 +55,7 @@ def _stated_in_document(document: Mapping[str, Any]) -> dict[str, Any]:
     task = document.get("task") or _inside(document, "model", "task")
     scaling = _EDGEFIRST_RANGES.get(str(_inside(document, "validation", "normalization")), (None, None))
     candidates = {
-        "task": "raw" if task == "obb" else _TASK_SPELLINGS.get(str(task), task),
+        "task": _TASK_SPELLINGS.get(str(task), task),
         "size": size[::-1] if isinstance(size, list) else size,
         "kpt_shape": document.get("kpt_shape"),
         "mean": document.get("mean", scaling[0]),

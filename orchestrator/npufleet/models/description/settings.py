@@ -10,7 +10,12 @@ from typing import Any
 
 from npufleet.errors import UsageError, suggestion
 
-TASKS = ("detect", "segment", "pose", "classify", "semantic", "raw")
+TASKS = ("detect", "segment", "pose", "obb", "classify", "semantic", "raw")
+FAMILIES = (
+    *("yolo", "yolo-end2end", "yolo-obb", "yolov2", "yolov3", "yolov4", "yolov5", "yolov7", "yolox"),
+    *("nanodet", "fastestdet", "ssd", "ultraface", "blazeface", "movenet", "landmarks"),
+    *("classifier", "embedding", "semantic", "heatmap", "image"),
+)
 RESIZES = ("letterbox", "stretch", "crop")
 _MAX_SIDE = 16_384
 
@@ -27,6 +32,7 @@ class Override:
 
 OVERRIDES = (
     Override("task", str, "What the model does, if it is not recognised.", TASKS),
+    Override("family", str, "How its outputs are decoded, if that is not recognised.", FAMILIES),
     Override("mean", str, "Subtracted from pixels of 0..255: one number, or R,G,B."),
     Override("std", str, "Divides the pixels after --mean: one number, or R,G,B."),
     Override("resize", str, "How a photo is fitted to the model's input.", RESIZES),
@@ -97,10 +103,45 @@ def _kpt_shape(value: Any) -> list[int]:
 
 
 def _anchors(value: Any) -> list[list[float]]:
-    hint = "Give a list of three widths and heights for each stride, such as [10, 13, 16, 30, 33, 23]."
-    if not (isinstance(value, list) and value):
+    hint = (
+        "Give widths and heights for each stride, such as [[10, 13, 16, 30, 33, 23], ...], or a file's path."
+    )
+    rows = value if isinstance(value, list) and value and isinstance(value[0], list | str) else [value]
+    return [_numbers(_flattened(row), range(2, 2**24), hint) for row in rows]
+
+
+def _flattened(row: Any) -> Any:
+    """A stride's anchors may be written as pairs."""
+    paired = isinstance(row, list) and all(isinstance(pair, list) for pair in row)
+    return [side for pair in row for side in pair] if paired else row
+
+
+def _fraction(value: Any) -> float:
+    hint = "Give a number from 0 to 1, such as 0.5."
+    (number,) = _numbers(value, (1,), hint)
+    if not 0 <= number <= 1:
         raise ValueError(hint)
-    return [_numbers(level, (6,), hint) for level in value]
+    return number
+
+
+def _count(value: Any) -> int:
+    return _sizes(value, (1,), "Give a whole number above zero.", 2**20)[0]
+
+
+def _box_scales(value: Any) -> list[float]:
+    hint = "Give four numbers above zero, such as [10, 10, 5, 5]."
+    scales = _numbers(value, (4,), hint)
+    if min(scales) <= 0:
+        raise ValueError(hint)
+    return scales
+
+
+def _scale_xy(value: Any) -> float:
+    hint = "Give a number from 1 to 2, such as 1.05."
+    (scale,) = _numbers(value, (1,), hint)
+    if not 1 <= scale <= 2:
+        raise ValueError(hint)
+    return scale
 
 
 def _shapes(value: Any) -> dict[str, list[int]]:
@@ -124,6 +165,7 @@ def _state(value: Any) -> dict[str, str]:
 
 _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "task": _choice(TASKS),
+    "family": _choice(FAMILIES),
     "mean": _mean,
     "std": _std,
     "resize": _choice(RESIZES),
@@ -131,6 +173,14 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "bgr": _flag,
     "kpt_shape": _kpt_shape,
     "anchors": _anchors,
+    "box_scales": _box_scales,
+    "scale_xy": _scale_xy,
+    "num_classes": _count,
+    "softmax": _flag,
+    "conf": _fraction,
+    "iou": _fraction,
+    "max_detections": _count,
+    "class_agnostic": _flag,
     "shapes": _shapes,
     "signature": _name,
     "state": _state,

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
+import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from npufleet.errors import ModelError, suggestion
+from npufleet.models.description.anchors import read_anchors
 from npufleet.models.description.labels import Labels, names_from, read_labels
 from npufleet.models.description.metadata import stated_in
 from npufleet.models.description.settings import SETTINGS, convert
@@ -54,8 +57,8 @@ def read_sidecar(model: Path) -> Sidecar:
         raise ModelError(path, "must be a mapping of settings", "Write lines such as `task: detect`.")
     exported = stated_in(document) if "stride" in document else {}
     given = {key: value for key, value in document.items() if value is not None}
-    if exported.get("task") == "raw":
-        given["task"] = "raw"
+    if isinstance(given.get("anchors"), str) and re.search(r"[^-+\d\s.,;\[\]]", given["anchors"]):
+        given["anchors"] = read_anchors(_file(path, document, "anchors"))
     return Sidecar(
         settings={key: _setting(path, document, key, given[key]) for key in SETTINGS if key in given},
         stated=exported,
@@ -91,7 +94,7 @@ def _setting(path: Path, document: Any, key: str, value: Any) -> Any:
     try:
         return convert(key, value)
     except ValueError as error:
-        raise _error(path, document, key, f"{key} cannot be {value!r}", str(error)) from None
+        raise _error(path, document, key, f"{key} cannot be {reprlib.repr(value)}", str(error)) from None
 
 
 def _file(path: Path, document: Any, key: Any) -> Path:

@@ -8,9 +8,34 @@ from typing import Any, Literal
 
 from npufleet.models.description.vocabularies import COCO_80
 from npufleet.models.families.tracing import Output
+from npufleet.models.graph import Tensor
 from npufleet_agent.layout import HeadSpec
 
 IF_NOT_RAW = "If not, pass --task raw."
+IN_YAML = "in a YAML file beside the model"
+
+
+class ParameterError(Exception):
+    """The outputs fit the family that was named, but one of its parameters is missing or does not."""
+
+    def __init__(self, cause: str, hint: str) -> None:
+        super().__init__(cause)
+        self.cause, self.hint = cause, hint
+
+
+@dataclass(frozen=True)
+class Guess:
+    """`what` completes "Guessed that". It is `confirmed` if the graph bears it out, or the values will."""
+
+    what: str
+    hint: str
+    confirmed: bool = False
+
+
+def family_guess(what: str, family: str, confirmed: bool = False) -> Guess:
+    return Guess(
+        what, f"Pass --family {family} to confirm it, or else another family or --task raw.", confirmed
+    )
 
 
 @dataclass(frozen=True)
@@ -24,6 +49,16 @@ class Clues:
     op_names: frozenset[str]
     channels_first: bool
 
+    @property
+    def family(self) -> str | None:
+        """The family that the user named."""
+        return self.settings.get("family")
+
+    @property
+    def told(self) -> bool:
+        """Whether the user or the metadata says what the model is."""
+        return "task" in self.settings or "family" in self.settings
+
 
 @dataclass(frozen=True)
 class Conventions:
@@ -31,14 +66,16 @@ class Conventions:
 
     # The width and height for an input of no fixed size.
     side: int = 640
-    # The range of a float input, if the whole family has one.
+    # The range of a float input, if the family has one.
     pixels: Literal["0..1", "-1..1", "0..255", "imagenet"] | None = None
+    # Whether that range is only the commonest one, and so a guess.
+    pixels_vary: bool = False
     bgr: bool = False
     letterbox: bool = False
     # A letterbox's grey level, and whether the photo lies in its middle or at its top left.
     padding: int = 114
     centred: bool = True
-    # The class names of a detector whose outputs hide how many classes it has.
+    # The usual class names, also for a detector whose outputs hide how many classes it has.
     labels: tuple[str, ...] = COCO_80
     # Whether a model may have more or fewer classes than names.
     loose_class_count: bool = False
@@ -46,11 +83,16 @@ class Conventions:
 
 @dataclass(frozen=True)
 class Head:
-    """A recognised family. `decoding` becomes the layout's `head`; each guess is a message and a hint."""
+    """A recognised family. `decoding` becomes the layout's `head`.
+
+    `cuts` are the tensors at which to end the model before it is quantized, where its last ops would
+    give boxes and scores one scale, or compute boxes in 8 bits. The family reads that form too.
+    """
 
     task: str
     family: str
     classes: int | None = None
     decoding: HeadSpec = field(default_factory=HeadSpec)
-    guesses: tuple[tuple[str, str], ...] = ()
+    guesses: tuple[Guess, ...] = ()
     conventions: Conventions = Conventions()
+    cuts: tuple[Tensor, ...] = ()

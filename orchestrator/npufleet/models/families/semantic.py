@@ -5,16 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from npufleet.models.families.base import IF_NOT_RAW, Clues, Conventions, Head
+from npufleet.models.families.base import Clues, Conventions, Head, family_guess
 from npufleet_agent.layout import HeadSpec
 
 _CONVENTIONS = Conventions(side=512)
+_MATTE = Conventions(side=512, pixels="0..1", pixels_vary=True)
 _MAX_CLASSES = 200
+# Those of Cityscapes, PASCAL VOC and ADE20K.
+_USUAL_CLASS_COUNTS = (19, 21, 150)
 
 
-def _covers(grid: Sequence[int | None], size: tuple[int, int]) -> bool:
+def _covers(grid: Sequence[int | None], size: tuple[int, int], coarsest: int = 16) -> bool:
     """Whether this height and width are the input's, or a whole fraction of them."""
-    strides = (1, 2, 4, 8, 16)
+    strides = [stride for stride in (1, 2, 4, 8, 16) if stride <= coarsest]
     grids = [(math.ceil(size[1] / stride), math.ceil(size[0] / stride)) for stride in strides]
     return tuple(grid) in (*grids, (None, None))
 
@@ -49,14 +52,21 @@ def recognise_class_scores(clues: Clues) -> Head | None:
         if not width or not _covers(grid, clues.size):
             continue
         classes = max(width, 2)
-        told = "task" in clues.settings or clues.label_count == classes
+        told = clues.told or clues.label_count == classes
         # One or three channels are as often a depth map or a picture.
         likely = output.made_by("softmax") or (width == 1 and output.squashed)
-        if told or likely or (width not in (1, 3) and width <= _MAX_CLASSES and output.logits):
+        # A coarse grid of logits is more often a detector's head, or a backbone's features.
+        fine = _covers(grid, clues.size, 16 if width in _USUAL_CLASS_COUNTS else 8)
+        if told or likely or (fine and width not in (1, 3) and width <= _MAX_CLASSES and output.logits):
             decoding: HeadSpec = {
                 "logits": output.logits is not False,
                 "levels": [{"parts": {"scores": output.part(axis)}}],
             }
-            guesses = () if told else ((f"the output scores {classes} classes for each pixel", IF_NOT_RAW),)
-            return Head("semantic", "semantic", classes, decoding, guesses, _CONVENTIONS)
+            shown = likely or output.resized or _covers(grid, clues.size, 1)
+            guess = family_guess(f"the output scores {classes} classes for each pixel", "semantic", shown)
+            guesses = () if told else (guess,)
+            selfie = width == 1 and not clues.channels_first
+            return Head(
+                "semantic", "semantic", classes, decoding, guesses, _MATTE if selfie else _CONVENTIONS
+            )
     return None

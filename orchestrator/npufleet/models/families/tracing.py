@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from npufleet.models.families.head_ops import SIGMOIDS, HeadOps, head_ops
 from npufleet.models.graph import RESHAPING_OPS, RETYPING_OPS, ModelFile, Op, Shape, Tensor, producers
 from npufleet_agent.layout import PartSpec
 
 _RESIZING = {"resize", "resize_bilinear", "resize_nearest_neighbor", "upsample"}
 _JOINING = {"concat", "concatenation"}
-_SQUASHING = {"softmax", "sigmoid", "logistic", "mtkext_logistic"}
+_SQUASHING = {"softmax", *SIGMOIDS}
+_MOVING = RESHAPING_OPS | _JOINING | {"split", "split_v", "slice", "strided_slice", "constant"}
 _LINEAR = {"conv", "conv_2d", "transpose_conv", "convtranspose", "qlinearconv", "fully_connected"}
 _LINEAR |= {"gemm", "qgemm", "matmul", "add", "logsoftmax", "log_softmax"}
 
@@ -27,6 +29,7 @@ class Output:
     slot: int = 0
     joined: tuple[Shape, ...] = ()
     maker_input: Shape = ()
+    head: HeadOps = field(default_factory=HeadOps)
 
     def made_by(self, *names: str) -> bool:
         return bool(self.makers) and all(op.name.lower() in names for op in self.makers)
@@ -40,10 +43,14 @@ class Output:
         """Whether the values still need a sigmoid or a softmax; None if nothing shows it."""
         if self.squashed:
             return False
-        if self.made_by(*_LINEAR):
+        if self.made_by(*_LINEAR) or (self.head.only_rearranges and self.head.names <= _MOVING):
             return True
         span = real_range(self.tensor)
         return None if span is None else span[0] < -1
+
+    @property
+    def resized(self) -> bool:
+        return bool(self.head.names & _RESIZING)
 
     def part(self, axis: int | None, start: int = 0, stop: int | None = None) -> PartSpec:
         return {"output": self.index, "axis": axis, "start": start, "stop": stop}
@@ -79,6 +86,7 @@ def traced(graph: ModelFile, index: int, own: Tensor, original: Tensor) -> Outpu
         slot=maker.outputs.index(made) if maker else 0,
         joined=tuple(joined),
         maker_input=graph.tensors[maker.inputs[0]].shape if maker and maker.inputs else (),
+        head=head_ops(graph, made_by, original.index),
     )
 
 

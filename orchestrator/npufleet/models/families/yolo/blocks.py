@@ -1,4 +1,4 @@
-"""What all forms of a YOLO head share: grids, blocks of features, and what follows the class scores."""
+"""What all forms of a YOLO head share: their candidates, and what follows the class scores."""
 
 from __future__ import annotations
 
@@ -6,46 +6,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from npufleet.models.families.base import Clues, Conventions, Head
+from npufleet.models.families.base import IN_YAML, Clues, Conventions, Guess, Head, family_guess
+from npufleet.models.families.grids import FeatureBlock, grids_of
 from npufleet.models.families.tracing import Output
-from npufleet_agent.layout import HeadSpec, PartSpec
+from npufleet_agent.layout import HeadSpec
 
-_STRIDES = (4, 8, 16, 32, 64)
 BINNED_BOX = 64
+_COMPILED_OPS = {"ethos-u", "neutrongraph", "neutronop"}
 _COCO_KEYPOINTS = [17, 3]
 _CONVENTIONS = Conventions(pixels="0..1", letterbox=True)
-
-Grid = tuple[int, int]
-Parts = dict[str, PartSpec]
-
-
-@dataclass(frozen=True)
-class FeatureBlock:
-    """An output, read as `width` features along `axis` for each of its candidates."""
-
-    output: Output
-    axis: int
-
-    @property
-    def width(self) -> int:
-        return self.output.shape[self.axis] or 0
-
-    @property
-    def rest(self) -> tuple[int | None, ...]:
-        return tuple(size for axis, size in enumerate(self.output.shape) if axis not in (0, self.axis))
-
-    @property
-    def grid(self) -> list[int]:
-        """The height and width of its cells, for a block whose sizes are known."""
-        return [size or 0 for size in self.rest[-2:]]
-
-    def parts(self, start: int = 0, /, **widths: int) -> Parts:
-        parts = {}
-        for name, width in widths.items():
-            if width:
-                parts[name] = self.output.part(self.axis, start, start + width)
-            start += width
-        return parts
 
 
 @dataclass(frozen=True)
@@ -55,11 +24,14 @@ class Extras:
     prototypes: FeatureBlock | None = None
     keypoints: Sequence[int] = ()
     guessed: bool = False
+    oriented: bool = False
 
     @property
     def widths(self) -> dict[str, int]:
         if self.prototypes:
             return {"coefficients": self.prototypes.width}
+        if self.oriented:
+            return {"angles": 1}
         return {"keypoints": math.prod(self.keypoints)} if self.keypoints else {}
 
     @property
@@ -67,29 +39,8 @@ class Extras:
         return sum(self.widths.values())
 
 
-def grid_at(size: tuple[int, int], stride: int) -> Grid:
-    return math.ceil(size[1] / stride), math.ceil(size[0] / stride)
-
-
-def grids_of(size: tuple[int, int], cells: float | None, fewest: int = 1) -> list[Grid]:
-    """The run of strides that has this many cells in all."""
-    for first in range(len(_STRIDES)):
-        for last in range(first + fewest, len(_STRIDES) + 1):
-            grids = [grid_at(size, stride) for stride in _STRIDES[first:last]]
-            if sum(map(math.prod, grids)) == cells:
-                return grids
-    return []
-
-
-def on_grid(output: Output, size: tuple[int, int]) -> list[FeatureBlock]:
-    """The ways to read a 4-D output as features on one of the strides' grids."""
-    grids = [grid_at(size, stride) for stride in (2, *_STRIDES)]
-    blocks = [FeatureBlock(output, axis) for axis in (1, 3) if len(output.shape) == 4]
-    return [block for block in blocks if block.width and (block.rest in grids or block.rest == (None, None))]
-
-
 def candidate_axis(clues: Clues, size: tuple[int, int], output: Output) -> int | None:
-    told = clues.label_count or "task" in clues.settings
+    told = clues.label_count or clues.told
     # Other models' outputs can match by chance, above all a single grid, but have fewer cells per feature.
     for fewest_grids, cells_per_feature in ((2, 1), (1, 8)):
         for axis in (2, 1):
@@ -99,15 +50,23 @@ def candidate_axis(clues: Clues, size: tuple[int, int], output: Output) -> int |
                 return axis
     if output.shape[1:].count(None) == 1:
         return output.shape.index(None, 1)
-    if "task" in clues.settings and None not in output.shape[1:]:
+    if clues.told and None not in output.shape[1:]:
         return max((2, 1), key=lambda axis: output.shape[axis] or 0)
     return None
+
+
+def is_oriented(clues: Clues) -> bool:
+    """Whether the model is said to give oriented boxes, or turns its boxes by an angle."""
+    said = clues.settings.get("task") == "obb" or clues.family == "yolo-obb"
+    return said or any({"sin", "cos"} <= output.head.names for output in clues.outputs)
 
 
 def extras_of(clues: Clues, prototypes: FeatureBlock | None, room: int, pieces: Sequence[int] = ()) -> Extras:
     """`room` is the width of scores and extras together; `pieces` are its parts, if the graph shows them."""
     if prototypes:
         return Extras(prototypes)
+    if is_oriented(clues):
+        return Extras(oriented=True)
     stated, task = clues.settings.get("kpt_shape"), clues.settings.get("task")
     if stated and math.prod(stated) < room:
         return Extras(None, stated)
@@ -131,7 +90,7 @@ def yolo_head(clues: Clues, family: str, classes: int | None, extras: Extras, ow
     decoding: HeadSpec = {
         "kind": "candidates",
         "conf": 0.25,
-        "iou": 0.45 if family == "yolov5" else 0.7,
+        "iou": 0.45 if family in ("yolov5", "yolov7") else 0.7,
         **own,
     }
     if extras.keypoints:
@@ -140,10 +99,20 @@ def yolo_head(clues: Clues, family: str, classes: int | None, extras: Extras, ow
         decoding["prototypes"] = extras.prototypes.output.part(extras.prototypes.axis)
     elif extras.prototypes:
         task = "detect"
+    if extras.oriented:
+        decoding["kind"] = "oriented-rows" if decoding["kind"] == "rows" else "oriented"
+        task, family = "obb", "yolo-obb"
     guesses = []
-    if not (clues.label_count or "task" in clues.settings):
-        guesses.append((f"the outputs are a YOLO head for the task {task}", "If not, pass --task."))
+    # A detector's scores come from a sigmoid, or from the convolutions at which it was cut.
+    shown = any(output.head.has_sigmoid or output.head.only_rearranges for output in clues.outputs)
+    # A compiler hides those ops. The shapes of YOLO's grids and the check of the values are then enough.
+    shown = shown or bool(clues.op_names & _COMPILED_OPS)
+    if not (clues.told or clues.label_count):
+        guesses.append(family_guess(f"the outputs are a YOLO head for the task {task}", family, shown))
+    if not clues.told:
+        decoding["unconfirmed"] = True
     if extras.guessed:
         message = "the model gives {} keypoints of {} values".format(*extras.keypoints)
-        guesses.append((message, "If not, set `kpt_shape` in a YAML file beside the model, or pass --task."))
+        hint = f"If not, set `kpt_shape` {IN_YAML}, or pass --task."
+        guesses.append(Guess(message, hint, confirmed=list(extras.keypoints) == _COCO_KEYPOINTS))
     return Head(task, family, classes, decoding, tuple(guesses), _CONVENTIONS)

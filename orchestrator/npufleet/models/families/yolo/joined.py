@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from npufleet.models.families.base import Clues, Head
+from dataclasses import replace
+
+from npufleet.models.families.base import Clues, Head, family_guess
+from npufleet.models.families.grids import FeatureBlock, grids_of
 from npufleet.models.families.tracing import Output
 from npufleet.models.families.yolo.blocks import (
     Extras,
-    FeatureBlock,
     candidate_axis,
     extras_of,
-    grids_of,
+    is_oriented,
     yolo_head,
 )
 from npufleet_agent.layout import HeadSpec
@@ -24,7 +26,9 @@ def chosen_head(
     """Rows of x1, y1, x2, y2, score, class and extras, from an NMS-free head or NMS inside the model."""
     (count,) = block.rest
     # With features first this is also the shape of a raw head, so only the count of rows can tell.
-    told = block.axis == 2 and (clues.settings.get("end2end") or clues.op_names & _CHOOSING_OPS)
+    told = block.axis == 2 and (
+        clues.settings.get("end2end") or clues.op_names & _CHOOSING_OPS or clues.family == "yolo-end2end"
+    )
     gridded = grids_of(size, count, 2) or grids_of(size, (count or 0) / 3, 2)
     if grids_of(size, block.width, 2) or not (told or (count in _USUAL_ROW_COUNTS and not gridded)):
         return None
@@ -37,22 +41,39 @@ def chosen_head(
     )
 
 
+def batch_rows_head(clues: Clues, output: Output) -> Head | None:
+    """YOLOv7's end-to-end export: a table of seven columns, with no batch axis."""
+    named = clues.family in ("yolov7", "yolo-end2end")
+    shown = bool(clues.op_names & _CHOOSING_OPS)
+    # A classifier of seven classes has this shape too, but ends in a dense layer or a softmax.
+    classifies = output.head.convolutions or output.squashed or clues.label_count == 7
+    if output.shape[1] != 7 or not (named or shown or not (classifies or clues.family)):
+        return None
+    parts = FeatureBlock(output, -1).parts(images=1, boxes=4, classes=1, scores=1)
+    decoding = HeadSpec(kind="batch-rows", levels=[{"parts": parts}])
+    head = yolo_head(clues, "yolov7", None, Extras(), decoding)
+    assert head
+    head.decoding["unconfirmed"] = not (named or shown)
+    guess = family_guess("the output is YOLOv7's table of boxes, from its shape alone", "yolov7")
+    return replace(head, guesses=() if named or shown else (guess,))
+
+
 def joined_head(
     clues: Clues, size: tuple[int, int], output: Output, prototypes: FeatureBlock | None
 ) -> Head | None:
     axis = candidate_axis(clues, size, output)
-    if axis is None:
+    if axis is None or output.head.only_rearranges:
         return None
     block, count = FeatureBlock(output, 3 - axis), output.shape[axis]
     if _has_objectness(clues, size, block, count, prototypes.width if prototypes else 0):
         extras = Extras(prototypes)
         classes = block.width - 5 - extras.width
         parts = block.parts(boxes=4, objectness=1, scores=classes, **extras.widths)
-        return yolo_head(clues, "yolov5", classes, extras, HeadSpec(logits=False, levels=[{"parts": parts}]))
+        family = "yolov7" if clues.family == "yolov7" else "yolov5"
+        return yolo_head(clues, family, classes, extras, HeadSpec(logits=False, levels=[{"parts": parts}]))
     pieces = _pieces_after_box(block)
-    if len(pieces) == 2 and pieces[1] == 1:
-        return None  # The last feature is the angle of an oriented box.
-    extras = extras_of(clues, prototypes, block.width - 4, pieces)
+    angled = len(pieces) == 2 and pieces[1] == 1
+    extras = Extras(oriented=True) if angled else extras_of(clues, prototypes, block.width - 4, pieces)
     classes = block.width - 4 - extras.width
     parts = block.parts(boxes=4, scores=classes, **extras.widths)
     return yolo_head(clues, "yolo", classes, extras, HeadSpec(logits=False, levels=[{"parts": parts}]))
@@ -61,10 +82,15 @@ def joined_head(
 def _has_objectness(
     clues: Clues, size: tuple[int, int], block: FeatureBlock, count: int | None, extra: int
 ) -> bool:
+    if is_oriented(clues) or clues.family:
+        return clues.family in ("yolov5", "yolov7")
     if clues.label_count == block.width - 4 - extra and not (count and grids_of(size, count / 3, 2)):
         return False
     if count and grids_of(size, count):
-        return block.axis == 2 and block.width - 5 - extra == (clues.label_count or 80)
+        # YOLOv6 adds a constant objectness to the scores that its convolutions give.
+        classes, widths = block.width - 5 - extra, block.output.head.widths
+        shown = classes > 1 and classes not in (4, 64) and classes in widths and classes + 1 not in widths
+        return block.axis == 2 and (shown or classes == (clues.label_count or 80))
     return bool(count and grids_of(size, count / 3)) or block.axis == 2
 
 

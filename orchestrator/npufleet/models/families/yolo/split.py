@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from npufleet.models.families.base import Clues, Head
+from npufleet.models.families.base import Clues, Guess, Head
+from npufleet.models.families.grids import FeatureBlock, Parts, grids_of
 from npufleet.models.families.tracing import Output
 from npufleet.models.families.yolo.blocks import (
     BINNED_BOX,
     Extras,
-    FeatureBlock,
-    Parts,
     candidate_axis,
     extras_of,
-    grids_of,
+    is_oriented,
     yolo_head,
 )
 from npufleet_agent.layout import HeadSpec, LevelSpec
@@ -30,7 +29,8 @@ def split_head(
     if level is None:
         return None
     entry = level.entry
-    if level.box_width > 4:
+    boxes = next(output for output in flat if output.index == level.parts["boxes"]["output"])
+    if level.box_width > 4 or boxes.head.only_rearranges:
         entry["grids"] = [list(grid) for grid in grids_of(size, blocks[0].rest[0])]
         if not entry["grids"]:
             return None
@@ -59,7 +59,9 @@ def with_rival_guess(head: Head | None, level: LevelRoles) -> Head | None:
     if head is None or not level.rival:
         return head
     message = f"of the scores and the {level.rival}, which have one shape, the lower values are the scores"
-    return replace(head, guesses=(*head.guesses, (message, "If not, put 'scores' in that output's name.")))
+    return replace(
+        head, guesses=(*head.guesses, Guess(message, "If not, put 'scores' in that output's name.", True))
+    )
 
 
 def assign_roles(
@@ -76,9 +78,11 @@ def assign_roles(
         for scores in (block for block in blocks if block is not boxes):
             others = [block for block in blocks if block not in (boxes, scores)]
             # Some vendors add the sum of the class scores, as a shortcut for their own decoders.
-            others = [block for block in others if block.width != 1]
+            sums = [block for block in others if block.width == 1]
+            oriented = is_oriented(clues) or any(block.output.made_by("conv", "conv_2d") for block in sums)
+            others = [block for block in others if oriented or block.width != 1]
             pieces = [scores.width, *(block.width for block in others)]
-            extras = extras_of(clues, prototypes, sum(pieces), pieces)
+            extras = Extras(oriented=True) if oriented else extras_of(clues, prototypes, sum(pieces), pieces)
             if pieces[1:] == list(extras.widths.values()):
                 parts = boxes.parts(boxes=boxes.width) | scores.parts(scores=scores.width)
                 parts |= others[0].parts(**extras.widths) if others else {}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from npufleet.models.description.vocabularies import COCO_80, COCO_91
-from npufleet.models.families.base import IF_NOT_RAW, Clues, Conventions, Head
+from npufleet.models.families.base import IF_NOT_RAW, Clues, Conventions, Guess, Head
 from npufleet.models.families.tracing import Output
 from npufleet.models.tflite.reader import SSD_POSTPROCESS
 from npufleet_agent.layout import HeadSpec, LevelSpec
@@ -27,15 +27,19 @@ def recognise(clues: Clues) -> Head | None:
         classes = postprocessed[0].makers[0].options.get("num_classes")
     elif not _fits(roles := _by_name(outputs)):
         roles, level = _by_shape(outputs), {"rival": "classes"}
-        guesses.append(("the outputs are an SSD's, and that its classes are the whole numbers", IF_NOT_RAW))
+        guesses.append(
+            Guess("the outputs are an SSD's, and that its classes are the whole numbers", IF_NOT_RAW, True)
+        )
     if not (_fits(roles) or (postprocessed and len(roles) == 4)):
         return None
     parts = {role: output.part(2 if role == "boxes" else None) for role, output in roles.items()}
     # Only TensorFlow's detectors put y first, and they all give a count.
     if "count" not in roles:
-        guesses.append(("the boxes are x1, y1, x2, y2", IF_NOT_RAW))
+        guesses.append(Guess("the boxes are x1, y1, x2, y2", IF_NOT_RAW))
     tensorflow = "count" in roles
     decoding = HeadSpec(kind="rows", conf=0.3, y_first=tensorflow, levels=[{"parts": parts, **level}])
+    if level:
+        decoding["unconfirmed"] = True
     # TensorFlow's exported detectors count from 1, and fine-tuned ones often keep their first class count.
     conventions = Conventions(labels=COCO_91 if tensorflow else COCO_80, loose_class_count=True)
     return Head("detect", "ssd", classes, decoding, tuple(guesses), conventions)

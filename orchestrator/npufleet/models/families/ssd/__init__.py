@@ -1,0 +1,1 @@
+"""SSD detectors, with their post-processing or without it."""
