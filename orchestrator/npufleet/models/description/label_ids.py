@@ -15,7 +15,7 @@ _ID, _MARK = r"(?P<id>\d{1,6})", r"(?: *[:,;=|\t]\s*| +- +)"
 # Each way to write an id, surest first, and whether a mark sets it apart from the name.
 _NOTATIONS = (
     (re.compile(rf"[\"']?{_ID}[\"']?(?:{_MARK}|[.)]\s+)(?P<name>\S.*)"), True),
-    (re.compile(rf"(?P<name>.*?\S){_MARK}[\"']?{_ID}[\"']?"), True),
+    (re.compile(rf"(?P<name>.*?\S){_MARK}[\"']?{_ID}(?:\.0+)?[\"']?"), True),
     (re.compile(rf"{_ID}\s+(?P<name>\S.*)"), False),
     (re.compile(rf"(?P<name>.*?\S)\s+{_ID}"), False),
 )
@@ -53,25 +53,39 @@ def rows_with_ids(lines: Sequence[str]) -> list[Row] | None:
         raise AmbiguousIdsError(
             "has no id, unlike the lines below, so it may be a title or class 0", lines[0]
         )
+    if rows is None:
+        _check_unmixed(lines)
     return rows
+
+
+def _check_unmixed(lines: Sequence[str]) -> None:
+    """A file in which most lines have a marked id is no list of plain names."""
+    for notation, marked in _NOTATIONS:
+        matches = {line: notation.fullmatch(line) for line in lines}
+        rows = [(found["id"], found["name"]) for found in matches.values() if found]
+        odd = [line for line, found in matches.items() if not found]
+        if marked and odd and len(rows) > max(len(odd), 2) and len(dict(rows)) == len(rows):
+            raise AmbiguousIdsError("has no id, unlike most other lines", odd[0])
 
 
 def _table(lines: Sequence[str]) -> list[Row] | None:
     """Read the columns that a header names. The header may stand below a title."""
     for start, line in enumerate(lines[:-1][:4]):
         delimiter = next((mark for mark in "\t;,|:" if mark in line), " ")
-        header, *body = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+        ended = (f"{line}\n" for line in lines[start:])
+        header, *body = csv.reader(ended, delimiter=delimiter, skipinitialspace=True)
         titles = [re.sub(r"[\W_]", "", cell.lower()) for cell in header]
         name = next((titles.index(title) for title in _NAME_COLUMNS if title in titles), None)
         number = next((index for index, title in enumerate(titles) if _ID_COLUMN.fullmatch(title)), None)
         if name is None or number is None:
             continue
-        rows = []
+        rows: list[Row] = []
         for cells in body:
             # The last column keeps any delimiters in its text.
             last = len(titles) - 1
             cells = [*cells[:last], delimiter.join(cells[last:]), *[""] * last]
-            if not cells[number].strip().isdecimal():
+            cells[number] = cells[number].strip().removesuffix(".0")
+            if not cells[number].isdecimal():
                 raise AmbiguousIdsError(f"has no id under '{header[number]}'", lines[start + 1 + len(rows)])
             rows.append((cells[number], cells[name]))
         return rows

@@ -110,7 +110,9 @@ def _names_in_lines(text: str) -> Labels:
         return _by_id(map(_label_map_item, items))
     # A spreadsheet pads its rows with empty cells.
     lines = [
-        line.replace("\xa0", " ").strip(",; \t") for line in text.splitlines() if not line.startswith("# ")
+        line.replace("\xa0", " ").strip(",; \t")
+        for line in text.splitlines()
+        if not line.startswith(("# ", "```"))
     ]
     lines = "\n".join(lines).strip().splitlines()
     if rows := rows_with_ids(lines):
