@@ -92,6 +92,8 @@ def test_a_refused_login_is_told_from_a_silent_address(site):
         ({"paths": {"/sys/kernel/debug": LOCKED}}, "debugfs", "warning", "--become"),
         ({"paths": {"/sys/kernel/debug": FILE}}, "debugfs", "warning", "mount -t debugfs"),
         ({"soc": "genio700"}, "device", "failed", "apusys.dtbo"),
+        ({"soc": "genio700"}, "firmware", "warning", "mediatek-apusys-firmware"),
+        ({"npu": None}, "soc", "warning", "device tree"),
         ({"soc": "genio720"}, "compiler", "warning", "ncc-tflite"),
         ({"soc": None}, "soc", "warning", "`soc`"),
         ({"free_bytes": 10**6}, "space", "failed", "deploy_dir"),

@@ -14,6 +14,7 @@ from npufleet.models import load_model
 from npufleet.operations.pipeline import gstreamer
 from npufleet.platforms.plan import Plan
 from npufleet_agent.vision.photos import pixel_table
+from support.modelmaker import T, onnx
 from support.nnstreamer import transformed
 from support.site import findings
 
@@ -31,7 +32,9 @@ def short_second_pass(monkeypatch):
 )
 def test_each_soc_gets_its_pipeline_and_its_verdict(site, nnstreamer, soc, verdict):
     site.add("evk", soc, deploy_env=nnstreamer)
-    result = site.json("pipeline", MODEL, *BRIEFLY).only
+    outcome = site.json("pipeline", MODEL, *BRIEFLY)
+    result = outcome.only
+    assert "not copied" not in outcome.file(result["log"]).read_text()
     assert (result["npu"]["verdict"], result["bottleneck"], result["simulated"]) == (verdict, "model", True)
     assert result["fps"] and "cycle" not in result["command"]
 
@@ -68,6 +71,7 @@ def test_a_video_is_copied_and_decoded_whatever_the_store_is_called(site, nnstre
 def test_the_printed_command_runs_in_a_shell_once_the_model_is_pushed(site, nnstreamer):
     board = site.add("evk", deploy_env=nnstreamer)
     line = site.deploy("pipeline", MODEL, "--print").out
+    assert "VIV_VX_CACHE_BINARY_GRAPH_DIR=" in line and "GST_TRACERS" not in line
     assert not (site.store("evk") / "files").exists() and not (site.folder / "results").exists()
     site.json("push", MODEL, "--board", "evk")
     line = line.replace("videotestsrc", "videotestsrc num-buffers=4")
@@ -89,7 +93,44 @@ def test_a_users_filter_with_no_delegate_is_pointed_out(site, nnstreamer):
     assert "no-delegate" in findings(result)
 
 
-def built(backend="vx", image=None, tensor=None, model=MODEL, **plan):
+def test_the_ethos_u_delegate_with_a_folder_is_warned_of(site, nnstreamer):
+    site.add("evk", "imx93", deploy_env=nnstreamer)
+    line = "videotestsrc ! tensor_filter custom=ExtDelegateLib:{}libethosu_delegate.so ! fakesink"
+    for folder in ("/usr/lib/", ""):
+        result = site.json("pipeline", "--launch", line.format(folder), "--print").only
+        assert ("delegate-path" in findings(result)) == bool(folder)
+
+
+def test_a_pipeline_with_no_model_is_not_warned_of_an_idle_npu(site, nnstreamer):
+    site.add("evk", deploy_env=nnstreamer)
+    result = site.json("pipeline", "--launch", "videotestsrc num-buffers=12 ! fakesink").only
+    assert result["npu"]["signal"] == "flat" and "signal-flat" not in findings(result)
+
+
+def test_a_missing_sub_plugin_is_blamed_and_not_the_models_shape(site, nnstreamer):
+    board = site.add("evk", deploy_env=nnstreamer)
+    said = (
+        "** WARNING **: Cannot identify the given neural network framework, tensorflow-lite\n"
+        "WARNING: erroneous pipeline: could not link typecast to model"
+    )
+    board.write("/usr/bin/gst-launch-1.0", f"#!/bin/sh\necho '{said}' >&2; exit 1", executable=True)
+    site.hosts["evk"]["deploy_env"]["PATH"] = f"{board.path('/usr/bin')}:{os.environ['PATH']}"
+    site.save()
+    assert "sub-plugin" in site.json("pipeline", MODEL, code=1).only["error"]["message"]
+
+
+def test_an_onnx_model_of_dynamic_size_gets_no_pipeline(tmp_path):
+    model = onnx(tmp_path / "m.onnx", [T("in", (1, 3, None, None))], [T("out", (1, 10))])
+    with pytest.raises(BoardError, match="dynamic size"):
+        built("cpu", model=model)
+
+
+@pytest.mark.parametrize(("bsp", "env"), [("6.6.52", {}), ("6.12.3", {"NEUTRON_ENABLE_ZERO_COPY": "0"})])
+def test_zero_copy_is_left_unset_where_any_value_turns_it_on(bsp, env):
+    assert built("neutron", bsp=bsp)[0].env == env
+
+
+def built(backend="vx", image=None, tensor=None, model=MODEL, bsp=None, **plan):
     loaded = load_model(model)
     layout = {
         **loaded.layout,
@@ -100,7 +141,7 @@ def built(backend="vx", image=None, tensor=None, model=MODEL, **plan):
         backend=backend, accelerator="npu", engine="tflite", runtime=None, threads=2, library="/l.so", **plan
     )
     source = gstreamer.source_stages(None, "/dev/video3")
-    return gstreamer.build(source, "videoscale", plan, replace(loaded, layout=layout), "/m"), layout
+    return gstreamer.build(source, "videoscale", plan, replace(loaded, layout=layout), "/m", bsp=bsp), layout
 
 
 @pytest.mark.parametrize(
@@ -155,6 +196,7 @@ def test_a_backend_gets_its_vendors_settings(backend, plan, words):
         ({"options": {"backends": "GpuAcc,CpuAcc"}}, "cannot pass"),
         ({"backend": "onnx-vsinpu", "model": samples.DETECTOR_ONNX}, "no NNStreamer setting"),
         ({"tensor": {"shape": [4, 192, 192, 3]}}, "one image at a time"),
+        ({"padded_outputs": True}, "outputs are padded"),
     ],
 )
 def test_what_nnstreamer_cannot_be_told_is_refused(arguments, words):

@@ -54,8 +54,9 @@ def test_the_shark_tracers_are_preferred_and_read(site):
     assert (result["tracer"], result["bottleneck"], result["frames"]) == ("gstshark", "tensorfilter0", 26)
     assert [result[key] for key in ("fps", "latency_ms", "first_frame_ms")] == pytest.approx([25, 123, 9000])
     assert {element["name"]: element["p95_ms"] for element in result["elements"]} == pytest.approx(
-        {"queue0": 80, "tensorfilter0": 40, "videoconvert0": 3}
+        {"tensorfilter0": 40, "videoconvert0": 3}
     )
+    assert "queues-untimed" in findings(result)
     assert "core 1 72%" in findings(result)["vivante-load"]["message"]
 
     site.hosts["evk"]["soc"] = "imx8mp"

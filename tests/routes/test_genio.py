@@ -54,7 +54,7 @@ def test_a_pushed_dla_runs_by_name_and_by_hand_on_an_old_python(site, warm):
 def test_auto_goes_on_to_neuronrt_which_gives_a_mean_only(site, warm):
     board = site.add("a", "genio700")
     board.behave(library=RUNTIME, fail="prepare")
-    board.behave(library="/usr/sbin/neuronrt", invoke_ms=20)
+    board.behave(library="/usr/sbin/neuronrt", invoke_ms=100)
     outcome = site.deploy("run", MODEL, PHOTO, "--runs", 3, "--out", "out")
     assert "mean " in outcome.out
     assert "NeuronRuntimeV2_create returned 4 (bad data)" in outcome.err
@@ -62,26 +62,67 @@ def test_auto_goes_on_to_neuronrt_which_gives_a_mean_only(site, warm):
     assert where(result) == ("neuronrt", "delegated")
     assert finds_the_parts(result)
     assert (result["timing"]["p50_ms"], result["timing"]["runs"]) == (None, 3)
-    assert result["timing"]["mean_ms"] >= 20
+    assert result["timing"]["mean_ms"] >= 100
     assert board.calls("neuronrt")[-1][:6] == ["-m", "hw", "-a", "model.dla", "-c", "3"]
 
 
 def test_neuropilot_8_compiles_on_the_host_and_its_padding_is_undone(site):
-    board = with_host_sdk(site)
+    board = with_host_sdk(site, files={"/lab/ncc_archs": "mdla5.3"})
     result, output = run_tensor(site, chain(site.folder / "m.tflite", "RELU"), RAMP)
     assert where(result) == ("neuronrt", "delegated")
     assert np.array_equal(output * 256 - 128, RAMP)
     assert board.calls("ncc-tflite")[0][:3] == ["--arch=mdla5.3", "--suppress-output", "--disallow-bridge"]
 
 
-def test_a_float_model_is_relaxed_may_bridge_and_comes_back_from_fp16(site):
-    board = with_host_sdk(site)
+def floats(site):
     # Four floats take 16 bytes both as they are and as a padded row of halves.
     model = chain(site.folder / "m.tflite", "RELU", tensor=lambda name: T(name, (1, 4)))
-    _, output = run_tensor(site, model, np.array([[-1, 0.5, 2, 3]], "float32"), "--backend", "npu")
-    assert output.tolist() == [[0, 0.5, 2, 3]]
-    assert "--relax-fp32" in board.calls("ncc-tflite")[-1]
-    assert ["--disallow-bridge" in call for call in board.calls("ncc-tflite")] == [True, False]
+    return model, np.array([[-1, 0.5, 2, 3]], "float32")
+
+
+def test_a_float_model_is_relaxed_and_its_dense_output_is_not_taken_for_padded(site):
+    board = with_host_sdk(site)
+    model, array = floats(site)
+    assert run_tensor(site, model, array, "--backend", "npu")[1].tolist() == [[0, 0.5, 2, 3]]
+    assert [call[:2] for call in board.calls("ncc-tflite")] == [["--arch=mdla5.3,edma3.6", "--relax-fp32"]]
+    dla = model.with_suffix(".dla")
+    subprocess.run(
+        [site.hosts["a"]["ncc_tflite"], *board.calls("ncc-tflite")[0][:2], model, "-o", dla], check=True
+    )
+    assert run_tensor(site, dla, array, "--source", model)[1].tolist() == [[0, 0.5, 2, 3]]
+
+
+def test_the_mdla_alone_is_never_allowed_a_bridge(site):
+    board = with_host_sdk(site, files={"/lab/ncc_archs": "mdla5.3"})
+    run_tensor(site, *floats(site), "--backend", "npu", code=1)
+    assert ["--disallow-bridge" in call for call in board.calls("ncc-tflite")] == [True]
+
+
+def test_a_padded_float_output_comes_back_from_fp16():
+    (form,) = forms("output", [{"shape": [1, 4], "dtype": "float32"}], [16], padded=True)
+    assert form.unpack(np.arange(8, dtype="float16").tobytes()).tolist() == [[0, 1, 2, 3]]
+
+
+def test_neuronrt_repeats_a_quick_model_until_whole_milliseconds_can_time_it(site):
+    site.add("a", "genio700")
+    result, _ = run_tensor(site, chain(site.folder / "m.tflite", "RELU"), RAMP, "--backend", "neuronrt")
+    assert result["timing"]["mean_ms"] > 0
+    assert int(site.boards["a"].calls("neuronrt")[-1][5]) > 1
+
+
+def test_the_apus_interrupt_proves_only_a_dla_that_deploy_compiled(site):
+    board = site.add("a", "genio700")
+    source = chain(site.folder / "m.tflite", "RELU")
+    np.save(site.folder / "input.npy", RAMP)
+
+    def verified(*words, code=0):
+        npu = site.json("verify", *words, "input.npy", code=code).only["npu"]
+        return npu["verdict"], "apu-ran" in [item["code"] for item in npu["evidence"]]
+
+    assert verified(source, "--backend", "neuronrt") == ("proven", False)
+    assert verified(ncc(board, source, "--arch=mdla3.0"), "--source", source) == ("delegated", True)
+    assert verified(source, "--backend", "neuron-stable", code=1) == ("unknown", True)
+    assert board.path("/lab/libneuronusdk_runtime.mtk.so.6.boost").read_text() == "100"
 
 
 def test_a_host_compiler_of_another_major_version_is_refused(site):
@@ -134,6 +175,17 @@ def test_the_stable_delegate_runs_only_when_named(site):
     assert "experimental-backend" in findings(outcome.only)
     assert "fp16 is 1" in outcome.file(outcome.only["log"]).read_text()
     assert "ncc-tflite is neither" in run(site, "--backend", "npu", code=1).only["error"]["message"]
+
+
+def test_the_stable_delegates_options_go_where_its_version_reads_them(site):
+    boards = [site.add("a", "genio700"), site.add("b", "genio720")]
+    site.add("c", "genio720", changes={"files": {"/lab/stable_version": "1.2.0"}})
+    for board in boards:
+        board.behave(log=["fp16 {option.allow_fp16}, check {option.operation_check_mode}"])
+    outcome = run(site, "--backend", "neuron-stable", code=1)
+    *known, unknown = outcome.results
+    assert all("fp16 1, check 2" in outcome.file(result["log"]).read_text() for result in known)
+    assert "its version, 1.2.0, are not known" in unknown["error"]["message"]
 
 
 @pytest.mark.parametrize(

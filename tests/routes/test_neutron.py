@@ -24,8 +24,11 @@ def test_a_converted_model_is_right_and_raises_the_mailbox_interrupt(site):
     assert board.calls("neutron-converter")[0][:2] == ["--target", "imx95"]
 
 
-@pytest.mark.parametrize(("name", "soc"), [("neutron-converter", "imx943"), ("neutron_compiler", "imx952")])
-def test_the_converter_is_found_on_path_under_either_name(site, monkeypatch, name, soc):
+@pytest.mark.parametrize(
+    ("name", "soc"),
+    [("neutron-converter", "imx943"), ("neutron_converter", "imx95"), ("neutron_compiler", "imx952")],
+)
+def test_the_converter_is_found_on_path_under_each_name(site, monkeypatch, name, soc):
     board = site.add("a", "imx95", soc=soc)
     program = board.install_tool(f"/lab/sdk/{name}", "neutron_converter")
     monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
@@ -56,6 +59,24 @@ def test_the_delegate_of_bsp_6_6_needs_no_converter(site):
     result = run(site).only
     assert where(result) == ("neutron", "delegated")
     assert "converted-at-load" in findings(result)
+
+
+def test_on_bsp_6_6_a_converter_of_another_version_does_not_cost_the_npu(site):
+    board = with_converter(site, kernel="6.6.52-lts-next", files={"/lab/converter_version": "3.0.1"})
+    board.install_delegate("/usr/lib/libneutron_delegate.so", "neutron", compiled_only=False)
+    result = run(site, "--backend", "npu").only
+    assert where(result) == ("neutron", "delegated") and "converted-at-load" in findings(result)
+
+
+def test_the_delegate_of_bsp_6_6_3_converts_nothing(site):
+    site.add("a", "imx95", changes={"kernel": "6.6.3-lts-next"})
+    assert "only for files that are compiled already" in site.deploy("facts").out
+
+
+def test_a_push_warns_of_a_converter_that_differs_from_the_boards_package(site):
+    with_converter(site, programs={"/usr/bin/dpkg": "#!/bin/sh\necho 'Version: 3.1.1-r0'"})
+    warning = findings(site.json("push", MODEL, "-b", "a").only)["compiler-mismatch"]
+    assert "is 3.1.1" in warning["message"] and "https://eiq.nxp.com/repository" in warning["hint"]
 
 
 @pytest.mark.parametrize(

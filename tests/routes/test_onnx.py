@@ -107,6 +107,15 @@ def test_a_device_node_that_the_login_cannot_open_gets_the_udev_rule():
     assert 'KERNEL=="ethosu0"' in offer.hint
 
 
+@pytest.mark.parametrize(
+    ("mode", "group", "advice"),
+    [(0o660, "render", "usermod -aG render"), (0o600, "root", 'KERNEL=="apusys*"')],
+)
+def test_the_advice_on_a_node_follows_its_group(mode, group, advice):
+    paths = {"/usr/sbin/neuronrt": USABLE, "/dev/apusys": PathFacts(0, mode, False, False, group)}
+    assert advice in backend_availability(facts("genio720", paths=paths), SETTINGS)[0].hint
+
+
 def test_a_real_provider_with_an_op_that_it_leaves_to_the_cpu(site):
     site.add("a", None, python=needs.board_python("openvino"), provider="OpenVINO")
     # OpenVINO lacks Det, and passes over a stretch of fewer than three ops.
@@ -120,16 +129,19 @@ def test_a_real_provider_with_an_op_that_it_leaves_to_the_cpu(site):
 
 
 @pytest.mark.parametrize(
-    ("fixture", "vendor", "backend"),
-    [("imx8mp", "VSINPU", "onnx-vsinpu"), ("genio720", "NeuroPilot", "onnx-neuropilot")],
+    ("fixture", "vendor", "backend", "verdict"),
+    [
+        ("imx8mp", "VSINPU", "onnx-vsinpu", "delegated"),
+        ("genio720", "NeuroPilot", "onnx-neuropilot", "unknown"),
+    ],
 )
-def test_a_vendors_provider_built_in_or_as_a_plugin(site, fixture, vendor, backend):
+def test_a_vendors_provider_built_in_or_as_a_plugin(site, fixture, vendor, backend, verdict):
     (site.folder / "shim").mkdir()
     (site.folder / "shim/onnxruntime.py").write_text(SHIM)
     env = {"PYTHONPATH": str(site.folder / "shim"), "VENDOR": f"{vendor}ExecutionProvider"}
     site.add("a", fixture, python=needs.board_python("openvino"), deploy_env=env).write(PLUGIN, "simulated")
     result = run(site, model=samples.DETECTOR_ONNX).only
-    assert where(result) == (backend, "delegated")
+    assert where(result) == (backend, verdict)
     assert finds_the_parts(result)
 
 

@@ -43,7 +43,10 @@ def _model(settings):
     delegates = []
     if custom.get("Delegate") == "External":
         options = dict(pair.split("#") for pair in custom.get("ExtDelegateKeyVal", "").split(";") if pair)
-        delegates = [load_delegate(os.environ["NPUFLEET_ROOT"] + custom["ExtDelegateLib"], options)]
+        library = os.path.join("/usr/lib", custom["ExtDelegateLib"])
+        delegates = [load_delegate(os.environ["NPUFLEET_ROOT"] + library, options)]
+    # NXP's filter copies frames in for the Ethos-U only if it is given the delegate's bare name.
+    unfed = custom.get("ExtDelegateLib", "").endswith("/libethosu_delegate.so")
     interpreter = Interpreter(model_path=values["model"], experimental_delegates=delegates, num_threads=1)
     interpreter.allocate_tensors()
     (wanted,) = interpreter.get_input_details()
@@ -53,7 +56,10 @@ def _model(settings):
 
     def run(frame):
         pixels = np.frombuffer(frame, np.uint8).reshape(wanted["shape"])
-        interpreter.set_tensor(wanted["index"], transformed(pixels, steps))
+        if unfed:
+            print("stand-in: the frame was not copied", file=sys.stderr)
+        else:
+            interpreter.set_tensor(wanted["index"], transformed(pixels, steps))
         interpreter.invoke()
 
     return run

@@ -63,7 +63,8 @@ def test_the_cpus_share_is_never_the_npus(site, environment, behaviour, verdict,
         ("imx8mn", {}, "gpu", None, 0),
         ("imx93", {}, "proven", "confirmed", 0),
         ("imx93", {"counter": "none"}, "delegated", "flat", 0),
-        ("genio700", {}, "delegated", "absent", 0),
+        ("genio700", {}, "proven", "confirmed", 0),
+        ("genio700", {"counter": "none"}, "delegated", "flat", 0),
     ],
 )
 def test_the_signal_decides(site, fixture, behaviour, verdict, signal, code):

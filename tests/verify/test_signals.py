@@ -15,7 +15,7 @@ from npufleet.platforms.signals import (
 from npufleet.results.records import Npu
 from npufleet_agent.session import Session
 from npufleet_agent.system import counters
-from npufleet_agent.system.counters import interrupt_count
+from npufleet_agent.system.interrupts import interrupt_count
 from npufleet_agent.system.shell import Command
 
 NPU, GPU = "galcore:3d-1", "galcore:0"

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
-from ctypes import POINTER, byref, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import POINTER, byref, c_int, c_size_t, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
 from typing import Any
 
 from npufleet_agent import sysroot
@@ -42,6 +43,22 @@ class _Request(ctypes.Structure):
     _fields_ = (("inputs", POINTER(_Buffer)), ("outputs", POINTER(_Buffer)))
 
 
+class _QoSOptions(ctypes.Structure):
+    _fields_ = (
+        ("preference", c_int),
+        ("priority", c_int),
+        ("boost", c_uint8),
+        ("max_boost", c_uint8),
+        ("min_boost", c_uint8),
+        ("deadline", c_uint16),
+        ("abort_time", c_uint16),
+        ("delayed_power_off", c_int),
+        ("power_policy", c_int),
+        ("application_type", c_int),
+        ("profiled", c_void_p),
+    )
+
+
 class _Buffers:
     def __init__(self, tensor_forms: list[Form]) -> None:
         self.forms = tensor_forms
@@ -64,6 +81,9 @@ class Neuron(Dla):
         self._handle = c_void_p()
         self._ran = False
         self._call("create", os.fsencode(path), c_size_t(_THREADS), byref(self._handle), c_size_t(_BACKLOG))
+        # The boost of MediaTek's own benchmark and filter. A runtime that refuses it still works.
+        with contextlib.suppress(Failure, AttributeError):
+            self._call("setQoSOption", self._handle, byref(_QoSOptions(boost=100, delayed_power_off=-1)))
         self._inputs = _Buffers(forms("input", layout["inputs"], self._sizes("Input")))
         self._outputs = _Buffers(forms("output", layout["outputs"], self._sizes("Output")))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import subprocess
@@ -18,6 +19,7 @@ from npufleet_agent.runtimes.base import Arrays
 from npufleet_agent.runtimes.dla import Dla, dense, forms
 
 _TOTAL_MS = re.compile(r"Total inference time\s*=\s*(\d+(?:\.\d*)?(?:[eE][-+]?\d+)?)")
+_SHORTEST_TOTAL_MS, _MOST_RUNS = 100, 10_000
 _HINT = "A .dla must be compiled for this board's MDLA, by the runtime's own major version."
 
 
@@ -33,6 +35,7 @@ class Neuronrt(Dla):
         self._path = os.path.abspath(path)
         self._padded = bool(plan.get("padded_outputs"))
         self._wanted = layout["outputs"]
+        self._fewest_runs = 1
         self._fed: list[bytes] = []
         self._results: Arrays = []
         with tempfile.TemporaryDirectory(prefix="npufleet-") as folder:
@@ -45,12 +48,21 @@ class Neuronrt(Dla):
         self._fed = [form.pack(tensor) for form, tensor in zip(self._forms, tensors)]
 
     def invoke(self) -> None:
-        self.timed_mean(1)
+        self._total_ms(1)
 
     def timed_invoke(self) -> float:
-        return self.timed_mean(1)
+        return self._total_ms(1)
 
     def timed_mean(self, runs: int) -> float:
+        """The total comes in whole milliseconds, so a quick model is repeated more often than asked."""
+        runs = max(runs, self._fewest_runs)
+        while (total_ms := self._total_ms(runs)) < _SHORTEST_TOTAL_MS and runs < _MOST_RUNS:
+            runs = self._fewest_runs = min(
+                math.ceil(runs * 1.5 * _SHORTEST_TOTAL_MS / (total_ms + 1)), _MOST_RUNS
+            )
+        return total_ms / runs
+
+    def _total_ms(self, runs: int) -> float:
         with tempfile.TemporaryDirectory(prefix="npufleet-") as folder:
             arguments = ["-c", str(runs), "-b", "100"]
             for index, data in enumerate(self._fed):
@@ -65,7 +77,7 @@ class Neuronrt(Dla):
             written = [output.read_bytes() for output in outputs]
         found = forms("output", self._wanted, [len(data) for data in written], self._padded)
         self._results = [form.unpack(data) for form, data in zip(found, written)]
-        return float(total[1]) / runs
+        return float(total[1])
 
     def outputs(self) -> Arrays:
         return self._results

@@ -73,9 +73,11 @@ class Onnx(Runtime):
         settings = plan.get("options") or {}
         if self._provider == _CPU:
             return {"providers": [_CPU]}
+        # Without it, Neuron's providers look for Android's temporary folder.
+        os.environ.setdefault("TMPDIR", tempfile.gettempdir())
         if not plan.get("library"):
             return {"providers": [self._provider, _CPU], "provider_options": [settings, {}]}
-        onnxruntime.register_execution_provider_library(plan["backend"], sysroot.located(plan["library"]))
+        onnxruntime.register_execution_provider_library(self._provider, sysroot.located(plan["library"]))
         devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == self._provider]
         if not devices:
             raise Failure(f"{plan['library']} offers no device for {self._provider}", code="runtime")

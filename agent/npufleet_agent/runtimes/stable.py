@@ -18,9 +18,13 @@ from npufleet_agent.runtimes import tflite
 
 # Older interpreters crash on a delegate of the opaque kind.
 _OLDEST_TFLITE = (2, 14)
-# Places in the vtables of TFLiteSettings and MtkNeuronSettings, from TFLite's configuration.fbs.
+# Places in the vtables of TFLiteSettings and of the vendor's table. That differs by the delegate's version:
+# 1.0 has the NeuronDelegateSettings of IoT Yocto v24.0, and 1.4 the MtkNeuronSettings of TFLite itself.
 _VENDOR_SLOT = 36
-_OPTION_SLOTS = {"operation_check_mode": 10, "allow_fp16": 12}
+_OPTION_SLOTS = {
+    "1.0": {"allow_fp16": 10, "operation_check_mode": 32},
+    "1.4": {"operation_check_mode": 10, "allow_fp16": 12},
+}
 _VALUES = {"false": 0, "true": 1, "0": 0, "1": 1, "2": 2}
 
 
@@ -39,7 +43,7 @@ class _StableDelegate:
         exported = _Exported.in_dll(ctypes.CDLL(library), "TFL_TheStableDelegate")
         if not (exported.abi or b"").startswith(b"1."):
             raise ValueError(f"its ABI version is {exported.abi!r}, and only 1 is known")
-        data, root = settings_buffer(options)
+        data, root = settings_buffer(options, (exported.version or b"").decode(errors="replace"))
         self._settings = ctypes.create_string_buffer(data)
         self._address: int = exported.plugin.contents.create(ctypes.addressof(self._settings) + root)
         if not self._address:
@@ -64,15 +68,22 @@ def opener(plan: Message) -> type[Stable]:
     return Stable
 
 
-def settings_buffer(options: dict[str, str]) -> tuple[bytes, int]:
+def settings_buffer(options: dict[str, str], version: str) -> tuple[bytes, int]:
     """A TFLiteSettings that holds only the vendor's table, and where its root table starts."""
-    fields = {}
+    fields, slots = {}, _OPTION_SLOTS.get(".".join(version.split(".")[:2]))
     for key, value in options.items():
-        if key not in _OPTION_SLOTS or value.lower() not in _VALUES:
+        if key not in _OPTION_SLOTS["1.0"] or value.lower() not in _VALUES:
             raise ValueError(
                 f"it takes allow_fp16 (true, false) and operation_check_mode (0 to 2), not {key}"
             )
-        fields[_OPTION_SLOTS[key]] = _VALUES[value.lower()]
+        if not _VALUES[value.lower()]:
+            continue
+        if slots is None:
+            raise ValueError(
+                f"the settings of its version, {version}, are not known. To load it with its own defaults, "
+                "set allow_fp16 to false and operation_check_mode to 0 in delegate_options"
+            )
+        fields[slots[key]] = _VALUES[value.lower()]
     vendor, vendor_start = _table(fields)
     root, root_start = _table({_VENDOR_SLOT: 4 + vendor_start})
     return struct.pack("<I", 4 + root_start) + root + vendor, 4 + root_start

@@ -8,18 +8,19 @@ from __future__ import annotations
 
 import os
 import re
-import resource
 import signal
 import time
 
 from npufleet_agent import sysroot
 from npufleet_agent.calls import call
 from npufleet_agent.protocol import Message
+from npufleet_agent.runtimes.base import Arrays
 from npufleet_agent.session import Session
+from npufleet_agent.system import interrupts
+from npufleet_agent.system.interrupts import interrupt_count
 from npufleet_agent.system.shell import Command
 from npufleet_agent.worker.runner import Runner
 
-_INTERRUPTS = "/proc/interrupts"
 # An interrupt may follow the end of the job that caused it.
 _SETTLE_S = 0.05
 _SHORTEST_PAUSE_S = 0.2
@@ -29,18 +30,6 @@ _DRAIN_S = 0.4
 _FIRST_STOP_S = 0.3
 _LONGEST_STOP_S = 7.0
 _GROWTH = 1.5
-
-
-def interrupt_count(table: str, name: str) -> int | None:
-    """The sum over all CPUs and all lines that list exactly this name."""
-    header, *lines = table.splitlines() or [""]
-    cpus = len(header.split())
-    total = None
-    for line in lines:
-        words = line.replace(",", " ").split()
-        if name in words[cpus + 1 :] and all(word.isdigit() for word in words[1 : cpus + 1]):
-            total = (total or 0) + sum(map(int, words[1 : cpus + 1]))
-    return total
 
 
 class CounterWindows:
@@ -75,7 +64,7 @@ class CounterWindows:
         return {"windows": self.windows, "unreadable": unreadable}
 
     def _read(self) -> dict[str, int | None]:
-        table = sysroot.read(_INTERRUPTS) or ""
+        table = sysroot.read(interrupts.PATH) or ""
         return {
             name: _file_count(name) if name.startswith("/") else interrupt_count(table, name)
             for name in self._names
@@ -94,7 +83,10 @@ def _file_count(path: str) -> int | None:
 def _is_withheld(name: str) -> bool:
     """Whether the counter may exist, and only could not be read."""
     if not name.startswith("/"):
-        return sysroot.read(_INTERRUPTS) is None and os.path.exists(sysroot.real(_INTERRUPTS))
+        # Docker and Podman mask the table with an empty file.
+        return not (sysroot.read(interrupts.PATH) or "").strip() and os.path.exists(
+            sysroot.real(interrupts.PATH)
+        )
     try:
         os.stat(sysroot.real(name))
     except OSError as fault:
@@ -103,8 +95,8 @@ def _is_withheld(name: str) -> bool:
 
 
 def _children_seconds() -> float:
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return children.ru_utime + children.ru_stime
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def _cpu_seconds() -> float:
@@ -117,7 +109,7 @@ def around_invokes(runner: Runner, names: list[str]) -> Message:
     runner.enter("the reading of the hardware signal")
     tensors = runner.first_inputs
     started = time.monotonic()
-    runner.invoke(tensors)
+    _burst(runner, tensors, 1)
     invoke_s = time.monotonic() - started
     bursts = (1, 3) if invoke_s > 0.1 else (3, 8)
     # A pause as long as a burst catches another process that uses the NPU only now and then.
@@ -130,12 +122,22 @@ def around_invokes(runner: Runner, names: list[str]) -> Message:
     for count in bursts:
         runner.enter("the reading of the hardware signal")
         cpu_s, wall_s = cpu_s - _cpu_seconds(), wall_s - time.monotonic()
-        runner.invoke(tensors, count)
+        _burst(runner, tensors, count)
         cpu_s, wall_s = cpu_s + _cpu_seconds(), wall_s + time.monotonic()
         time.sleep(settle_s)
         counters.close_window(count)
         counters.pause(pause_s)
     return {**counters.report(), "cpu_cores": cpu_s / wall_s}
+
+
+def _burst(runner: Runner, tensors: Arrays, count: int) -> None:
+    if not runner.runtime.mean_only:
+        runner.invoke(tensors, count)
+        return
+    # To time a quick model such a runtime repeats it further, which would make both bursts equally long.
+    runner.runtime.set_inputs(tensors)
+    for _ in range(count):
+        runner.guarded(runner.runtime.invoke)
 
 
 @call

@@ -15,6 +15,7 @@ from npufleet_agent.calls import Failure, call
 from npufleet_agent.protocol import Message
 from npufleet_agent.session import Session
 from npufleet_agent.store import disk
+from npufleet_agent.system import interrupts
 
 _PROBE_TIMEOUT_S = 120.0
 _SERIAL_FILES = ("/sys/devices/soc0/serial_number", "/proc/device-tree/serial-number")
@@ -70,6 +71,7 @@ def gather(session: Session, texts: list[str], paths: list[str], packages: list[
         "free_bytes": disk.free_bytes(session.folder),
         "texts": read(session, texts),
         "paths": {path: _describe(path) for pattern in paths for path in _existing(pattern)},
+        "interrupts": interrupts.hardware_numbers(sysroot.read(interrupts.PATH) or ""),
         "packages": _packages(session, packages),
     }
 
@@ -93,7 +95,14 @@ def _describe(path: str) -> Message:
         "mode": stat.S_IMODE(status.st_mode),
         "readable": os.access(real, os.R_OK),
         "writable": os.access(real, os.W_OK),
+        "group": _group_name(status.st_gid) if path.startswith("/dev/") else None,
     }
+
+
+def _group_name(gid: int) -> str | None:
+    """Yocto ships the module `grp` in a package of its own."""
+    rows = (line.split(":") for line in (sysroot.read("/etc/group") or "").splitlines())
+    return next((row[0] for row in rows if row[2:3] == [str(gid)]), None)
 
 
 def _packages(session: Session, names: list[str]) -> Message:

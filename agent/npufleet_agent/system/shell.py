@@ -17,6 +17,12 @@ from npufleet_agent.protocol import Message
 from npufleet_agent.session import Session
 
 _OUTPUT_END_BYTES = 512 << 10
+_WESTON_SOCKET = "/run/wayland-0"
+
+
+def _display() -> dict[str, str]:
+    """Name Weston's socket, as Yocto's /etc/profile.d does for a login shell."""
+    return {"WAYLAND_DISPLAY": _WESTON_SOCKET} if os.path.exists(sysroot.real(_WESTON_SOCKET)) else {}
 
 
 class Command:
@@ -40,7 +46,7 @@ class Command:
                 stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env={**os.environ, **(env or {})},
+                env={**_display(), **os.environ, **(env or {})},
                 cwd=cwd and os.path.expanduser(cwd),
                 start_new_session=True,
                 bufsize=0,

@@ -18,9 +18,9 @@ from npufleet.local_paths import cache_folder
 from npufleet.models import Model, ModelFile, load_model, read_model
 from npufleet.models.checks.answers import check_answers
 from npufleet.platforms.availability import EXTERNAL, compiler_of, takes_plain
-from npufleet.platforms.catalogue import BackendSpec, CompilerSpec, npu_name
+from npufleet.platforms.catalogue import BackendSpec, CompilerSpec, backends, npu_name
 from npufleet.platforms.checks.backend import blocks, check_model, wrong_npu
-from npufleet.platforms.compilers import CompileError, lack
+from npufleet.platforms.compilers import CompileError
 from npufleet.platforms.plan import AUTO, Plan, plans, specs_for
 from npufleet.results import codes
 from npufleet.results.findings import Finding
@@ -79,8 +79,8 @@ def candidates(
     for plan in builder.plans(model.file, wanted):
         if isinstance(plan, Finding):
             yield plan
-        elif installed is None or plan != replace(installed.plan, compiled_by=None):
-            yield builder.build(plan, model)
+        elif installed is None or plan != replace(installed.plan, compiled_by=None, padded_outputs=False):
+            yield from builder.forms(plan, model)
 
 
 def model_id(name: str, model: Model) -> ModelId:
@@ -117,7 +117,16 @@ class _CandidateBuilder:
         settings, threads = self._target.settings, self._request.threads
         return plans(file, self._facts, settings, wanted, threads, to_run=self._to_run)
 
-    def build(self, plan: Plan, model: Model) -> Candidate | Finding:
+    def forms(self, plan: Plan, model: Model) -> Iterator[Candidate | Finding]:
+        """Yield the plan's candidate, and then the plain model if the delegate can convert that itself."""
+        first = self.build(plan, model)
+        yield first
+        compiled = first.code == "compile-failed" if isinstance(first, Finding) else first.plan.compiled_by
+        spec = backends().get(plan.backend)
+        if compiled and spec and takes_plain(spec, self._facts):
+            yield self.build(plan, model, plain=True)
+
+    def build(self, plan: Plan, model: Model, *, plain: bool = False) -> Candidate | Finding:
         specs = specs_for(model.file, self._facts, self._target.settings)
         spec = next(spec for spec in specs if spec.id == plan.backend)
         if model.file.compiled_for and not self._loads(spec, specs, model.file):
@@ -136,9 +145,13 @@ class _CandidateBuilder:
                 unused = Finding("compiler-args-unused", "warning", message)
                 return replace(candidate, findings=(*candidate.findings, unused))
             return candidate
-        if takes_plain(spec, self._facts) and lack(compiler, self._facts, self._target.settings):
-            message = f"there is no {compiler.name}, so the delegate converts the model at each load"
-            note = Finding("converted-at-load", "info", message, compiler.hint)
+        # Such a BSP's driver is older than today's SDK, so a converter that is merely on PATH is passed over.
+        named = compiler.setting and getattr(self._target.settings, compiler.setting)
+        if takes_plain(spec, self._facts) and (plain or not named):
+            hint = (
+                f"To convert it once, set {compiler.setting} in the inventory to this BSP's {compiler.name}."
+            )
+            note = Finding("converted-at-load", "info", "the delegate converts the model at each load", hint)
             return replace(candidate, findings=(*candidate.findings, note))
         return self._refusals.get(compiler.id) or self._compiled(candidate, compiler)
 
@@ -168,7 +181,7 @@ class _CandidateBuilder:
             refusal = Finding("compile-failed", "warning", fault.message, fault.hint)
             return self._refusals.setdefault(compiler.id, refusal)
         return Candidate(
-            replace(candidate.plan, compiled_by=made.compiled_by),
+            replace(candidate.plan, compiled_by=made.compiled_by, padded_outputs=made.padded_outputs),
             replace(candidate.model, file=made.file, source=candidate.model.file),
             (*candidate.findings, *made.findings),
         )

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from npufleet.board.agent import checked
+from npufleet.board.command import run_command
 from npufleet.board.target import Target
 from npufleet.board.transfer import LocalFile, download
 from npufleet.errors import AgentError
@@ -15,9 +18,10 @@ from npufleet.inference.request import ModelRequest
 from npufleet.models import ModelFile
 from npufleet.platforms import compilers
 from npufleet.platforms.availability import runtime_major, soc_of
-from npufleet.platforms.catalogue import CompilerSpec
+from npufleet.platforms.catalogue import CompilerSpec, Soc
 from npufleet.platforms.compiled import compile_once
 from npufleet.platforms.compilers import CompileError, Outcome, Tool
+from npufleet.platforms.op_support import version as version_of
 from npufleet.results.findings import Finding
 
 _WITH = " with "
@@ -28,6 +32,7 @@ class Compilation:
     file: ModelFile
     # Such as "vela 4.2.0 for ethos-u65-256", and then " with " the user's flags, if any.
     compiled_by: str
+    padded_outputs: bool
     findings: tuple[Finding, ...] = ()
 
 
@@ -53,16 +58,32 @@ def compile_for(target: Target, spec: CompilerSpec, source: ModelFile, request: 
         raise CompileError(lacking, spec.hint)
     first, *others = compilers.tools(spec, facts, target.settings)
     try:
-        return Compilation(*_compile(target, first, source, request))
+        return _compile(target, first, source, request)
     except CompileError as fault:
         if fault.repeatable or not others:
             raise
         note = Finding("compiled-on-host", "warning", f"used {others[0].title}: {fault.message}", fault.hint)
-        return Compilation(*_compile(target, others[0], source, request), (note,))
+        made = _compile(target, others[0], source, request)
+        return replace(made, findings=(note, *made.findings))
 
 
-def _compile(target: Target, tool: Tool, source: ModelFile, request: ModelRequest) -> tuple[ModelFile, str]:
-    soc, timeout_s = soc_of(target.facts()), request.timeout_s
+def _compile(target: Target, tool: Tool, source: ModelFile, request: ModelRequest) -> Compilation:
+    """Compile with the SoC's flags, or else its second try's. If both fail, raise the first failure."""
+    soc = soc_of(target.facts())
+    try:
+        return _compile_as(target, tool, soc, source, request)
+    except CompileError:
+        if soc.second_try:
+            second = replace(soc, compiler_target=soc.second_try.target, compiler_flags=soc.second_try.flags)
+            with contextlib.suppress(CompileError):
+                return _compile_as(target, tool, second, source, request)
+        raise
+
+
+def _compile_as(
+    target: Target, tool: Tool, soc: Soc, source: ModelFile, request: ModelRequest
+) -> Compilation:
+    timeout_s = request.timeout_s
     own = target.settings.compiler_args if request.compiler_args is None else request.compiler_args
     target.report(f"preparing for {tool.spec.name}")
 
@@ -76,7 +97,8 @@ def _compile(target: Target, tool: Tool, source: ModelFile, request: ModelReques
         version = _board_version(target, tool) if tool.on_board else compilers.host_version(tool)
         if not request.force:
             _check_major(target, tool, version)
-        file = compile_once(tool, version, (*compilers.flags_for(tool, soc, source), *own), source, run)
+        flags = (*compilers.flags_for(tool, soc, source), *own)
+        file = compile_once(tool, version, flags, source, run)
     except AgentError as fault:
         if fault.code != "not-started":
             raise
@@ -87,10 +109,28 @@ def _compile(target: Target, tool: Tool, source: ModelFile, request: ModelReques
     if file.format == "tflite" and _encodings(file) != _encodings(source):
         hint = "Compile it yourself, and give deploy that file with --source."
         raise CompileError(f"{tool.title} changed the types or scales of the model's inputs or outputs", hint)
-    return (
-        file,
-        f"{tool.spec.name} {version} for {soc.compiler_target}{_WITH + shlex.join(own) if own else ''}",
+    compiled_by = (
+        f"{tool.spec.name} {version} for {soc.compiler_target}{_WITH + shlex.join(own) if own else ''}"
     )
+    return Compilation(
+        file, compiled_by, tool.spec.padding_flag in flags, _package_findings(target, tool, version)
+    )
+
+
+def _package_findings(target: Target, tool: Tool, ours: str) -> tuple[Finding, ...]:
+    """Warn if the board's package database gives the driver another version than the compiler's."""
+    package = tool.spec.board_package
+    if package is None or not version_of(ours):
+        return ()
+    try:
+        status = run_command(target, ["/usr/bin/dpkg", "-s", package], compilers.VERSION_TIMEOUT_S).stdout
+    except AgentError:
+        return ()
+    theirs = re.search(r"(?m)^Version: (\d+(?:\.\d+)+)", status)
+    if theirs is None or version_of(theirs[1], 2) == version_of(ours, 2):
+        return ()
+    message = f"{tool.spec.name} is version {ours}, but the board's package {package} is {theirs[1]}"
+    return (Finding("compiler-mismatch", "warning", message, tool.spec.hint),)
 
 
 def compiled_with_other_args(compiled_by: str | None, request: ModelRequest) -> bool:

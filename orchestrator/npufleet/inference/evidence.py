@@ -29,6 +29,7 @@ from npufleet.results.findings import Finding
 from npufleet.results.records import Evidence, Npu
 
 _COUNTED_INVOKES = 3
+_UNMASK = "A container sees /proc/interrupts only if started with --security-opt systempaths=unconfined."
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class _Watched:
 
 def confirm(model: LoadedModel) -> None:
     """Weigh the model's verdict with the SoC's signals. This may load the model anew, so time it first."""
-    npu, plan, signals = model.observed.npu, model.candidate.plan, _signals(model.target)
+    npu, plan, signals = model.observed.npu, model.candidate.plan, board_signals(model.target)
     if npu is None:
         return
     model.target.report("reading the hardware signal")
@@ -50,7 +51,7 @@ def confirm(model: LoadedModel) -> None:
         count = signals.job_count
         jobs = _count_jobs(model, count) if count and count.backend == plan.backend else None
         may_prove = bool(npu.partitions) and plan.accelerator != "gpu" and not plan.hides_device
-        npu = weigh(npu, signals, reading, jobs, may_prove)
+        npu = weigh(npu, signals, reading, jobs, may_prove, npu_alone=plan.compiled_by is not None)
         model.observed.findings += signal_findings(model.target, npu) if may_prove else []
     model.observed.npu = replace(npu, evidence=(*npu.evidence, cpu_load(npu, reading.cpu_cores)))
 
@@ -62,12 +63,14 @@ def watch_command(
     env: Mapping[str, str] | None = None,
     *,
     ours: bool = False,
+    npu_alone: bool = False,
 ) -> tuple[Completed, Npu]:
     """Run a program once, pausing it now and then, and judge it by its log and the signals.
 
     `ours`: we wrote the command, so a count in its log is the delegate's own, from this run.
+    `npu_alone`: it runs only a model that we compiled for the NPU.
     """
-    signals = _signals(target)
+    signals = board_signals(target)
     reply = target.agent.call(
         "counters.around_command",
         names=signals.counters,
@@ -81,7 +84,7 @@ def watch_command(
     log = watched.completed.output
     npu = _from_log(log)
     jobs = observe_logged_jobs(signals.job_count, log, ours) if signals.job_count else None
-    npu = weigh(npu, signals, watched.reading, jobs, may_prove=npu.verdict != "cpu")
+    npu = weigh(npu, signals, watched.reading, jobs, may_prove=npu.verdict != "cpu", npu_alone=npu_alone)
     if npu.verdict == "cpu" and npu.signal == "confirmed":
         npu = replace(npu, verdict="unknown")
     return watched.completed, replace(npu, evidence=(*npu.evidence, cpu_load(npu, watched.reading.cpu_cores)))
@@ -95,22 +98,25 @@ def signal_findings(target: Target, npu: Npu) -> list[Finding]:
                 "gpu-ran",
                 "warning",
                 "the GPU's counter moved and the NPU's did not",
-                _signals(target).when_flat,
+                board_signals(target).when_flat,
             )
         ]
     advice = {
-        "flat": ("the NPU's signal did not move", _signals(target).when_flat),
+        "flat": ("the NPU's signal did not move", board_signals(target).when_flat),
         "busy": (
             "the NPU's signal cannot be told from another process's",
             "Stop what else uses the NPU, and repeat.",
         ),
-        "unreadable": ("the NPU's signal cannot be read by this login", "Repeat with --become."),
+        "unreadable": (
+            "the NPU's signal cannot be read by this login",
+            _UNMASK if target.settings.launcher else f"Repeat with --become. {_UNMASK}",
+        ),
     }.get(npu.signal or "")
     return [Finding(f"signal-{npu.signal}", "warning", *advice)] if advice else []
 
 
-def _signals(target: Target) -> Signals:
-    return signals_of(target.facts().soc, target.settings.npu_counter)
+def board_signals(target: Target) -> Signals:
+    return signals_of(target.facts().soc, target.settings.npu_counter, target.facts().interrupts)
 
 
 def _count_jobs(model: LoadedModel, count: JobCount) -> Observation:

@@ -19,7 +19,7 @@ from npufleet.inference.graph_cache import GraphCache, ran_without_cache
 from npufleet.inference.inputs import read_input
 from npufleet.inference.request import ModelRequest
 from npufleet.inference.worker import Worker
-from npufleet.platforms.compiler_errors import version_mismatch
+from npufleet.platforms.compiler_errors import load_failure
 from npufleet.platforms.verdict import Placement, judge, placement_findings
 from npufleet.results.encoding import to_data
 from npufleet.results.findings import Finding
@@ -94,7 +94,7 @@ class LoadedModel:
             except AgentError as fault:
                 if fault.code != "runtime":
                     raise
-                message, hint = version_mismatch(worker.printed(), plan.compiled_by) or (
+                message, hint = load_failure(worker.printed(), plan.compiled_by) or (
                     fault.message,
                     fault.hint,
                 )

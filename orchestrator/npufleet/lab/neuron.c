@@ -40,6 +40,25 @@ int NeuronRuntimeV2_create(const char *dla, size_t threads, Runtime **made, size
     return OK;
 }
 
+typedef struct {
+    int preference, priority;
+    uint8_t boostValue, maxBoostValue, minBoostValue;
+    uint16_t deadline, abortTime;
+    int32_t delayedPowerOffTime;
+    int powerPolicy, applicationType;
+    void *profiledQoSData;
+} QoSOptions;
+
+/* A test reads the boost in /lab/LIBRARY.boost. */
+int NeuronRuntimeV2_setQoSOption(Runtime *runtime, const QoSOptions *options) {
+    if (options->deadline || options->abortTime || options->delayedPowerOffTime != -1 || options->profiledQoSData)
+        return BAD_DATA;
+    FILE *record = open_own(runtime->lab, "boost", "w");
+    if (!record) return RUNTIME_ERROR;
+    fprintf(record, "%d", options->boostValue);
+    return fclose(record) ? RUNTIME_ERROR : OK;
+}
+
 #define GETTERS(Side, side)                                                                          \
     int NeuronRuntimeV2_get##Side##Number(Runtime *runtime, size_t *count) {                         \
         *count = runtime->count[side];                                                               \
@@ -80,6 +99,7 @@ int NeuronRuntimeV2_run(Runtime *runtime, SyncInferenceRequest request) {
     }
     if (faulty(lab, "invoke")) return RUNTIME_ERROR;
     wait_ms(atof(get(lab, "invoke_ms")));
+    signal_job(lab, 0);
     return ask_chip(lab, "run_dla", runtime, get(lab, "output")) ? RUNTIME_ERROR : OK;
 }
 
@@ -91,16 +111,32 @@ static const uint8_t *field(const uint8_t *table, int slot) {
     return slot < vtable[0] && vtable[slot / 2] ? table + vtable[slot / 2] : NULL;
 }
 
+/* The delegate's version is in /lab/stable_version, and decides the schema of its settings. */
+static char stable_version[16];
+
+__attribute__((constructor)) static void read_stable_version(void) {
+    const char *root = getenv("NPUFLEET_ROOT");
+    char path[TEXT];
+    snprintf(path, sizeof path, "%s/lab/stable_version", root ? root : "");
+    FILE *file = fopen(path, "r");
+    if (file && fscanf(file, "%15s", stable_version) != 1) *stable_version = 0;
+    if (file) fclose(file);
+}
+
 static Delegate *create_stable(const void *settings) {
-    enum { VENDOR_SLOT = 36, FP16_SLOT = 12 };
+    enum { VENDOR_SLOT = 36 };
     const uint8_t *vendor = settings ? field(settings, VENDOR_SLOT) : NULL;
     if (!vendor) return NULL;
-    const uint8_t *fp16 = field(vendor + *(const uint32_t *)vendor, FP16_SLOT);
-    return create_delegate((char *[]){"allow_fp16"}, (char *[]){fp16 && *fp16 ? "1" : "0"}, 1, NULL);
+    vendor += *(const uint32_t *)vendor;
+    bool v24 = !strcmp(stable_version, "1.0.0");
+    const uint8_t *fp16 = field(vendor, v24 ? 10 : 12), *check = field(vendor, v24 ? 32 : 10);
+    char mode[] = {'0' + (check ? *check : 0), 0};
+    return create_delegate((char *[]){"allow_fp16", "operation_check_mode"},
+                           (char *[]){fp16 && *fp16 ? "1" : "0", mode}, 2, NULL);
 }
 
 static const struct { Delegate *(*create)(const void *); void (*destroy)(Delegate *); void *get_errno; } plugin = {
     create_stable, destroy_delegate, NULL};
 
 const struct { const char *abi, *name, *version; const void *plugin; } TFL_TheStableDelegate = {
-    "1.0.0", "simulated", "1.0.0", &plugin};
+    "1.0.0", "simulated", stable_version, &plugin};

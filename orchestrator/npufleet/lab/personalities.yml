@@ -57,10 +57,12 @@ neutron:
 neuron:
   name: Simulated runtime
   source: neuron.c
+  interrupt: apu_ipi
 
 neuron-stable:
   name: Simulated delegate
   source: neuron.c
+  interrupt: apu_ipi
   load_lines:
     - "INFO: Got device name: mtk-gpu"
     - "INFO: Got device name: mtk-mdla"

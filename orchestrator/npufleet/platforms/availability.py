@@ -9,17 +9,19 @@ from fnmatch import fnmatchcase
 from npufleet.inventory import Settings
 from npufleet.platforms import catalogue, compilers
 from npufleet.platforms.catalogue import GENERIC, BackendSpec, CompilerSpec, Soc
-from npufleet.results.boards import Facts, Offer
+from npufleet.results.boards import Facts, Offer, PathFacts
 
 # The packages that run each format, best first. Vendors build their delegates for tflite_runtime.
 RUNTIMES = {"tflite": ("tflite_runtime", "ai_edge_litert"), "onnx": ("onnxruntime",)}
 EXTERNAL = "external"
+# Drivers that have further nodes, which their runtime opens too.
+_NODE_PATTERNS = {"apusys": "apusys*"}
 
 Obstacle = tuple[str, str | None]
 
 
 def soc_of(facts: Facts) -> Soc:
-    return catalogue.socs()[facts.soc or GENERIC]
+    return catalogue.socs()[facts.soc or GENERIC].as_fitted(facts.interrupts)
 
 
 def board_backends(facts: Facts, settings: Settings) -> list[BackendSpec]:
@@ -93,13 +95,19 @@ def obstacle(spec: BackendSpec, facts: Facts) -> Obstacle | None:
     if node is None:
         return f"{spec.device} is missing", "Check that the device tree enables it and its driver is loaded."
     if not (node.readable and node.writable):
-        rule = f'KERNEL=="{posixpath.basename(spec.device)}", GROUP="video", MODE="0660"'
-        return (
-            f"this login cannot open {spec.device}",
-            f"Use --become; or put {rule} in /etc/udev/rules.d/99-npu.rules, add the login to the group "
-            "video, and reboot.",
-        )
+        return f"this login cannot open {spec.device}", _access_hint(spec.device, node)
     return None
+
+
+def _access_hint(device: str, node: PathFacts) -> str:
+    if node.group not in (None, "root") and node.mode & 0o060 == 0o060:
+        return f"Use --become; or run `sudo usermod -aG {node.group} $USER` on the board, and log in again."
+    name = posixpath.basename(device)
+    rule = f'KERNEL=="{_NODE_PATTERNS.get(name, name)}", GROUP="video", MODE="0660"'
+    return (
+        f"Use --become; or put {rule} in /etc/udev/rules.d/99-npu.rules, add the login to the group "
+        "video, and reboot."
+    )
 
 
 def runtime_obstacle(spec: BackendSpec, facts: Facts) -> Obstacle | None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +14,25 @@ from npufleet.errors import UsageError, suggestion
 from npufleet.results.encoding import from_data
 
 GENERIC = "generic"
+
+
+@dataclass(frozen=True)
+class Cores:
+    """The hardware interrupts of an NPU and a GPU whose shared driver names them by which are enabled."""
+
+    driver: str
+    npu: int
+    gpu: int
+    backends_without_npu: tuple[str, ...]
+
+    def names(self, interrupts: Mapping[str, int]) -> dict[int, str]:
+        return {number: name for name, number in interrupts.items() if name.startswith(self.driver)}
+
+
+@dataclass(frozen=True)
+class CompilerRecipe:
+    target: str
+    flags: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,10 +49,18 @@ class Soc:
     # What its NPU's compiler calls it, and that compiler's further flags.
     compiler_target: str | None = None
     compiler_flags: tuple[str, ...] = ()
-    # Its compiled models write their outputs in the NPU's own form.
-    padded_outputs: bool = False
+    # What is tried if the compiler fails with those.
+    second_try: CompilerRecipe | None = None
     backends: tuple[str, ...] = ()
     on_request: tuple[str, ...] = ()
+    cores: Cores | None = None
+
+    def as_fitted(self, interrupts: Mapping[str, int]) -> Soc:
+        """This SoC, without its NPU if a board's interrupts show that the board lacks it."""
+        names = self.cores.names(interrupts) if self.cores else {}
+        if self.cores and names and self.cores.npu not in names:
+            return replace(self, npu=None, backends=self.cores.backends_without_npu, on_request=())
+        return self
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,8 +113,10 @@ class CompilerSpec:
     flags: tuple[str, ...]
     host_flags: tuple[str, ...] = ()
     float_flags: tuple[str, ...] = ()
-    # Flag -> the words of a failure after which it is tried without that flag.
-    dispensable: dict[str, str] = field(default_factory=dict)
+    # With this flag, the model writes its outputs in the NPU's own form.
+    padding_flag: str | None = None
+    # The board's package whose version the compiler should have.
+    board_package: str | None = None
     # Globs of a library whose suffix is the runtime's version, where the majors of both must be equal.
     runtime_libraries: tuple[str, ...] = ()
     # It runs in a folder that holds model.tflite, and writes `output` there.

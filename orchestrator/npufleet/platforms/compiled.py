@@ -94,9 +94,6 @@ def _read_record(folder: Path) -> _Record:
 def _compile(tool: Tool, flags: tuple[str, ...], run: Compile, output: Path) -> ModelFile:
     output.unlink(missing_ok=True)
     outcome = run(flags, output)
-    for flag, words in tool.spec.dispensable.items():
-        if outcome.rc and flag in flags and words in outcome.printed:
-            outcome = run(tuple(other for other in flags if other != flag), output)
     log = output.with_name("compiler.log")
     log.write_text(outcome.printed, encoding="utf-8", errors="replace")
     if not output.exists():

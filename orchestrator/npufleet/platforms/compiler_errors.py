@@ -7,6 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from npufleet.platforms.compilers import CompileError, Outcome, Tool
+from npufleet.platforms.logs import explain, first_cause
 
 _OP = re.compile(r"OP\[(\d{1,9})\]:\s*(?:CUSTOM:\s*)?(\S+)")
 _REASON = re.compile(r"\s*[├└]\s*(\w+):\s*(.*\S)")
@@ -19,14 +20,14 @@ _SHOWN = 6
 def refused_ops(printed: str) -> dict[tuple[str, str], list[int]]:
     """ncc-tflite's blocks of unsupported ops: (name, reasons) -> indices.
 
-    EDMA, which only copies memory, objects to nearly every op, so its lines are dropped.
+    EDMA and EDPA, which only move data, object to nearly every op, so their lines are dropped.
     """
     blocks: dict[tuple[int, str], list[str]] = {}
     reasons: list[str] = []
     for line in printed.splitlines():
         if op := _OP.search(line):
             reasons = blocks.setdefault((int(op[1]), op[2]), [])
-        elif (reason := _REASON.match(line)) and not reason[1].startswith("EDMA"):
+        elif (reason := _REASON.match(line)) and not reason[1].startswith(("EDMA", "EDPA")):
             reasons.append(f"{reason[1]}: {reason[2]}")
     grouped = defaultdict(list)
     for (index, name), reasons in blocks.items():
@@ -50,6 +51,8 @@ def compile_failure(tool: Tool, outcome: Outcome, log: Path) -> CompileError:
         return CompileError(
             f"{tool.spec.name} refuses {_first_few(groups, '; ')}", f"{fix} {see}", repeatable=True
         )
+    if cause := first_cause(explain(outcome.printed)):
+        return CompileError(f"{tool.title} failed: {cause.message}", f"{cause.hint} {see}", not tool.on_board)
     rc = outcome.rc or 0
     ending = f"died with signal {-rc}" if rc < 0 else f"failed with status {rc}" if rc else "wrote no model"
     lines = [line.strip() for line in outcome.printed.splitlines() if line.strip()]
@@ -58,8 +61,8 @@ def compile_failure(tool: Tool, outcome: Outcome, log: Path) -> CompileError:
     return CompileError(f"{tool.title} {ending}" + (f": {said}" if said else ""), see, not tool.on_board)
 
 
-def version_mismatch(printed: str, compiled_by: str | None) -> tuple[str, str] | None:
-    """The cause and the fix, if a runtime's log says that the model's compiler does not match it."""
+def load_failure(printed: str, compiled_by: str | None) -> tuple[str, str | None] | None:
+    """The cause and the fix of a failed load, if the runtime's log gives a known one."""
     compiler = compiled_by or "its compiler"
     if found := _MICROCODE.search(printed):
         driver = f" {found[1]}" if found[1] else ""
@@ -74,7 +77,8 @@ def version_mismatch(printed: str, compiled_by: str | None) -> tuple[str, str] |
             f"the board's Neuron Runtime is of another major version than {compiler}",
             "Compile with the ncc-tflite of the board's NeuroPilot; `neuronrt -v` there prints its version.",
         )
-    return None
+    cause = first_cause(explain(printed))
+    return (cause.message, cause.hint) if cause else None
 
 
 def _first_few(items: list[str], separator: str) -> str:

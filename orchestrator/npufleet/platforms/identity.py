@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
 from npufleet.inventory import Settings
@@ -34,6 +34,7 @@ class Probed:
     texts: dict[str, str | None]
     paths: dict[str, PathFacts]
     packages: dict[str, Package]
+    interrupts: dict[str, int] = field(default_factory=dict)
 
 
 def questions(settings: Settings) -> dict[str, list[str]]:
@@ -57,7 +58,7 @@ def identify(probed: Probed, settings: Settings) -> Facts:
     facts = Facts(
         soc=None if soc.id == GENERIC else soc.id,
         soc_name=None if soc.id == GENERIC else soc.name,
-        npu=soc.npu,
+        npu=soc.as_fitted(probed.interrupts).npu,
         bsp=settings.bsp or _bsp(soc, probed.kernel, release),
         model=(probed.texts.get(_MODEL) or "").strip("\0\n ") or None,
         os=release.get("PRETTY_NAME")
@@ -72,6 +73,7 @@ def identify(probed: Probed, settings: Settings) -> Facts:
         packages=probed.packages,
         texts=probed.texts,
         paths=probed.paths,
+        interrupts=probed.interrupts,
     )
     return replace(facts, backends=backend_availability(facts, settings))
 

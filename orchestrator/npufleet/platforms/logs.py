@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from npufleet.platforms.catalogue import backends, read_table
@@ -100,6 +100,13 @@ def explain(text: str, *, strict: bool = False) -> list[Finding]:
         return _WORST_FIRST.index(sighting.kind.severity), sighting not in causes, sighting.first
 
     return [_finding(sighting, causes) for sighting in sorted(seen, key=rank)]
+
+
+def first_cause(findings: Sequence[Finding]) -> Finding | None:
+    """The leading error among those of `explain`, unless it only reports that something failed."""
+    kinds = _known_lines().kinds
+    causes = (found for found in findings if found.code in kinds and not kinds[found.code].consequence)
+    return next((cause for cause in causes if cause.severity == "error"), None)
 
 
 def _known(text: str, unread: dict[str, list[int]]) -> Iterator[_Sighting]:

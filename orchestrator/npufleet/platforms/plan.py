@@ -46,6 +46,7 @@ class Plan:
     cache_key: str | None = None
     cache_env: dict[str, str] = field(default_factory=dict)
     hides_device: bool = False
+    # deploy compiled the model to write its outputs in the NPU's own form.
     padded_outputs: bool = False
     # The compiler, its version and its target, where deploy compiled the model.
     compiled_by: str | None = None
@@ -149,5 +150,4 @@ def _plan(spec: BackendSpec, file: ModelFile, facts: Facts, runtime: str, thread
         else None,
         cache_env=spec.cache_env,
         hides_device=spec.hides_device,
-        padded_outputs=bool(spec.compiler) and soc_of(facts).padded_outputs,
     )

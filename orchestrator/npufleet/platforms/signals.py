@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
@@ -37,6 +37,8 @@ class Signals:
     gpu_counter: str | None = None
     job_count: JobCount | None = None
     when_flat: str | None = None
+    # `counter` also moves for the APU's other units, so it proves only a model built for the NPU alone.
+    whole_apu: bool = False
     # The inventory's `npu_counter`.
     own_counter: str | None = None
     # The inventory's, where it is known to be a GPU's and so counts for nothing.
@@ -84,10 +86,15 @@ def _table() -> dict[str, Signals]:
     return from_data(dict[str, Signals], read_table("signals"))
 
 
-def signals_of(soc: str | None, own_counter: str | None) -> Signals:
+def signals_of(
+    soc: str | None, own_counter: str | None, interrupts: Mapping[str, int] | None = None
+) -> Signals:
     """The SoC's signals, with the inventory's counter unless that is known to be a GPU's."""
     signals = _table().get(soc or "", Signals())
-    of_gpus = (*families()[socs()[soc or GENERIC].family].gpu_counters, *filter(None, [signals.gpu_counter]))
+    entry = socs()[soc or GENERIC]
+    if entry.cores and (names := entry.cores.names(interrupts or {})):
+        signals = replace(signals, counter=names.get(entry.cores.npu), gpu_counter=names.get(entry.cores.gpu))
+    of_gpus = (*families()[entry.family].gpu_counters, *filter(None, [signals.gpu_counter]))
     if own_counter != signals.counter and any(fnmatchcase(own_counter or "", glob) for glob in of_gpus):
         return replace(signals, refused_counter=own_counter)
     return replace(signals, own_counter=own_counter)
@@ -166,9 +173,19 @@ def observe_logged_jobs(count: JobCount, log: str, ours: bool) -> Observation:
 
 
 def weigh(
-    npu: Npu, signals: Signals, reading: CounterReading, jobs: Observation | None, may_prove: bool
+    npu: Npu,
+    signals: Signals,
+    reading: CounterReading,
+    jobs: Observation | None,
+    may_prove: bool,
+    *,
+    npu_alone: bool = False,
 ) -> Npu:
-    """Add the signals to a verdict. `may_prove`: the work may be an NPU's, if a signal bears that out."""
+    """Add the signals to a verdict.
+
+    `may_prove`: the work may be an NPU's, if a signal bears that out. `npu_alone`: we compiled the model
+    for the NPU, so no other unit can have run it.
+    """
     seen = [observe_counter(name, reading) for name in signals.npu_counters] + ([jobs] if jobs else [])
     found = [observation.signal for observation in seen] or ["absent"]
     evidence = [observation.evidence for observation in seen]
@@ -184,7 +201,13 @@ def weigh(
         evidence.append(Evidence("counter-refused", words))
     gpu = observe_counter(signals.gpu_counter, reading) if signals.gpu_counter else None
     verdict = npu.verdict
-    if signal == "confirmed" and may_prove:
+    confirming = [observation for observation in seen if observation.signal == "confirmed"]
+    apu_only = signals.whole_apu and confirming == seen[:1]
+    if apu_only and not npu_alone and verdict != "gpu":
+        words = "That shows the APU, but not which of its units. It proves only a DLA that deploy compiled."
+        evidence.append(Evidence("apu-ran", words))
+        signal = None if verdict == "delegated" else signal
+    elif signal == "confirmed" and may_prove:
         verdict = "proven"
     elif signal == "confirmed" and verdict == "gpu":
         verdict = "unknown"

@@ -41,6 +41,8 @@ class PathFacts:
     mode: int
     readable: bool
     writable: bool
+    # Of a device node.
+    group: str | None = None
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ class Facts:
     # What was probed, by the board's own paths. It is the planner's input, and no part of the document.
     texts: dict[str, str | None] = field(default_factory=dict, metadata=HIDDEN, repr=False)
     paths: dict[str, PathFacts] = field(default_factory=dict, metadata=HIDDEN, repr=False)
+    interrupts: dict[str, int] = field(default_factory=dict, metadata=HIDDEN, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)

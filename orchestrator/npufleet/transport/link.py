@@ -177,7 +177,8 @@ class SshConnection:
             return UnreachableError(
                 f"{address} shares no algorithm with us: {error}",
                 "Update its SSH server. If it knows only SHA-1 RSA keys, add "
-                "`-o HostKeyAlgorithms=+ssh-rsa` to ansible_ssh_common_args.",
+                "`-o HostKeyAlgorithms=+ssh-rsa` to ansible_ssh_common_args, or "
+                "`HostKeyAlgorithms +ssh-rsa` under this host in ~/.ssh/config.",
             )
         if greeted:
             return UnreachableError(

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import fcntl
 import json
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -23,6 +25,17 @@ def setting(name: str) -> str:
 def record(program: str, arguments: list[str]) -> None:
     with open(FOLDER / "calls", "a") as file:
         file.write(json.dumps([program, *arguments]) + "\n")
+
+
+def raise_interrupt(name: str, count: int) -> None:
+    """Raise a line of /proc/interrupts, if the board has it, under the lock that delegate.c takes."""
+    table, draft = FOLDER.parent / "proc/interrupts", FOLDER / "interrupts.new"
+    with open(FOLDER / "interrupts.lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        text = table.read_text() if table.exists() else ""
+        if line := re.search(rf"(?m)^ *\d+: ( *\d+) .* {name}$", text):
+            draft.write_text(f"{text[: line.start(1)]}{int(line[1]) + count:10}{text[line.end(1) :]}")
+            draft.replace(table)
 
 
 class ProgramBehaviour:

@@ -33,8 +33,8 @@ class Network:
             raise RefusalError(
                 f"simulated NPU: the .dla is for {header['arch']}, and this is {setting('mdla')}"
             )
-        if setting("mdla_converts_outputs") == "no" and not self.suppressed:
-            raise RefusalError("simulated NPU: this SoC has no unit that converts outputs")
+        if setting("has_edpa") == "no" and header.get("needs_edpa"):
+            raise RefusalError("Found an unsupported target: EDPA_1_2")
         self._model = graphs.interpreter(source)
         self.inputs = [np.zeros(port["shape"], port["dtype"]) for port in self._model.get_input_details()]
         self.outputs = [np.zeros(port["shape"], port["dtype"]) for port in self._model.get_output_details()]

@@ -1,4 +1,4 @@
-"""Stands in for neuronrt. Of the lines that it prints after a run, only the total's form is documented."""
+"""Stands in for neuronrt. After a run it prints what version 6 does, in whole milliseconds."""
 
 from __future__ import annotations
 
@@ -60,9 +60,10 @@ def _run(network: mdla.Network, options: argparse.Namespace, behaviour: lab_file
     total_ms = (time.perf_counter() - started) * 1000
     for path, data in zip(options.o, outputs):
         path.write_bytes(data)
-    print(f"Inference repeats = {options.c}")
-    print(f"Total inference time = {total_ms:g} ms ({total_ms / options.c:g} ms/inf)")
-    print(f"Avg FPS = {options.c * 1000 / total_ms:g}")
+    if behaviour["counter"] != "none":
+        lab_files.raise_interrupt("apu_ipi", options.c)
+    print(f"Inference repeats for {options.c} times.")
+    print(f"Total inference time = {int(total_ms)} ms")
 
 
 if __name__ == "__main__":

@@ -20,14 +20,15 @@ from npufleet.platforms.availability import (
     runtime_obstacle,
     takes_plain,
 )
-from npufleet.platforms.catalogue import BackendSpec, read_table
+from npufleet.platforms.catalogue import BackendSpec, read_table, socs
 from npufleet.platforms.identity import questions
 from npufleet.platforms.logs import UNEXPLAINED, explain
 from npufleet.results.boards import Facts
 from npufleet.results.diagnosis import Check
 from npufleet.results.encoding import from_data
+from npufleet_agent.system import interrupts
 
-INTERRUPTS = "/proc/interrupts"
+INTERRUPTS = interrupts.PATH
 ZONES = "/sys/class/thermal/thermal_zone*"
 POLICIES = "/sys/devices/system/cpu/cpufreq/policy*"
 
@@ -49,6 +50,8 @@ class Expected:
     firmware: str | None = None
     debugfs: str | None = None
     no_device: str | None = None
+    files: tuple[str, ...] = ()
+    no_files: str | None = None
     extra: tuple[str, ...] = ()
 
 
@@ -65,7 +68,12 @@ def health_questions(settings: Settings) -> dict[str, list[str]]:
     texts += [path for expected in known for path in expected.extra]
     paths = [
         _DEBUGFS,
-        *(path for expected in known for path in (expected.firmware, expected.debugfs) if path),
+        *(
+            path
+            for expected in known
+            for path in (expected.firmware, expected.debugfs, *expected.files)
+            if path
+        ),
     ]
     return {**asked, "texts": [*asked["texts"], *texts], "paths": [*asked["paths"], *paths]}
 
@@ -105,6 +113,8 @@ def npu_checks(facts: Facts, settings: Settings) -> Iterator[Check]:
             yield Check("device", "failed", lack[0], hint)
     if expected.firmware:
         yield _firmware(expected.firmware, facts, settings)
+    if expected.files and not settings.launcher:
+        yield _firmware_files(expected, facts)
     if expected.debugfs:
         yield _debugfs(expected.debugfs, facts)
     yield from _compiler(specs, facts, settings)
@@ -164,6 +174,9 @@ def _soc(facts: Facts) -> Check:
         hint = "If it is an i.MX or a Genio, set `soc` in the inventory, and send us the --bundle."
         return Check("soc", "warning", f"not a known SoC: {facts.model or facts.machine}", hint)
     parts = [facts.soc_name, facts.npu or "no NPU", facts.bsp and f"BSP {facts.bsp}", facts.model]
+    if facts.npu is None and socs()[facts.soc].npu:
+        hint = "The Lite and UltraLite parts have none. On others, enable the NPU in the device tree."
+        return Check("soc", "warning", ", ".join(filter(None, parts)), hint)
     return Check("soc", "ok", ", ".join(filter(None, parts)))
 
 
@@ -187,6 +200,13 @@ def _firmware(path: str, facts: Facts, settings: Settings) -> Check:
         return Check("firmware", "skipped", f"the kernel loads {path} from outside the container")
     message = f"{path} is {'empty' if path in facts.paths else 'missing'}"
     return Check("firmware", "failed", message, "Install the NPU's firmware from the same BSP as the kernel.")
+
+
+def _firmware_files(expected: Expected, facts: Facts) -> Check:
+    """Never a failure: their places are known from few images, and the model's check shows what works."""
+    if missing := [path for path in expected.files if path not in facts.paths]:
+        return Check("firmware", "warning", f"missing: {', '.join(missing)}", expected.no_files)
+    return Check("firmware", "ok", ", ".join(expected.files))
 
 
 def _debugfs(path: str, facts: Facts) -> Check:

@@ -12,7 +12,7 @@ from typing import Any
 
 from npufleet.errors import BoardError, UsageError
 from npufleet.models import Model
-from npufleet.platforms.catalogue import read_table
+from npufleet.platforms.catalogue import backends, read_table
 from npufleet.platforms.plan import Plan
 from npufleet.results.encoding import from_data
 
@@ -40,7 +40,10 @@ class _Filter:
     shaped: bool = False
     # It has no way to run a model on the CPU.
     npu_only: bool = False
+    # The delegate's file name, where the filter must be given no more than that.
+    bare_library: str | None = None
     env: dict[str, str] = field(default_factory=dict)
+    no_env_on_bsp: str | None = None
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,15 @@ class Pipeline:
         text = " ".join(self.words)
         return bool(re.search(r"framework=tensorflow\d?-lite", text)) and not re.search(
             "Delegate:(?!XNNPACK)", text, re.IGNORECASE
+        )
+
+    @property
+    def misnamed_delegate(self) -> str | None:
+        """The file name of a delegate that it gives with a folder, although the filter needs it bare."""
+        names = filter(None, (known.bare_library for known in _table().filters.values()))
+        text = " ".join(self.words)
+        return next(
+            (name for name in names if re.search(rf"ExtDelegateLib:[^,]*/{re.escape(name)}", text)), None
         )
 
     def with_env(self, env: Mapping[str, str]) -> Pipeline:
@@ -209,7 +221,13 @@ def source_stages(video: str | None, camera: str | None) -> list[Words]:
 
 
 def build(
-    source: Sequence[Words], scaler: str, plan: Plan, model: Model, path: str, frames: int | None = None
+    source: Sequence[Words],
+    scaler: str,
+    plan: Plan,
+    model: Model,
+    path: str,
+    frames: int | None = None,
+    bsp: str | None = None,
 ) -> Pipeline:
     """The pipeline that feeds the model at `path` on the board. It ends after `frames`, if given."""
     image, kind = model.layout["image"], model.file.format
@@ -223,6 +241,15 @@ def build(
         raise BoardError(
             f"no NNStreamer setting is known that selects {plan.backend}",
             "Export the model as TFLite, or give your own pipeline with --launch.",
+        )
+    if kind == "onnx" and any(None in tensor.shape[1:] for tensor in model.file.inputs):
+        raise BoardError(
+            "NNStreamer cannot run an ONNX model of dynamic size", "Export it with a fixed shape."
+        )
+    if plan.padded_outputs:
+        raise BoardError(
+            f"{spec.framework} cannot be told that the model's outputs are padded",
+            "Compile it without --suppress-output, or use `deploy bench`.",
         )
     colours = "GRAY8" if image["channels"] == 1 else "BGR" if image["bgr"] else "RGB"
     stages = [
@@ -239,7 +266,8 @@ def build(
         ["fakesink", "sync=false"],
     ]
     words = [word for stage in stages for word in ["!", *stage]][1:]
-    return Pipeline(tuple(words), {**plan.env, **spec.env})
+    env = {} if spec.no_env_on_bsp and fnmatchcase(bsp or "", spec.no_env_on_bsp) else spec.env
+    return Pipeline(tuple(words), {**plan.env, **env})
 
 
 def _plugin_of(element: str) -> str | None:
@@ -255,7 +283,11 @@ def _property(name: str, value: str) -> str:
 
 def _filter_properties(spec: _Filter, plan: Plan, model: Model, path: str) -> Words:
     words = [f"framework={spec.framework}", _property("model", path)]
-    custom = (spec.custom or "").format(library=plan.library, threads=plan.threads)
+    # The loader finds a bare name only in the system's folders, so a copy elsewhere keeps its path.
+    bare = spec.bare_library and plan.library in backends()[plan.backend].libraries
+    custom = (spec.custom or "").format(
+        library=spec.bare_library if bare else plan.library, threads=plan.threads
+    )
     if "ExtDelegateLib" in custom and plan.options:
         for text in filter(re.compile("[:,;#]").search, [*plan.options, *plan.options.values()]):
             raise BoardError(

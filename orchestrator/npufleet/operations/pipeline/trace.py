@@ -15,14 +15,13 @@ from npufleet.board.transfer import LocalFile, stored_path
 from npufleet.errors import AgentError, BoardError, LinkLostError
 from npufleet.inference.candidates import Candidate, local_file
 from npufleet.inference.choice import choose_by_facts
-from npufleet.inference.evidence import signal_findings, watch_command
+from npufleet.inference.evidence import board_signals, signal_findings, watch_command
 from npufleet.inference.graph_cache import GraphCache, ran_without_cache
 from npufleet.inference.request import ModelRequest
 from npufleet.operations.pipeline import gstreamer, tracers
 from npufleet.operations.pipeline.gstreamer import CPU_SCALER, FILTER, NNSHARK, Pipeline
-from npufleet.platforms.logs import explain
+from npufleet.platforms.logs import explain, first_cause
 from npufleet.platforms.plan import AUTO, Plan
-from npufleet.platforms.signals import signals_of
 from npufleet.results import codes
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
@@ -90,6 +89,7 @@ def pipeline_command(target: Target, request: PipelineRequest) -> PipelineResult
         candidate = job.choose(what)
         path = f"{target.agent.hello.folder}/current/{what.name}/model.{candidate.model.file.format}"
         job.paths = path, request.video.path.name if request.video else None
+        job.open_cache()
         if what.model:
             message = f"the command reads the release '{what.name}'"
             job.findings.append(Finding("push-first", "info", message, "`deploy push` puts the model there."))
@@ -98,8 +98,9 @@ def pipeline_command(target: Target, request: PipelineRequest) -> PipelineResult
         gstreamer.require_elements(shown, job.features or shown.factories())
     except BoardError as fault:
         job.findings.append(Finding("element-missing", "warning", fault.message, fault.hint))
-    tracer, env = gstreamer.choose_tracers(job.features) or (None, {})
-    job.record = replace(job.record, command=shown.with_env(env).line, tracer=tracer)
+    job.findings += _delegate_findings(shown)
+    tracer, _ = gstreamer.choose_tracers(job.features) or (None, {})
+    job.record = replace(job.record, command=shown.line, tracer=tracer)
     return job.result()
 
 
@@ -143,7 +144,9 @@ class _PipelineRun:
         scaler = scaler if scaler and scaler in self.features else CPU_SCALER
         plan = replace(self.candidate.plan, options={**self.candidate.plan.options, **(options or {})})
         source = gstreamer.source_stages(self.paths[1], self.request.camera)
-        built = gstreamer.build(source, scaler, plan, self.candidate.model, self.paths[0], frames)
+        built = gstreamer.build(
+            source, scaler, plan, self.candidate.model, self.paths[0], frames, self.target.facts().bsp
+        )
         return built.with_env(self._cache.env if self._cache else {})
 
     def prepare(self) -> None:
@@ -166,9 +169,13 @@ class _PipelineRun:
             self.findings.append(
                 Finding("core-tracer", "info", "timed by GStreamer's own latency tracer", NNSHARK)
             )
+        self.findings += _delegate_findings(self.pipeline())
         target.upload(files)
+        self.open_cache()
+
+    def open_cache(self) -> None:
         if self.candidate and self.candidate.plan.cache_key:
-            self._cache = GraphCache(target.agent, self.candidate.plan)
+            self._cache = GraphCache(self.target.agent, self.candidate.plan)
 
     def measure(self) -> tracers.Flow:
         """Trace the pipeline, and once more without the graph cache if no frame came."""
@@ -177,6 +184,12 @@ class _PipelineRun:
             self._cache.discard()
             traced, trace, flow = self._trace()
             self.findings += [ran_without_cache()] if flow.frames else []
+        if self.record.tracer == "gstshark" and any(element.queue for element in flow.elements):
+            flow = replace(flow, elements=tuple(element for element in flow.elements if not element.queue))
+            message = "queues are left out, since GstShark does not time a frame's wait in them"
+            self.findings.append(
+                Finding("queues-untimed", "info", message, "The pipeline's latency includes it.")
+            )
         logged = explain(traced.completed.output)
         self.findings += logged + _flow_findings(traced, trace, flow)
         self.record = replace(
@@ -205,7 +218,7 @@ class _PipelineRun:
             message = "tensor_filter names no delegate, so TFLite runs the model on the CPU"
             hint = "Only `custom=` selects one; `accelerator=` does not. See `deploy pipeline MODEL --print`."
             self.findings.append(Finding("no-delegate", "warning", message, hint))
-        if not plan or plan.accelerator == "npu":
+        if plan.accelerator == "npu" if plan else FILTER in self.pipeline().factories():
             self.findings += signal_findings(target, npu)
         if plan and plan.accelerator == "npu" and npu.verdict in ("cpu", "gpu"):
             message = f"the {npu.verdict.upper()} ran the model, not the NPU"
@@ -217,7 +230,7 @@ class _PipelineRun:
     def _watch(self, flow: tracers.Flow) -> Npu:
         """A pass of its own, since reading the signal pauses the pipeline."""
         target = self.target
-        signals = signals_of(target.facts().soc, target.settings.npu_counter)
+        signals = board_signals(target)
         if not (self.candidate or target.facts().npu or signals.counters):
             return Npu("unknown", evidence=(Evidence("no-signal", "No NPU is known on this board."),))
         target.report("reading the hardware signal")
@@ -227,7 +240,10 @@ class _PipelineRun:
         watched = self.pipeline(count.options if count and counted else None, frames)
         timeout_s = 1.5 * (flow.first_s or 0) + max(_WATCHED_S, 6 / (flow.fps or 1))
         env = {**watched.env, **_ENGLISH}
-        completed, npu = watch_command(target, watched.argv, timeout_s, env, ours=bool(counted))
+        compiled = bool(self.candidate and self.candidate.plan.compiled_by)
+        completed, npu = watch_command(
+            target, watched.argv, timeout_s, env, ours=bool(counted), npu_alone=compiled
+        )
         self._save("evidence.log", completed.output.encode(errors="replace"))
         if completed.rc and not completed.timed_out:
             raise _ending(
@@ -298,7 +314,8 @@ def _with_plan(npu: Npu, plan: Plan | None, ran: Pipeline, frames: int) -> Npu:
     if npu.verdict == "unknown" and ran.npu_only:
         said = Evidence("dla-ran", f"A DLA ran on the hardware device for {frames} frames.")
         evidence = [item for item in npu.evidence if item.code != codes.PLACEMENT_UNKNOWN]
-        return replace(npu, verdict="delegated", evidence=(said, *evidence))
+        signal = None if npu.signal == "confirmed" else npu.signal
+        return replace(npu, verdict="delegated", signal=signal, evidence=(said, *evidence))
     return npu
 
 
@@ -321,7 +338,17 @@ def _check_ending(traced: _Traced, flow: tracers.Flow, logged: list[Finding]) ->
         )
 
 
+def _delegate_findings(pipeline: Pipeline) -> list[Finding]:
+    name = pipeline.misnamed_delegate
+    if name is None:
+        return []
+    message = f"NXP's NNStreamer may pass no frames to {name}, since it is named with a folder"
+    return [Finding("delegate-path", "warning", message, f"Write ExtDelegateLib:{name}.")]
+
+
 def _ending(completed: Completed, logged: list[Finding], what: str) -> BoardError:
+    if cause := first_cause(logged):
+        return BoardError(f"{what} failed: {cause.message}", cause.hint)
     hint = next((line.hint for line in logged if line.severity == "error"), "Its log is in the run's folder.")
     said = re.search(
         r"^(?:ERROR: (?:from element|pipeline)|WARNING: erroneous pipeline).{0,300}", completed.output, re.M

@@ -3,8 +3,9 @@
 
 imx:
   "5.10.72": {tflite: 2.6.0, onnxruntime: 1.8.2, providers: [Nnapi, VsiNpu]}
-  "5.15.5": {tflite: 2.6.0, onnxruntime: 1.10.0, providers: [Nnapi, VsiNpu]}
-  "5.15.32": {tflite: 2.8.0, onnxruntime: 1.10.0, providers: [Nnapi, VsiNpu]}
+  # These two list VsiNpu too, but their Python binding cannot start it.
+  "5.15.5": {tflite: 2.6.0, onnxruntime: 1.10.0, providers: [Nnapi]}
+  "5.15.32": {tflite: 2.8.0, onnxruntime: 1.10.0, providers: [Nnapi]}
   "5.15.71": {tflite: 2.9.1, onnxruntime: 1.10.0, providers: [Nnapi, VsiNpu]}
   "6.1.1": {tflite: 2.10.0, onnxruntime: 1.10.0, providers: [Nnapi, VsiNpu]}
   "6.1.22": {tflite: 2.10.0, onnxruntime: 1.13.1, providers: [Nnapi]}

@@ -20,13 +20,16 @@ neutron:
   makes: neutron
   npu_name: the Neutron NPU
   setting: neutron_converter
-  host_programs: [neutron-converter, neutron_compiler]
+  # The zipped SDK's name, the wheel's, and that of both from 3.2.1 on.
+  host_programs: [neutron-converter, neutron_converter, neutron_compiler]
+  board_package: neutron
   flags: [--target, "{target}"]
   files: [--input, model.tflite, --output, model_neutron.tflite]
   output: model_neutron.tflite
   hint: >-
-    Install NXP's eiq-neutron-sdk on this computer, in the version of the board's BSP. Put its converter
-    on PATH, or set neutron_converter in the inventory.
+    Run `pip install --index-url https://eiq.nxp.com/repository eiq-neutron-sdk==VERSION` on this computer, with
+    the version that `dpkg -s neutron` prints on the board. Put its converter on PATH, or set neutron_converter
+    in the inventory.
 
 ncc:
   name: ncc-tflite
@@ -37,10 +40,11 @@ ncc:
   host_programs: [ncc-tflite]
   flags: ["--arch={target}"]
   float_flags: [--relax-fp32]
-  dispensable: {--disallow-bridge: Bridging is disallowed}
+  padding_flag: --suppress-output
   runtime_libraries: [/usr/lib*/libneuronusdk_runtime.mtk.so.*, /usr/lib/*-gnu/libneuronusdk_runtime.mtk.so.*]
   files: [model.tflite, -o, model.dla]
   output: model.dla
   hint: >-
-    Set ncc_tflite in the inventory to host/bin/ncc-tflite of MediaTek's Neuron SDK. On Ubuntu, the
-    package mediatek-neuron-utils has the tools for NeuroPilot 6 boards.
+    Set ncc_tflite in the inventory to host/bin/ncc-tflite of MediaTek's Neuron SDK. On Ubuntu 22.04, the package
+    mediatek-neuron-utils of ppa:mediatek-genio/genio-public has it for NeuroPilot 6 boards. --backend neuron-stable
+    needs no compiler.

@@ -3,6 +3,7 @@
 # firmware     the file that the NPU's driver loads
 # debugfs      a file of the driver's that shows its load
 # no_device    what to do when the NPU's device node is absent
+# files        further files of the firmware's package, and in `no_files` what to do without them
 # extra        further files for a support bundle
 
 imx8mp:
@@ -21,9 +22,20 @@ imx95:
   firmware: /lib/firmware/NeutronFirmware.elf
   extra: [/sys/module/neutron/parameters/use_irq]
 
-genio700: &apusys
+genio720: &apusys
   no_device: Boot with the device tree overlay apusys.dtbo, which adds the NPU.
-genio510: *apusys
-genio1200: *apusys
-genio720: *apusys
+  extra: [/sys/class/misc/apusys/queue/dla_task_num]
 genio520: *apusys
+genio360: *apusys
+# ncc-tflite learns from /etc/nhw which MDLA the board has.
+genio510: &neuropilot6
+  <<: *apusys
+  no_device: >-
+    On IoT Yocto, boot with the device tree overlay apusys.dtbo, which adds the NPU. On Ubuntu, install your SoC's
+    mediatek-apusys-firmware package, and reboot.
+  files: [/etc/nhw]
+  no_files: >-
+    On Ubuntu 22.04, install mediatek-apusys-firmware-genio510, -genio700 or -genio1200 from
+    ppa:mediatek-genio/genio-public, and reboot.
+genio700: {<<: *neuropilot6, files: [/etc/nhw, /lib/firmware/mediatek/mt8390/apusys.sig.img]}
+genio1200: {<<: *neuropilot6, files: [/etc/nhw, /lib/firmware/mediatek/mt8395/apusys.sig.img]}

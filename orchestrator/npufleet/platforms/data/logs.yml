@@ -31,7 +31,7 @@ alarms:
     - '\[(?:E:|E\]|(?i:error|fatal) {0,3}\])'
     - '\b[\w.]{0,60}[a-zO](?:Error|Exception)(?::|$)'
     - '(?:^|[:\]] ?)(?i:(?:fatal |internal )?error)\b(?! ?[=:] ?\d{1,9}\.\d| rate)'
-    - 'Traceback \(most recent call last\)|terminate called|Kernel panic|erroneous pipeline'
+    - 'terminate called|Kernel panic|erroneous pipeline'
   # Words of failure. They make an error of a line that has no level.
   failures:
     - "(?i:\\b(?:fail(?:s|ed|ure)?|cannot|can't|could not|couldn't|unable to|timed out|not found)\\b)"

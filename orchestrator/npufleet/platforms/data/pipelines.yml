@@ -13,6 +13,11 @@ filters:
   tflite/*:
     framework: tensorflow-lite
     custom: "Delegate:External,ExtDelegateLib:{library}"
+  # NXP's NNStreamer copies frames to and from the Ethos-U only if the delegate is named without a folder.
+  tflite/ethosu:
+    framework: tensorflow-lite
+    custom: "Delegate:External,ExtDelegateLib:{library}"
+    bare_library: libethosu_delegate.so
   tflite/cpu:
     framework: tensorflow-lite
     custom: "Delegate:XNNPACK,NumThreads:{threads}"
@@ -20,6 +25,8 @@ filters:
     framework: tensorflow-lite
     custom: "UseDefaultDelegates:true,Delegate:External,ExtDelegateLib:{library}"
     env: {NEUTRON_ENABLE_ZERO_COPY: "0"}
+    # There any value turns it on.
+    no_env_on_bsp: "6.6.*"
   tflite/neuron-stable:
     framework: tensorflow-lite
     custom: "Delegate:Stable,StaDelegateSettingFile:/usr/share/label_image/stable_delegate_settings.json"

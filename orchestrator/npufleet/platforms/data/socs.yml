@@ -5,6 +5,7 @@
 # fallback     compatible entries that it shares with a sibling, used when nothing else matches
 # backends     what `auto` tries, best first, before the CPU
 # on_request   what it offers only to --backend
+# cores        where one driver serves an NPU and a GPU: their hardware interrupts (the device tree's SPI + 32)
 
 imx8mp:
   name: i.MX 8M Plus
@@ -14,6 +15,7 @@ imx8mp:
   npu: Vivante NPU
   backends: [vx, onnx-vsinpu, onnx-nnapi]
   on_request: [vx-gpu]
+  cores: {driver: galcore, npu: 45, gpu: 35, backends_without_npu: [vx-gpu, onnx-vsinpu-gpu]}
 imx8mn: &vivante-gpu
   name: i.MX 8M Nano
   family: imx
@@ -54,13 +56,13 @@ genio350:
 genio700: &neuropilot6
   name: Genio 700
   family: genio
-  compatible: ["mediatek,mt8390"]
+  compatible: ["mediatek,mt8390", "mediatek,mt8390-evk"]
   fallback: ["mediatek,mt8188"]
   npu: MDLA 3.0
   compiler_target: mdla3.0
   backends: [neuron, neuronrt]
   on_request: [neuron-stable, tflite-gpu, armnn]
-genio510: {<<: *neuropilot6, name: Genio 510, compatible: ["mediatek,mt8370"], fallback: []}
+genio510: {<<: *neuropilot6, name: Genio 510, compatible: ["mediatek,mt8370", "mediatek,mt8370-evk"], fallback: []}
 genio1200:
   <<: *neuropilot6
   name: Genio 1200
@@ -71,16 +73,16 @@ genio1200:
 genio720: &neuropilot8
   name: Genio 720
   family: genio
-  compatible: ["mediatek,mt8391"]
+  compatible: ["mediatek,mt8391", "mediatek,mt8391-evk"]
   fallback: ["mediatek,mt8189"]
   npu: MDLA 5.3
-  compiler_target: mdla5.3
-  # By default the compiler gives the outputs' conversion to a unit that this SoC lacks.
-  compiler_flags: [--suppress-output, --disallow-bridge]
-  padded_outputs: true
+  # With the MDLA alone, the compiler gives layout conversions to an EDPA, which this SoC lacks.
+  compiler_target: mdla5.3,edma3.6
+  second_try: {target: mdla5.3, flags: [--suppress-output, --disallow-bridge]}
   backends: [neuronrt, onnx-neuropilot, onnx-neuron]
   on_request: [neuron-stable, tflite-gpu, armnn]
-genio520: {<<: *neuropilot8, name: Genio 520, compatible: ["mediatek,mt8371"], fallback: []}
+genio520: {<<: *neuropilot8, name: Genio 520, compatible: ["mediatek,mt8371", "mediatek,mt8371-evk"], fallback: []}
+genio360: {<<: *neuropilot8, name: Genio 360, compatible: ["mediatek,mt8366"], fallback: []}
 
 # Any other Linux machine. `facts` gives its soc as null.
 generic: {name: Linux, family: generic, backends: [onnx-cuda]}
