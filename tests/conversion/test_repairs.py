@@ -188,6 +188,24 @@ def test_only_the_ops_that_need_a_new_version_keep_it(tmp_path):
     assert ops(result) == [("MUL", 3), ("MUL", 7)]
 
 
+@pytest.mark.parametrize("regular", [False, True])
+def test_an_ssd_is_cut_for_an_mdla_and_decoded_as_its_op_would(tmp_path, regular):
+    path = faulty_models.ssd(tmp_path / "m.tflite", regular)
+    assert codes(repaired(path, "imx8mp")[1]) == []
+    model, result = repaired(path, "genio700")
+    assert codes(result) == ["cut-postprocess"] and not any(op.custom for op in read_model(result.path).ops)
+    photo = tmp_path / "noise.png"
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)).save(photo)
+    old, new = (
+        modelmaker.entries(one, [photo])[0]["detections"]
+        for one in (model, load_model(result.path, overrides=result.settings))
+    )
+    assert len(old) > 3
+    assert [(one["class_id"], one["score"], *one["box"]) for one in new] == [
+        pytest.approx((one["class_id"], one["score"], *one["box"]), abs=0.02) for one in old
+    ]
+
+
 def test_a_compiled_file_is_refused(tmp_path):
     model = load_model(faulty_models.float_edges(tmp_path / "m.tflite"))
     with pytest.raises(ModelError, match="is compiled for ethos-u"):
@@ -206,6 +224,7 @@ def best(model, photo):
         ("yolo11n-pose_256_full_integer_quant.tflite", False, "ungroup-convolutions"),
         ("yolo11n-pose_256_full_integer_quant.tflite", True, "cut-head"),
         ("yolo11n-seg_full_integer_quant.tflite", False, "cut-head"),
+        ("ssd_mobilenet_v1_coco_quant.tflite", False, "cut-postprocess"),
         ("yolov5n-int8.tflite", True, "cut-head"),
     ],
 )
@@ -213,7 +232,7 @@ def test_real_models_keep_their_answers_and_load_in_old_runtimes(tmp_path, name,
     model, result = repaired(kit(f"models/{name}"), "genio700", folder=tmp_path, quantizing=quantizing)
     assert step in codes(result)
     assert_identical(model, result)
-    photo = kit("inputs/squat.bmp")
+    photo = kit("images/squat.bmp")
     (label, score, box), new = (
         best(model, photo),
         best(load_model(result.path, overrides=result.settings), photo),

@@ -84,6 +84,30 @@ def int8_onnx(path, batch=1, **versions):
     return onnx(path, [T("x", (batch, 64))], [T("y", (batch, 64))], ops, inner, **versions)
 
 
+def ssd(path, regular_nms=False):
+    """A float SSD of 16 overlapping anchors and two classes, with unusual options."""
+    inner, ops, step = [], [], options("Conv2D", strideW=8, strideH=8)
+    for name, width in (("offsets", 4), ("logits", 3)):
+        inner += [
+            T(f"{name} w", (width, 1, 1, 3), data=_weights((width, 1, 1, 3), "float32") * (5 - width)),
+            T(f"{name} b", (width,), data=np.zeros(width)),
+            T(f"{name} shape", (3,), "int32", data=[1, 16, width]),
+            T(f"{name} grid", (1, 4, 4, width)),
+            T(name, (1, 16, width)),
+        ]
+        ops.append(Node("CONV_2D", ["image", f"{name} w", f"{name} b"], [f"{name} grid"], options=step))
+        ops.append(Node("RESHAPE", [f"{name} grid", f"{name} shape"], [name]))
+    anchors = [[0.2 + y / 5, 0.2 + x / 5, 0.3, 0.5] for y in range(4) for x in range(4)]
+    inner += [T("scores", (1, 16, 3)), T("anchors", (16, 4), data=anchors)]
+    settings = {"max_detections": 7, "max_classes_per_detection": 1, "num_classes": 2}
+    settings |= {"nms_score_threshold": 0.4, "nms_iou_threshold": 0.3, "use_regular_nms": regular_nms}
+    settings |= {"y_scale": 8.0, "x_scale": 6.0, "h_scale": 4.0, "w_scale": 3.0}
+    ends = [f"found:{index}" for index in range(4)]
+    ops.append(Node("LOGISTIC", ["logits"], ["scores"]))
+    ops.append(Node("TFLite_Detection_PostProcess", ["offsets", "scores", "anchors"], ends, options=settings))
+    return tflite(path, [T("image", (1, 32, 32, 3))], [T(name, ()) for name in ends], ops, inner)
+
+
 def pixel_yolo(path, sigmoid="LOGISTIC", scale=0.3):
     """A YOLO of two classes at 64x64, whose joined output has this scale. At 0.3 it suits boxes in pixels.
 
@@ -118,7 +142,7 @@ def pixel_yolo(path, sigmoid="LOGISTIC", scale=0.3):
     add("CONCATENATION", flat["scores"], "logits", (1, 84, 2), options=joining(1))
     add("SLICE", ["bins", constant("from", [0, 0, 0]), constant("size", [1, 84, 4])], "sides", (1, 84, 4))
     shared = (scale, -128)
-    add("QUANTIZE", ["sides"], "boxes", (1, 84, 4), shared)
+    add("ADD", ["sides", "sides"], "boxes", (1, 84, 4), shared)
     if sigmoid == "LOGISTIC":
         add(
             "QUANTIZE",

@@ -58,6 +58,7 @@ class OnnxLimits:
 @dataclass(frozen=True)
 class RuntimeLimits:
     tflite: dict[str, dict[str, int]]
+    tflite_plain: dict[str, tuple[int, int]]
     tflite_dynamic_range: dict[str, str]
     onnxruntime: dict[str, OnnxLimits]
 

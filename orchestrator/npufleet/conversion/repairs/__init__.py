@@ -18,6 +18,7 @@ from npufleet.conversion.repairs import (
     mediatek_ops,
     named_cut,
     shapes,
+    ssd_postprocess,
     versions,
     yolo_head,
 )
@@ -50,6 +51,7 @@ _REPAIRS = (
     _Repair("fix-shapes", _TFLITE, shapes.fix_tflite),
     _Repair("fix-shapes", _ONNX, shapes.fix_onnx),
     _Repair("cut-head", _BOTH, yolo_head.cut),
+    _Repair("cut-postprocess", _TFLITE, ssd_postprocess.cut),
     _Repair("replace-mediatek-ops", _TFLITE, mediatek_ops.replace),
     _Repair("ungroup-convolutions", _TFLITE, grouped_convolution.ungroup),
     _Repair("replace-batch-matmul", _TFLITE, batch_matmul.replace),

@@ -40,14 +40,14 @@ def needs_of(file: ModelFile, targets: Sequence[Facts], quantizing: bool) -> Nee
 
 
 def _of_accelerator(file: ModelFile, facts: Facts) -> tuple[str, ...]:
-    """Those of the backend that `auto` would try first."""
+    """Those of the backend that `auto` would try first. Where the BSP is not known, that may be any."""
     lacked = {offer.name for offer in facts.backends if not offer.available}
     specs = [catalogue.backends()[name] for name in soc_of(facts).backends]
     fitting = sorted(
         (spec for spec in specs if spec.format == file.format), key=lambda spec: spec.id in lacked
     )
-    support = op_support_of(fitting[0], facts) if fitting else None
-    return support.repairs if support else ()
+    supports = [op_support_of(spec, facts) for spec in (fitting[:1] if facts.packages else fitting)]
+    return tuple(code for support in supports if support for code in support.repairs)
 
 
 def _runtime(file: ModelFile, facts: Facts) -> str | None:

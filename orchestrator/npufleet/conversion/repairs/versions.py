@@ -12,31 +12,21 @@ from npufleet.platforms.op_support import runtime_limits, version
 if TYPE_CHECKING:
     from npufleet.models.onnx.edit import OnnxGraph
 
-# A converter gives all ops of a kind the highest version that any of them needs. These are the versions
-# that a plain one needs, in float32 or uint8 and in int8, by TFLite's op_version.cc. Some are a step
-# higher than the least, to cover dilation, or a MUL that scales up.
-_PLAIN_VERSIONS = {
-    **dict.fromkeys(("ADD", "CONCATENATION", "PACK", "PAD", "PADV2", "SLICE", "STRIDED_SLICE"), (1, 2)),
-    "TRANSPOSE": (1, 2),
-    "MUL": (3, 3),
-    "CONV_2D": (1, 3),
-    "DEPTHWISE_CONV_2D": (2, 3),
-}
 _NEWER_OPTIONS = ("ellipsisMask", "newAxisMask", "offset")
 
 
 def lower_tflite(job: RepairJob, graph: TfliteGraph) -> str | None:
-    lowered = lower_op_versions(graph, _PLAIN_VERSIONS)
+    lowered = lower_op_versions(graph, runtime_limits().tflite_plain)
     return f"Lowered the versions of {', '.join(lowered)} to those that they need." if lowered else None
 
 
 def lower_op_versions(graph: TfliteGraph, names: Collection[str]) -> list[str]:
     """Give each plain op of these kinds the version that it needs, and name the kinds that changed."""
-    lowered = set()
+    lowered, plain = set(), runtime_limits().tflite_plain
     for op in graph.ops_named(*names):
         name = graph.op_name(op)
-        needed = _PLAIN_VERSIONS[name][graph.dtype(op.outputs[0]) == "int8"]
-        if graph.op_version(op) > max(_PLAIN_VERSIONS[name]) and _is_plain(graph, op):
+        needed = plain[name][graph.dtype(op.outputs[0]) == "int8"]
+        if graph.op_version(op) > max(plain[name]) and _is_plain(graph, op):
             op.opcodeIndex = graph.op_code(name, needed)
             lowered.add(name)
     return sorted(lowered)

@@ -33,7 +33,10 @@ def cut(job: RepairJob, graph: TfliteGraph | OnnxGraph) -> str | None:
         settings["anchors"] = anchors
     end_at(trial, cuts)
     if not job.decodes_alike(trial, settings):
-        return None
+        # What told some families apart is in the part that was cut off.
+        settings["family"] = job.model.layout["family"].removesuffix("-end2end")
+        if not job.decodes_alike(trial, settings):
+            return None
     end_at(graph, cuts)
     job.settings.update(settings)
     job.decoded_anew = True

@@ -20,6 +20,7 @@ _LAYERS = {
     **dict.fromkeys(("ConvInteger", "MatMulInteger", "DynamicQuantizeMatMul", "MatMulNBits"), (0, 1)),
     **dict.fromkeys(("QLinearConv", "QLinearMatMul", "QGemm"), (0, 3)),
 }
+_ONNX_INTEGER_OPS = ("QLinear", "QGemm", "DynamicQuantize", "ConvInteger", "MatMulInteger", "MatMulNBits")
 _INDICES_SHOWN = 6
 
 
@@ -61,6 +62,17 @@ def _arithmetic(
     if "int" in weights.dtype:
         return "dynamic-range"
     return "float16" if "float16" in (data.dtype, weights.dtype) else "float32"
+
+
+def onnx_integer_ops(file: ModelFile) -> list[str]:
+    """The kinds of op that compute in integers themselves, and not between a Quantize and a Dequantize."""
+    return sorted({op.name for op in file.ops if op.name.startswith(_ONNX_INTEGER_OPS)})
+
+
+def grouped_convolutions(file: ModelFile) -> list[Op]:
+    """The CONV_2D ops whose filters each see only some of the channels."""
+    layers = ((op, pair) for op in file.ops if op.name == "CONV_2D" and (pair := operands(file, op)))
+    return [op for op, (data, weights) in layers if data.shape[3:] not in ((None,), (), weights.shape[3:])]
 
 
 def tensors_of(file: ModelFile, op: Op) -> list[Tensor]:

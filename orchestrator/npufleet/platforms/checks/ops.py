@@ -7,7 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from npufleet.models import ModelFile, Op
-from npufleet.models.checks.graph import layers_by_arithmetic, listed, operands, tensors_of
+from npufleet.models.checks.graph import (
+    grouped_convolutions,
+    layers_by_arithmetic,
+    listed,
+    operands,
+    tensors_of,
+)
 from npufleet.platforms.checks.runtime import MEDIATEK_ADVICE, MEDIATEK_PREFIXES
 from npufleet.platforms.op_support import OpSupport, version
 from npufleet.results import codes
@@ -106,14 +112,15 @@ def check_whole_graph(file: ModelFile, support: OpSupport) -> Iterator[Finding]:
 def check_layer_limits(file: ModelFile, support: OpSupport) -> Iterator[Finding]:
     """Check the layers against the hardware's limits, which a compiler may work around."""
     beyond: dict[str, list[Op]] = defaultdict(list)
+    grouped = grouped_convolutions(file) if support.ungrouped else []
     for op in file.ops:
         pair = operands(file, op) if op.name in support.max_kernel else None
         if pair is None or any(len(tensor.shape) != 4 for tensor in pair):
             continue
-        data, weights = pair
+        weights = pair[1]
         if max(size or 0 for size in weights.shape[1:3]) > support.max_kernel[op.name]:
             beyond[f"a kernel above {support.max_kernel[op.name]}"].append(op)
-        elif support.ungrouped and op.name == "CONV_2D" and data.shape[3] not in (None, weights.shape[3]):
+        elif op in grouped:
             beyond["groups"].append(op)
     if beyond:
         message = (

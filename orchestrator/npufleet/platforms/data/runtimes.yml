@@ -28,6 +28,12 @@ tflite:
   "2.19": {DYNAMIC_UPDATE_SLICE: 3, STABLEHLO_CASE: 1, BUILTIN: 1}
   "2.20": {PAD: 5, PADV2: 5, DYNAMIC_UPDATE_SLICE: 4}
 
+# A converter gives all ops of a kind the highest version that any of them needs. These are the versions that
+# a plain one needs, in float32 or uint8 and in int8. From TFLite's op_version.cc; some are a step above the
+# least, to cover dilation, or a MUL that scales up.
+tflite_plain: {ADD: [1, 2], CONCATENATION: [1, 2], CONV_2D: [1, 3], DEPTHWISE_CONV_2D: [2, 3], MUL: [3, 3],
+               PACK: [1, 2], PAD: [1, 2], PADV2: [1, 2], SLICE: [1, 2], STRIDED_SLICE: [1, 2], TRANSPOSE: [1, 2]}
+
 # Ops that fail with int8 weights and float activations, though their version passes: the last release
 # that was seen to fail. Which release mended each is not known.
 tflite_dynamic_range: {TRANSPOSE_CONV: "2.14"}
