@@ -27,20 +27,26 @@ for number, (layout, name) in enumerate(json.loads(sys.argv[1])):
     with open(name, "rb") as file:
         prepared = processor.prepare(processor.read(file.read(), name))
     with np.load("outputs%d.npz" % number) as stored:
-        decoded = processor.decode(prepared, [stored[key] for key in stored.files])
-    picture = processor.draw(prepared, decoded) or b""
+        outputs = [stored[key] for key in stored.files]
+    decoded = processor.decode(prepared, outputs)
+    picture = processor.draw(prepared, decoded, outputs) or b""
     sums = [int(tensor.sum()) for tensor in prepared.tensors + processor.generated(3)]
     answers.append([decoded, sums, picture[:2].hex()])
 print(json.dumps(answers))
 """
 
 FAMILIES = (
-    [(1, 38, 84), (1, 16, 16, 32)],
-    [(1, 56, 84)],
-    [(1, 252, 7)],
-    [(1, 1, 17, 3)],
-    [(1, 1000)],
-    [(1, 3)],
+    ("yolo", [(1, 38, 84), (1, 16, 16, 32)]),
+    ("yolo", [(1, 56, 84)]),
+    ("yolov5", [(1, 252, 7)]),
+    ("movenet", [(1, 1, 17, 3)]),
+    ("classifier", [(1, 1000)]),
+    ("classifier", [(1, 3)]),
+    ("yolo-obb", [(1, 7, 84)]),
+    ("yolox", [(1, 84, 7)]),
+    ("blazeface", [(1, 224, 16), (1, 224, 1)]),
+    ("heatmap", [(1, 32, 32, 1)]),
+    ("image", [(1, 64, 64, 3)]),
 )
 
 
@@ -56,16 +62,16 @@ def test_a_board_answers_as_the_laptop_does(tmp_path, environment, name):
         for path in (needs.PROJECT / "agent").rglob("*.py"):
             archive.write(path, path.relative_to(needs.PROJECT / "agent"))
     cases, expected = [], []
-    for number, shapes in enumerate(FAMILIES):
+    for number, (family, shapes) in enumerate(FAMILIES):
         specs = [T(f"o{index}", shape, "int8", 1 / 256, -100) for index, shape in enumerate(shapes)]
         path = make.tflite(tmp_path / "m.tflite", [T("in", (1, 64, 64, 3), "int8", 1 / 255, -128)], specs)
-        layout = load_model(path).layout
+        layout = load_model(path, overrides={"family": family}).layout
         outputs = [random.integers(-128, 128, shape, np.int8) for shape in shapes]
         np.savez(tmp_path / f"outputs{number}.npz", *outputs)
         processor = Processor(layout, ["nut", "bolt"])
         prepared = processor.prepare(processor.read((tmp_path / name).read_bytes(), name))
         decoded = processor.decode(prepared, outputs)
-        picture = processor.draw(prepared, decoded) or b""
+        picture = processor.draw(prepared, decoded, outputs) or b""
         sums = [int(tensor.sum()) for tensor in prepared.tensors + processor.generated(3)]
         cases.append([layout, name])
         expected.append([decoded, sums, picture[:2].hex()])

@@ -8,7 +8,7 @@ from typing import Any
 
 from npufleet.errors import ModelError, suggestion
 from npufleet.models.families import RAW, possible_families, recognise
-from npufleet.models.families.base import Clues, Conventions, Head, ParameterError
+from npufleet.models.families.base import Clues, Conventions, Guess, Head, ParameterError
 from npufleet.models.families.ssd.postprocessed import with_known_shape
 from npufleet.models.families.tracing import Output, traced
 from npufleet.models.graph import NUMBER_TYPES, ModelFile, Shape, Tensor
@@ -36,25 +36,22 @@ def build_layout(
     own = graph if file.format == "dla" else file
     image = image_input(own.inputs)
     settings = {**(without_impossible_scaling(image, stated) if image else stated), **given}
-    size = _size(file, image, settings, given, _FIRST_SIDE)
-    inputs, outputs = _tensors(own, graph, image, size, settings)
     op_names = frozenset(op.name.lower() for op in graph.ops)
-    clues = Clues(outputs, size, settings, label_count, op_names, bool(image and image.channels_first))
-    head = _head(file, clues, given)
-    findings = [
-        Finding(
-            "guessed-layout",
-            "info" if guess.confirmed else "warning",
-            f"Guessed that {guess.what}.",
-            guess.hint,
-        )
-        for guess in head.guesses
-    ]
-    if image and size and None in (image.width, image.height) and "size" not in settings:
-        side = head.conventions.side
-        size = _size(file, image, settings, given, side) or size
-        if side != _FIRST_SIDE:
-            inputs, outputs = _tensors(own, graph, image, size, settings)
+
+    def recognised_at(side: int) -> tuple[list[Shape], Clues, Head]:
+        size = _size(file, image, settings, given, side)
+        inputs, outputs = _tensors(own, graph, image, size, settings)
+        clues = Clues(outputs, size, settings, label_count, op_names, bool(image and image.channels_first))
+        return inputs, clues, _head(file, clues, given)
+
+    inputs, clues, head = recognised_at(_FIRST_SIDE)
+    sizeless = image and None in (image.width, image.height) and "size" not in settings
+    if sizeless and head.conventions.side != _FIRST_SIDE:
+        # Grids and priors follow the size, so the head is read again.
+        inputs, clues, head = recognised_at(head.conventions.side)
+    size, outputs = clues.size, clues.outputs
+    findings = list(map(_guessed, head.guesses))
+    if sizeless and size:
         message = f"The input has no fixed size; guessed {size[0]}x{size[1]}."
         findings.append(Finding("guessed-size", "info", message, "Pass --size to choose another."))
     description = None
@@ -76,6 +73,12 @@ def build_layout(
         "head": _head_spec(head, settings) if head.decoding else None,
     }
     return Recognition(layout, head, findings)
+
+
+def _guessed(guess: Guess) -> Finding:
+    return Finding(
+        "guessed-layout", "info" if guess.confirmed else "warning", f"Guessed that {guess.what}.", guess.hint
+    )
 
 
 def _spec(tensor: Tensor, shape: Shape) -> TensorSpec:
@@ -159,11 +162,16 @@ def _tensors(
         for index, (tensor, original) in enumerate(zip(own.outputs, _originals(own, graph), strict=True))
     ]
     # Inference reads the file again, so it is kept for the outputs that recognition cannot do without.
-    vague = any(not output.shape or output.shape[1:].count(None) > 1 for output in outputs)
-    if own.format == "onnx" and image and vague:
+    if own.format == "onnx" and image and any(map(_is_vague, outputs)):
         inferred = output_shapes(own, inputs)
         outputs = [replace(output, shape=inferred.get(output.name) or output.shape) for output in outputs]
     return inputs, outputs
+
+
+def _is_vague(output: Output) -> bool:
+    """One unknown size is harmless in finished boxes, but offsets need their grids."""
+    on_grids = output.head.only_rearranges or "exp" in output.head.names
+    return not output.shape or output.shape[1:].count(None) > (0 if on_grids else 1)
 
 
 def _input_shapes(file: ModelFile, chosen: Mapping[str, Sequence[int]]) -> list[Shape]:

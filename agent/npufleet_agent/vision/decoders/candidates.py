@@ -84,19 +84,20 @@ def confident(
 
 def check_scores(part: Features) -> None:
     """A detector's scores are probabilities, and nearly all of its candidates are background."""
-    if not part.raw.size or not np.isfinite(part.raw).all():
+    sample = _sample(part)
+    if not sample.size or not np.isfinite(sample).all():
         return  # A broken runtime says nothing about the family.
-    low, high = part.scores(np.array([part.raw.min(), part.raw.max()]))
+    low, high = part.scores(np.array([sample.min(), sample.max()]))
     if low < -_SLACK or high > 1 + _SLACK:
         raise ImplausibleError(f"its scores would run from {low:.3g} to {high:.3g}")
-    best = part.scores(part.raw.max(axis=0))
+    best = part.scores(sample.max(axis=0))
     if len(best) >= 16 and (best > 0.2).mean() > 0.9:
         raise ImplausibleError("nearly every candidate would be an object")
 
 
 def check_boxes(part: Features) -> None:
     """Finished boxes end in a size or a far corner, which is not negative as an offset or a logarithm is."""
-    sample = part.raw[2:, :: max(1, part.raw.shape[1] // 256)]
+    sample = _sample(part)[2:]
     if sample.size and np.isfinite(sample).all() and (part.scores(sample) < -_SLACK).mean() > 0.05:
         raise ImplausibleError("many of its boxes would have a negative size")
 
@@ -134,6 +135,11 @@ def are_corners(boxes: Features) -> bool:
 
     Candidates cover the input, so their sizes are mostly less than their centres' coordinates.
     """
-    sample = boxes.raw[:, :: max(1, boxes.raw.shape[1] // 256)]
+    sample = _sample(boxes)
     greater, less = sample[2:] > sample[:2], sample[2:] < sample[:2]
     return bool(sample.shape[1] >= 16 and greater.mean() > 0.5 and less.mean() < 0.02)
+
+
+def _sample(part: Features) -> Array:
+    """A few hundred candidates from all over the input."""
+    return part.raw[:, :: max(1, part.raw.shape[1] // 256)]

@@ -29,9 +29,9 @@ def _level(outputs: HeadOutputs, level: LevelSpec, parts: dict[str, Features]) -
     columns, scores, class_ids = _confident(parts["scores"], outputs)
     order = [1, 0, 3, 2] if head["y_first"] else [0, 1, 2, 3]
     boxes = parts["boxes"].rows(columns)[:, order]
-    if are_corners(parts["boxes"]) if head["decoded"] is None else head["decoded"]:
-        boxes = boxes if are_corners(parts["boxes"]) else corners(boxes)
-        return Objects(in_pixels(boxes, outputs.size), scores, class_ids)
+    cornered = head["decoded"] is not False and are_corners(parts["boxes"])
+    if cornered or head["decoded"]:
+        return Objects(in_pixels(boxes if cornered else corners(boxes), outputs.size), scores, class_ids)
     priors = unpack_priors(level["priors"])[columns] * np.tile(outputs.size, 2)
     scales = np.array(head["box_scales"])[order]
     offsets = boxes / scales

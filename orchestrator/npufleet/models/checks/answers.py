@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from npufleet.models.checks.graph import last_convolutions, listed
+from npufleet.models.families.tracing import real_range
 from npufleet.models.graph import RESHAPING_OPS, ModelFile, Tensor, downstream, producers
 from npufleet.models.model import Model
 from npufleet.models.preprocessing import can_hold
@@ -22,17 +23,21 @@ _SIGMOIDS = {"logistic", "mtkext_logistic", "sigmoid", "qlinearsigmoid"}
 _MOVING = RESHAPING_OPS | {"slice", "strided_slice", "split_v", "pad", "padv2", "reduce_max", "reducemax"}
 _MOVING |= {"gather", "gather_nd", "gathernd", "gatherelements"}
 _JOINING = {"concat", "concatenation", "pack", "split"}
+_OFFSET_KINDS = ("yolox", "nanodet", "fastestdet")
 _CHOOSING = {"topk", "topk_v2"}
 
 
 def check_answers(model: Model) -> list[Finding]:
-    return [*_score_steps(model), *_scaled_twice(model)]
+    return [*_score_steps(model), *_clipped_boxes(model), *_scaled_twice(model)]
 
 
 def _score_step(model: Model) -> float | None:
     """The coarsest quantization that a score passes on its way out, if any."""
     graph = model.source or model.file
-    steps = [*_steps_after_sigmoids(graph), *_steps_of_joined_outputs(model)]
+    steps = [
+        *_steps_after_sigmoids(graph),
+        *(form.scale for form in _forms_of_joined_outputs(model) if form.scale),
+    ]
     return max(steps, default=None)
 
 
@@ -85,7 +90,23 @@ def _score_steps(model: Model) -> Iterator[Finding]:
         yield Finding("coarse-scores", "warning", message, hint)
 
 
-def _steps_of_joined_outputs(model: Model) -> Iterator[float]:
+def _clipped_boxes(model: Model) -> Iterator[Finding]:
+    """Some converters give a whole output the range of its sigmoids, which cannot hold a box's offsets."""
+    head = head_of(model.layout)
+    if head.get("kind") not in _OFFSET_KINDS or head.get("decoded", False) is not False:
+        return
+    ranges = filter(None, map(real_range, _forms_of_joined_outputs(model)))
+    if narrow := next((held for held in ranges if held[0] > -0.05 and held[1] < 1.05), None):
+        message = (
+            f"The boxes' offsets share the scores' range, {narrow[0]:.2g} to {narrow[1]:.2g}. "
+            "The boxes are wrong, on the CPU too."
+        )
+        hint = "Quantize the float model again, with its head cut at the last convolutions."
+        yield Finding("clipped-boxes", "error", message, hint)
+
+
+def _forms_of_joined_outputs(model: Model) -> Iterator[Tensor]:
+    """Each output that holds boxes and scores, and what it was before it was last reshaped or retyped."""
     file = model.file if model.file.outputs else model.source
     if file is None:
         return
@@ -95,8 +116,7 @@ def _steps_of_joined_outputs(model: Model) -> Iterator[float]:
         seen = set()
         while tensor and tensor.index not in seen:
             seen.add(tensor.index)
-            if tensor.scale:
-                yield tensor.scale
+            yield tensor
             op = made_by.get(tensor.index)
             tensor = (
                 file.tensors[op.inputs[0]] if op and op.inputs and op.name.lower() in RESHAPING_OPS else None

@@ -32,7 +32,7 @@ RAW = Head("raw", "raw")
 # Each rule, with the families that it can find. The first that fits wins, so one that needs more evidence
 # goes earlier.
 _RULES: tuple[tuple[Callable[[Clues], Head | None], tuple[str, ...]], ...] = (
-    (postprocessed.recognise, ("ssd",)),
+    (postprocessed.recognise, ("ssd", "yolo-end2end")),
     (raw.recognise, ("ssd", "ultraface", "blazeface")),
     (movenet.recognise, ("movenet",)),
     (landmarks.recognise, ("landmarks",)),

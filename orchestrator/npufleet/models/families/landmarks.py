@@ -14,7 +14,7 @@ from npufleet.models.families.base import (
 from npufleet.models.families.tracing import Output
 from npufleet_agent.layout import HeadSpec
 
-# MediaPipe's models, by the sizes of their smaller outputs: the subject, its points and their values.
+# MediaPipe's models, by the sizes of their outputs that are no maps: the subject and its points' shape.
 _KNOWN = {
     (1, 1404): ("face", 468, 3),
     (1, 1, 1434): ("face", 478, 3),
@@ -23,13 +23,12 @@ _KNOWN = {
     (1, 1, 63, 63): ("hand", 21, 3),
     (1, 117, 195): ("person", 39, 5),
 }
-_MOST_VALUES = 4096
 
 
 def recognise(clues: Clues) -> Head | None:
     # Converters shuffle the outputs, but their names keep the original's order.
     outputs = sorted(clues.outputs, key=lambda output: (len(output.name), output.name))
-    outputs = [output for output in outputs if 0 < _size(output) <= _MOST_VALUES]
+    outputs = [output for output in outputs if _size(output)]
     known = _KNOWN.get(tuple(sorted(map(_size, outputs))))
     if clues.size is None or not outputs or not (known or clues.family):
         return None
@@ -58,7 +57,9 @@ def recognise(clues: Clues) -> Head | None:
 
 
 def _size(output: Output) -> int:
-    return math.prod(size or 0 for size in output.shape[1:]) if len(output.shape) > 1 else 0
+    """How many values a list or a table has; 0 for a map."""
+    sizes = [size or 0 for size in output.shape[1:] if size != 1]
+    return math.prod(sizes) if len(output.shape) > 1 and len(sizes) < 3 else 0
 
 
 def _shape_of(output: Output) -> list[int]:

@@ -8,10 +8,13 @@ from dataclasses import replace
 from npufleet.models.description.vocabularies import COCO_80, COCO_91
 from npufleet.models.families.base import IF_NOT_RAW, Clues, Conventions, Guess, Head
 from npufleet.models.families.tracing import Output
+from npufleet.models.families.yolo.blocks import CONVENTIONS as YOLO_CONVENTIONS
 from npufleet.models.tflite.reader import SSD_POSTPROCESS
 from npufleet_agent.layout import HeadSpec, LevelSpec
 
 _ROLES = ("boxes", "classes", "scores", "count")
+# YOLOv6's and YOLOv7's end-to-end exports give the same four outputs, and name the count so.
+_YOLO_COUNT = "num_dets"
 _WORDS = {"count": ("num", "count"), "boxes": ("box", "location"), "scores": ("score",)}
 _WORDS["classes"] = ("class", "label", "categor")
 
@@ -33,7 +36,12 @@ def recognise(clues: Clues) -> Head | None:
     if not (_fits(roles) or (postprocessed and len(roles) == 4)):
         return None
     parts = {role: output.part(2 if role == "boxes" else None) for role, output in roles.items()}
+    if "count" in roles and roles["count"].name == _YOLO_COUNT:
+        decoding = HeadSpec(kind="rows", conf=0.25, y_first=False, levels=[{"parts": parts}])
+        return Head("detect", "yolo-end2end", None, decoding, (), YOLO_CONVENTIONS)
     # Only TensorFlow's detectors put y first, and they all give a count.
+    if "count" in roles and clues.channels_first and not postprocessed:
+        guesses.append(Guess("the boxes are TensorFlow's y1, x1, y2, x2", IF_NOT_RAW))
     if "count" not in roles:
         guesses.append(Guess("the boxes are x1, y1, x2, y2", IF_NOT_RAW))
     tensorflow = "count" in roles

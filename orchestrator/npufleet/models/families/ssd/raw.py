@@ -140,12 +140,13 @@ def _decoding(clues: Clues, pairs: Pairs, priors: Array | None, own: HeadSpec) -
         raise ParameterError(f"`num_classes` is {stated}, but each box has {width} scores", hint)
     # COCO's own counts leave no room for a background.
     background = width - stated if stated else int(width not in (1, 80, 90))
+    decoded = "exp" in ops.names or (False if ops.only_rearranges or "anchors" in settings else None)
     decoding: HeadSpec = {
         "kind": "ssd",
         "levels": pairs.levels(priors),
         "logits": pairs.scores.logits,
         "softmax": False,
-        "decoded": False if ops.only_rearranges or "anchors" in settings else "exp" in ops.names or None,
+        "decoded": decoded,
         "y_first": False,
         "box_scales": _SCALES,
         "log_sizes": True,

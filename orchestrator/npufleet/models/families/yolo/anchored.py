@@ -52,7 +52,7 @@ def anchored_head(clues: Clues, blocks: list[FeatureBlock], prototypes: FeatureB
         return None
     blocks = sorted(blocks, key=lambda block: block.rest, reverse=True)
     family, evident = (clues.family, True) if clues.family else _likely_family(clues, clues.size, blocks)
-    if family not in ANCHORED_FAMILIES:
+    if family not in ANCHORED_FAMILIES or (family == "yolov2" and len(blocks) > 1):
         return None
     extras, stacked = Extras(prototypes), len(blocks[0].rest) == 3
     anchors = _anchors(clues, family, blocks)
@@ -137,5 +137,5 @@ def _guesses(clues: Clues, family: str, evident: bool) -> Iterator[Guess]:
         others = ", ".join(ANCHORED_FAMILIES)
         yield Guess(f"boxes follow {family}'s formula", f"Name the family with --family: one of {others}.")
     if "anchors" not in clues.settings:
-        hint = f"Set `anchors` {IN_YAML} to those of its training."
+        hint = f"Set `anchors` {IN_YAML} to those of its training, or name another family."
         yield Guess(f"the anchors are {family}'s usual ones", hint)

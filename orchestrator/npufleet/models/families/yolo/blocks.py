@@ -14,7 +14,7 @@ from npufleet_agent.layout import HeadSpec
 BINNED_BOX = 64
 _COMPILED_OPS = {"ethos-u", "neutrongraph", "neutronop"}
 _COCO_KEYPOINTS = [17, 3]
-_CONVENTIONS = Conventions(pixels="0..1", letterbox=True)
+CONVENTIONS = Conventions(pixels="0..1", letterbox=True)
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,10 @@ def candidate_axis(clues: Clues, size: tuple[int, int], output: Output) -> int |
     if clues.told and None not in output.shape[1:]:
         return max((2, 1), key=lambda axis: output.shape[axis] or 0)
     return None
+
+
+def is_compiled(clues: Clues) -> bool:
+    return bool(clues.op_names & _COMPILED_OPS)
 
 
 def is_oriented(clues: Clues) -> bool:
@@ -106,7 +110,7 @@ def yolo_head(clues: Clues, family: str, classes: int | None, extras: Extras, ow
     # A detector's scores come from a sigmoid, or from the convolutions at which it was cut.
     shown = any(output.head.has_sigmoid or output.head.only_rearranges for output in clues.outputs)
     # A compiler hides those ops. The shapes of YOLO's grids and the check of the values are then enough.
-    shown = shown or bool(clues.op_names & _COMPILED_OPS)
+    shown = shown or is_compiled(clues)
     if not (clues.told or clues.label_count):
         guesses.append(family_guess(f"the outputs are a YOLO head for the task {task}", family, shown))
     if not clues.told:
@@ -115,4 +119,4 @@ def yolo_head(clues: Clues, family: str, classes: int | None, extras: Extras, ow
         message = "the model gives {} keypoints of {} values".format(*extras.keypoints)
         hint = f"If not, set `kpt_shape` {IN_YAML}, or pass --task."
         guesses.append(Guess(message, hint, confirmed=list(extras.keypoints) == _COCO_KEYPOINTS))
-    return Head(task, family, classes, decoding, tuple(guesses), _CONVENTIONS)
+    return Head(task, family, classes, decoding, tuple(guesses), CONVENTIONS)

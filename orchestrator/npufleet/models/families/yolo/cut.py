@@ -51,11 +51,15 @@ def cut_head(
 def _cut_whole(clues: Clues, blocks: list[FeatureBlock], prototypes: FeatureBlock | None) -> Head | None:
     """One output for each stride: YOLOv8's bins and scores, or YOLOv5's three anchors side by side."""
     width, extra = blocks[0].width, prototypes.width if prototypes else 0
-    extras = extras_of(clues, prototypes, width - BINNED_BOX)
+    pieces = [piece or 0 for piece in blocks[0].output.head.widths]
+    binned = pieces[:1] == [BINNED_BOX] and sum(pieces) == width
+    extras = extras_of(clues, prototypes, width - BINNED_BOX, pieces[1:] if binned else ())
     classes = width - BINNED_BOX - extras.width
     anchored_classes = width // 3 - 5 - extra if width % 3 == 0 else 0
     expected = clues.label_count or 80
-    joined = bool(blocks[0].output.joined)
+    joined = bool(blocks[0].output.joined) and (binned or not pieces)
+    if len(pieces) > 1 and not binned and not clues.family:
+        return None  # Some other head, whose parts have convolutions of their own.
     if not clues.family and anchored_classes > 0 and classes != expected and not (joined and classes > 0):
         return anchored_head(clues, blocks, prototypes)
     if not (joined or classes == expected or clues.told):

@@ -11,6 +11,7 @@ from npufleet.models.families.yolo.blocks import (
     Extras,
     candidate_axis,
     extras_of,
+    is_compiled,
     is_oriented,
     yolo_head,
 )
@@ -46,7 +47,7 @@ def batch_rows_head(clues: Clues, output: Output) -> Head | None:
     named = clues.family in ("yolov7", "yolo-end2end")
     shown = bool(clues.op_names & _CHOOSING_OPS)
     # A classifier of seven classes has this shape too, but ends in a dense layer or a softmax.
-    classifies = output.head.convolutions or output.squashed or clues.label_count == 7
+    classifies = output.head.convolutions or output.squashed or clues.label_count == 7 or is_compiled(clues)
     if output.shape[1] != 7 or not (named or shown or not (classifies or clues.family)):
         return None
     parts = FeatureBlock(output, -1).parts(images=1, boxes=4, classes=1, scores=1)
@@ -89,7 +90,7 @@ def _has_objectness(
     if count and grids_of(size, count):
         # YOLOv6 adds a constant objectness to the scores that its convolutions give.
         classes, widths = block.width - 5 - extra, block.output.head.widths
-        shown = classes > 1 and classes not in (4, 64) and classes in widths and classes + 1 not in widths
+        shown = classes in widths and (classes + 1 not in widths or classes + 1 == 4)
         return block.axis == 2 and (shown or classes == (clues.label_count or 80))
     return bool(count and grids_of(size, count / 3)) or block.axis == 2
 

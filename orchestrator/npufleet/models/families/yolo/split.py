@@ -35,9 +35,16 @@ def split_head(
         if not entry["grids"]:
             return None
     logits = level.box_width > 4 if level.logits is None else level.logits
-    return with_rival_guess(
-        yolo_head(clues, "yolo", level.classes, level.extras, HeadSpec(logits=logits, levels=[entry])), level
-    )
+    head = yolo_head(clues, "yolo", level.classes, level.extras, HeadSpec(logits=logits, levels=[entry]))
+    # Detectors other than Ultralytics' give this pair from PyTorch too, and some take pixels of 0..255.
+    if (
+        head
+        and clues.channels_first
+        and blocks[0].axis == 2
+        and not (clues.family or "ultralytics" in clues.settings)
+    ):
+        head = replace(head, conventions=replace(head.conventions, pixels_vary=True))
+    return with_rival_guess(head, level)
 
 
 @dataclass(frozen=True)
