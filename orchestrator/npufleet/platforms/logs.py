@@ -115,6 +115,8 @@ def _known(text: str, unread: dict[str, list[int]]) -> Iterator[_Sighting]:
         quoted = [
             (found[0], unread.pop(found.string))
             for pattern in kind.patterns
+            # One search of the whole text is much quicker than one of each line.
+            if re.search(pattern, text, re.MULTILINE)
             for found in list(filter(None, map(re.compile(pattern).search, unread)))
         ]
         if quoted and not (kind.unless and re.search(kind.unless, text)):

@@ -26,21 +26,22 @@ delegates:
 alarms:
   # A logger's mark for an error, an exception, or a process's death.
   errors:
-    - '\b(?:ERROR|FATAL|CRITICAL)\b(?! ?[=:] ?[\d.]{1,20}\s{0,9}$)'
+    - '\b(?:ERR|ERROR|FATAL|CRITICAL|PANIC)\b(?! ?[=:] ?[\d.]{1,20}\s{0,9}$)'
     - '(?:^|[:\]] )[EF](?: \[|\d{4} |/\w| [\w/]{1,200}\.cc?:)'
     - '\[(?:E:|E\]|(?i:error|fatal) {0,3}\])'
-    - '\b[\w.]{0,60}[a-zO](?:Error|Exception)(?::|$)'
-    - '(?:^|[:\]] ?)(?i:(?:fatal |internal )?error)\b(?! ?[=:] ?\d{1,9}\.\d| rate)'
-    - 'terminate called|Kernel panic|erroneous pipeline'
+    - '(?:[a-zOS]Error|Exception)(?:: |\]|$)'
+    - '(?:^|[:\]] ?)(?i:(?:fatal |internal )?error)(?: ?[:!]|$)(?! ?\d{1,9}\.\d)'
+    - 'terminate called|Kernel panic|erroneous pipeline|double free|(?:malloc|free)\(\): '
   # Words of failure. They make an error of a line that has no level.
   failures:
     - "(?i:\\b(?:fail(?:s|ed|ure)?|cannot|can't|could not|couldn't|unable to|timed out|not found)\\b)"
     - 'No such (?:file|device)|Permission denied|(?i:out of memory)|undefined symbol|internal (?:fault|error)'
+    - '(?:^|[:\]] ?)(?i:error|invalid|unsupported) (?!rate|count)|\bhang\b'
   # Levels below an error. GLib's "WARNING **" is not among them, since NNStreamer reports failures so.
   warnings: ['\b(?:WARN(?:ING)?(?! \*\*)|\w{0,30}[Ww]arning)\b', '(?:^|[:\]] )W(?: |\d{4} )', '\[W:']
   calm:
     - '\b(?:INFO|VERBOSE|DEBUG|TRACE)\b|\[(?:[IV]:|info\])|(?:^|[:\]] )[ID](?: |\d{4} )'
-    - '(?i:\b(?:0|no) fail|fail\w{0,4} ?[:=] ?0\b)'
+    - '(?i:\b(?:0|no) fail|fail\w{0,4}(?: \w{1,20})? ?[:=] ?0\b(?!x))'
 
 # meaning       "{count}" stands for the number of lines
 # consequence   the line reports a failure whose cause, if the log has one, is an earlier line
