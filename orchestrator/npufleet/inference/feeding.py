@@ -154,7 +154,7 @@ class Feeder:
         if result.undecoded and not any(one.code == _REFUTED for one in self.model.observed.findings):
             family = self.model.candidate.model.layout["family"]
             message = f"The outputs are returned as tensors: read as {family}'s, {result.undecoded}."
-            hint = "Check --mean and --std, and name the model's family with --family."
+            hint = "Name its family, such as --family yolo-obb or --family yolox, and check --mean and --std."
             self.model.observed.findings.append(Finding(_REFUTED, "warning", message, hint))
         try:
             picture = self._save(item.stem + ".jpg", reply.blob[: processed.picture_size])

@@ -7,6 +7,7 @@ from typing import Final
 
 # Findings about a model.
 COARSE_SCORES: Final = "coarse-scores"
+CLIPPED_BOXES: Final = "clipped-boxes"
 CRUSHED_SCORES: Final = "crushed-scores"
 GUESSED_LABELS: Final = "guessed-labels"
 GUESSED_PREPROCESSING: Final = "guessed-preprocessing"

@@ -51,7 +51,10 @@ def _reason(job: RepairJob, cuts: Sequence[Tensor]) -> str | None:
     in_head = downstream(file, [tensor.index for tensor in cuts])
     if custom := sorted({op.name for op in file.ops if op.custom and in_head.intersection(op.inputs)}):
         return f"it holds {', '.join(custom)}"
-    if {finding.code for finding in check_answers(job.model)} & {codes.CRUSHED_SCORES, codes.COARSE_SCORES}:
+    faults = {finding.code for finding in check_answers(job.model)}
+    if codes.CLIPPED_BOXES in faults:
+        return "its boxes are clipped to the range of its scores"
+    if faults & {codes.CRUSHED_SCORES, codes.COARSE_SCORES}:
         return "its scores share a scale with larger values"
     return None
 

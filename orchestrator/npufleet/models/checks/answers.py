@@ -102,7 +102,7 @@ def _clipped_boxes(model: Model) -> Iterator[Finding]:
             "The boxes are wrong, on the CPU too."
         )
         hint = "Quantize the float model again, with its head cut at the last convolutions."
-        yield Finding("clipped-boxes", "error", message, hint)
+        yield Finding(codes.CLIPPED_BOXES, "error", message, hint)
 
 
 def _forms_of_joined_outputs(model: Model) -> Iterator[Tensor]:

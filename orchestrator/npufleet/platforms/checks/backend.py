@@ -53,7 +53,7 @@ def check_model(model: Model, spec: BackendSpec, facts: Facts) -> list[Finding]:
 
 def blocks(finding: Finding) -> bool:
     """Whether the model cannot run on the backend. Any other error lets it run, and give wrong answers."""
-    return finding.severity == "error" and finding.code != codes.CRUSHED_SCORES
+    return finding.severity == "error" and finding.code not in (codes.CRUSHED_SCORES, codes.CLIPPED_BOXES)
 
 
 def wrong_npu(message: str) -> Finding:
