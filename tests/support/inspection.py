@@ -6,5 +6,6 @@ from npufleet.execution.executor import Executor
 from npufleet.operations.inspect import Inspect
 
 
-def inspect(model, targets=(), **options):
-    return Executor().execute(Inspect(model=Path(model), targets=targets, **options))
+def inspect(model, targets=(), load=False, **options):
+    """Most of the tests' graphs are only fit to be read, so loading is left out unless it is asked for."""
+    return Executor().execute(Inspect(model=Path(model), targets=targets, load=load, **options))

@@ -12,7 +12,7 @@ from npufleet.models.families.base import Clues, Conventions, Guess, Head, Param
 from npufleet.models.families.ssd.postprocessed import with_known_shape
 from npufleet.models.families.tracing import Output, traced
 from npufleet.models.graph import NUMBER_TYPES, ModelFile, Shape, Tensor
-from npufleet.models.onnx.reader import output_shapes
+from npufleet.models.onnx.reader import tensor_shapes
 from npufleet.models.preprocessing import ImageInput, describe_image, image_input, without_impossible_scaling
 from npufleet.results.findings import Finding
 from npufleet_agent.layout import HeadSpec, Layout, TensorSpec
@@ -163,7 +163,7 @@ def _tensors(
     ]
     # Inference reads the file again, so it is kept for the outputs that recognition cannot do without.
     if own.format == "onnx" and image and any(map(_is_vague, outputs)):
-        inferred = output_shapes(own, inputs)
+        inferred = tensor_shapes(own, inputs)
         outputs = [replace(output, shape=inferred.get(output.name) or output.shape) for output in outputs]
     return inputs, outputs
 

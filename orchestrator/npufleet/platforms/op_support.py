@@ -15,6 +15,17 @@ Version = tuple[int, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
+class InputLimit:
+    """These ops are refused if their first input has one of these types, and this rank if one is given."""
+
+    ops: tuple[str, ...]
+    types: tuple[str, ...]
+    rank: int | None = None
+    # The last BSP that refuses them, if a later one is known not to.
+    until: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class OpSupport:
     """The ops, types and sizes that one accelerator takes."""
 
@@ -32,6 +43,11 @@ class OpSupport:
     lacked_until: dict[str, tuple[str, ...]] = field(default_factory=dict)
     refused_ops: tuple[str, ...] = ()
     refused_types: tuple[str, ...] = ()
+    refused_inputs: tuple[InputLimit, ...] = ()
+    # It takes these layers with float activations and int8 weights too.
+    dynamic_range_ops: tuple[str, ...] = ()
+    # All inputs of these ops but the first must be constants.
+    constant_operand_ops: tuple[str, ...] = ()
     # Some of MediaTek's own ops may run, although no list says which.
     mediatek_ops: bool = False
     max_rank: int | None = None

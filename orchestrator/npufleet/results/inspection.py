@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from npufleet.results.records import Backend, ModelId, Result
+from npufleet.results.records import Backend, InputResult, ModelId, Result
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,12 @@ class Description:
     labels: tuple[str, ...]
     ops: dict[str, int]
     metadata: dict[str, Any]
+    parameters: int | None = None
+    multiply_adds: int | None = None
+    # All of a TFLite file's signatures, and the one that is described.
+    signatures: tuple[str, ...] = ()
+    signature: str | None = None
+    stateful: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +66,22 @@ class Forecast:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ScalingTrial:
+    """One way to scale pixels, and its answers. `support` rates those from 0 to 1, if they have scores."""
+
+    name: str
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    bgr: bool
+    # It was in use before the trial, and it was written to the YAML file after.
+    current: bool = False
+    chosen: bool = False
+    support: float | None = None
+    fault: str | None = None
+    inputs: tuple[InputResult, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class InspectResult(Result):
     """A model's checks for the SoC whose id is `target`. `backend` is the one that the findings concern."""
 
@@ -69,3 +91,4 @@ class InspectResult(Result):
     backend: Backend | None = None
     description: Description | None = None
     forecast: Forecast | None = None
+    scalings: tuple[ScalingTrial, ...] = ()

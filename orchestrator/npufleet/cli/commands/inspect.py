@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,10 +18,12 @@ from npufleet.execution.executor import Executor
 from npufleet.operations.inspect import Inspect
 from npufleet.results.document import Run
 from npufleet.results.findings import Finding
-from npufleet.results.inspection import Description, InspectResult
+from npufleet.results.inspection import Description, InspectResult, ScalingTrial
+from npufleet.results.records import InputResult
 
 _STYLES = {"info": "dim", "warning": "yellow", "error": "bold red"}
 _SHOWN_LABELS, _SHOWN_ENTRIES, _VALUE_WIDTH, _LINE_WIDTH = 6, 16, 70, 110
+_SHOWN_PHOTOS, _SHOWN_FOUND = 4, 3
 
 
 class _InspectCommand(OperationCommand[Inspect]):
@@ -30,6 +32,8 @@ class _InspectCommand(OperationCommand[Inspect]):
             raise UsageError(
                 "--target and --bsp stand in for a board", "Give those, or --board, but not both."
             )
+        if _has_boards(call) and (values["tries"] or values["choose"]):
+            raise UsageError("--try and --choose work on this computer", "Leave out --board and --inventory.")
         # With no board there is no release, so any name is a file's.
         return super().build(
             call, values if _has_boards(call) else {**values, "model": Path(values["model"])}
@@ -53,6 +57,8 @@ def _show(run: Run[InspectResult]) -> None:
     for result in run.results:
         if result.description:
             by_model.setdefault(result.model, []).append(result)
+    if run.results and run.results[0].scalings:
+        _show_scalings(run.results[0].scalings, run.folder)
     for results in by_model.values():
         if description := results[0].description:
             _show_description(description)
@@ -69,6 +75,32 @@ def _show(run: Run[InspectResult]) -> None:
             _show_findings(
                 [finding for finding in result.findings if len(results) == 1 or finding not in shared]
             )
+
+
+def _show_scalings(trials: Sequence[ScalingTrial], folder: Path | None) -> None:
+    rows = []
+    for trial in trials:
+        marks = ", ".join(["in use"] * trial.current + ["chosen"] * trial.chosen)
+        lead: tuple[object, ...] = (
+            text(trial.name + (f" ({marks})" if marks else ""), "bold green" if trial.chosen else ""),
+            None if trial.support is None else f"{trial.support:.2f}",
+        )
+        for item in trial.inputs[:_SHOWN_PHOTOS]:
+            rows.append((*lead, Path(item.input).name, trial.fault or _answer(item)))
+            lead = ("", "")
+    caption = "Support is how far an answer holds for a slightly changed photo, and not for a shuffled one."
+    if folder and any(item.picture for trial in trials for item in trial.inputs):
+        caption += f"\nThe pictures are in {folder}."
+    show_table(["Scaling", *right("Support"), "Photo", "Answer"], rows, caption)
+
+
+def _answer(item: InputResult) -> str:
+    parts = [f"{found.label} {found.score or 0:.2f}" for found in item.detections or ()]
+    parts += [f"{found.label} {found.score or 0:.2f}" for found in item.classes or ()][:_SHOWN_FOUND]
+    parts += [f"{found.label} {found.mask_area} px" for found in item.segments or ()]
+    parts = parts or [f"{found.get('min')} to {found.get('max')}" for found in item.tensors or ()]
+    more = f" and {len(parts) - _SHOWN_FOUND} more" if len(parts) > _SHOWN_FOUND else ""
+    return ", ".join(parts[:_SHOWN_FOUND]) + more or "nothing"
 
 
 def _show_description(model: Description) -> None:
@@ -100,6 +132,17 @@ def _summary(model: Description) -> Iterator[tuple[str, str]]:
     yield "Task", "not recognised" if model.family == "raw" else f"{model.task} ({model.family})"
     if model.arithmetic:
         yield "Computes", model.arithmetic + (", per-channel weights" if model.per_channel else "")
+    sizes = {"parameters": model.parameters, "multiply-adds": model.multiply_adds}
+    if any(sizes.values()):
+        yield (
+            "Size",
+            ", ".join(f"{_count(count)} {name}" for name, count in sizes.items() if count is not None),
+        )
+    if len(model.signatures) > 1:
+        yield (
+            "Signature",
+            ", ".join(name + " (shown)" * (name == model.signature) for name in model.signatures),
+        )
     if image := model.preprocessing:
         mean, std = (",".join(f"{value:.4g}" for value in image[key]) for key in ("mean", "std"))
         colours = "grey" if image["channels"] == 1 else "BGR" if image["bgr"] else "RGB"
@@ -115,6 +158,13 @@ def _summary(model: Description) -> Iterator[tuple[str, str]]:
         yield "Ops", f"{sum(model.ops.values())}: {counts}"
     for index, (key, value) in enumerate(list(model.metadata.items())[:_SHOWN_ENTRIES]):
         yield "" if index else "Metadata", key if value is None else f"{key}: {_brief(value)}"
+
+
+def _count(count: int) -> str:
+    for unit, name in ((10**9, "billion"), (10**6, "million")):
+        if count >= unit:
+            return f"{count / unit:.2f} {name}"
+    return f"{count:,}"
 
 
 def _brief(value: object) -> str:

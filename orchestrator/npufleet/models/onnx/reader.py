@@ -67,11 +67,12 @@ def read_onnx(file: ModelFile, data: mmap.mmap) -> ModelFile:
     )
 
 
-def output_shapes(file: ModelFile, input_shapes: Sequence[Shape]) -> Mapping[str, Shape]:
-    """The outputs' shapes once the inputs have these, as far as ONNX's shape inference can tell."""
+def tensor_shapes(file: ModelFile, input_shapes: Sequence[Shape]) -> Mapping[str, Shape]:
+    """The computed tensors' shapes once the inputs have these, as far as ONNX's shape inference can tell."""
     import onnx
 
-    model = onnx.load(file.path, format="protobuf")
+    with file.path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        model = onnx.ModelProto.FromString(without_weights(data))
     wanted = {tensor.name: shape for tensor, shape in zip(file.inputs, input_shapes, strict=True)}
     for value in model.graph.input:
         for dim, size in zip(value.type.tensor_type.shape.dim, wanted.get(value.name, ()), strict=False):
@@ -81,7 +82,7 @@ def output_shapes(file: ModelFile, input_shapes: Sequence[Shape]) -> Mapping[str
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError):
         return {}
-    return {value.name: _typed(value)[0] for value in model.graph.output}
+    return {value.name: _typed(value)[0] for value in (*model.graph.value_info, *model.graph.output)}
 
 
 def _text(value: str | bytes) -> str:

@@ -123,7 +123,7 @@ def _arithmetic(file: ModelFile, support: OpSupport, spec: BackendSpec) -> Itera
         outcome = f"{support.name} does not take them" if refused else f"{support.name} may not take them"
         message = f"{what} int8 weights but float activations (dynamic range), and {outcome}."
         yield Finding(
-            "dynamic-range-model", "error" if refused and not integer else "warning", message, advice
+            codes.DYNAMIC_RANGE_MODEL, "error" if refused and not integer else "warning", message, advice
         )
     elif floats and support.floats != "fp16" and spec.accelerator == "npu":
         refused = support.floats == "refused"

@@ -12,6 +12,7 @@ from npufleet.platforms.catalogue import BackendSpec
 from npufleet.platforms.checks.backend import FIXED_SHAPE_ADVICE, full_integer_advice, shared_scale_risk
 from npufleet.platforms.checks.runtime import check_kernels, first_bsp_for, too_new_for
 from npufleet.platforms.op_support import OpSupport, bsps, op_support_of
+from npufleet.results import codes
 from npufleet.results.boards import Facts
 from npufleet.results.findings import Finding, Severity
 
@@ -28,7 +29,7 @@ def notes_without_target(model: Model) -> list[Finding]:
     kind = arithmetic(file)
     if kind == "dynamic-range":
         message = "It has int8 weights but float activations (dynamic range), which integer NPUs do not take."
-        findings.append(Finding("dynamic-range-model", "info", message, full_integer_advice(file)))
+        findings.append(Finding(codes.DYNAMIC_RANGE_MODEL, "info", message, full_integer_advice(file)))
     elif kind in ("float16", "float32"):
         message = "It computes in float. That suits CPUs, GPUs and Genio's NPUs, but not those of i.MX."
         findings.append(Finding("float-model", "info", message, full_integer_advice(file)))

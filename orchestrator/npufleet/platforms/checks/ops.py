@@ -15,7 +15,7 @@ from npufleet.models.checks.graph import (
     tensors_of,
 )
 from npufleet.platforms.checks.runtime import MEDIATEK_ADVICE, MEDIATEK_PREFIXES
-from npufleet.platforms.op_support import OpSupport, version
+from npufleet.platforms.op_support import OpSupport, Version, version
 from npufleet.results import codes
 from npufleet.results.findings import Finding
 
@@ -55,9 +55,9 @@ def classify_ops(file: ModelFile, support: OpSupport, bsp: str | None) -> Classi
         # A delegate's custom ops are its vendor's own, whatever the release.
         if op.name in lacked or (not known and (complete or (op.custom and not support.whole_graph))):
             refused[_LACKED].append(op)
-        elif op.index in hybrid:
+        elif op.index in hybrid and op.name not in support.dynamic_range_ops:
             refused["int8 weights with float activations"].append(op)
-        elif reason := _beyond_limits(file, op, support):
+        elif reason := _beyond_limits(file, op, support) or _refused_operands(file, op, support, release):
             refused[reason].append(op)
         elif not known:
             unknown.append(op)
@@ -74,6 +74,26 @@ def _beyond_limits(file: ModelFile, op: Op, support: OpSupport) -> str | None:
         return f"tensors of more than {rank} dimensions"
     if side and any((size or 0) > side for shape in shapes for size in shape[-3:]):
         return f"a dimension above {side}"
+    return None
+
+
+def _refused_operands(file: ModelFile, op: Op, support: OpSupport, release: Version) -> str | None:
+    inputs = [file.tensors[index] for index in op.inputs if index >= 0]
+    for limit in support.refused_inputs if inputs else ():
+        applies = limit.until is None or (release and release <= version(limit.until))
+        if (
+            applies
+            and op.name in limit.ops
+            and inputs[0].dtype in limit.types
+            and limit.rank in (None, len(inputs[0].shape))
+        ):
+            return (
+                f"{inputs[0].dtype} inputs"
+                + (f" of rank {limit.rank}" if limit.rank else "")
+                + (f" up to BSP {limit.until}" if limit.until else "")
+            )
+    if op.name in support.constant_operand_ops and not all(tensor.constant for tensor in inputs[1:]):
+        return "sizes or axes that are computed"
     return None
 
 

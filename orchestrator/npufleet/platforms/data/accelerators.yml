@@ -32,6 +32,15 @@
     6.1.1: [BROADCAST_TO, CAST, EMBEDDING_LOOKUP]
     6.1.22: [GELU, MIRROR_PAD, SCATTER_ND, SQUARED_DIFFERENCE]
   refused_types: [int64, string]
+  refused_inputs:
+    - {ops: [PACK], types: [int8], until: 5.10.72}
+    - {ops: [PACK], types: [int8, uint8], rank: 1}
+    - {ops: [PACK, POW, SPACE_TO_DEPTH, DEPTH_TO_SPACE], types: [int32]}
+    - {ops: [UNIDIRECTIONAL_SEQUENCE_LSTM], types: [float32]}
+  dynamic_range_ops: [TRANSPOSE_CONV]
+  constant_operand_ops: [
+    EXPAND_DIMS, MEAN, REDUCE_ANY, REDUCE_MAX, REDUCE_MIN, REDUCE_PROD, RESHAPE, RESIZE_BILINEAR,
+    RESIZE_NEAREST_NEIGHBOR, REVERSE_V2, SLICE, STRIDED_SLICE, SUM]
   max_rank: 6
 
 - name: the Ethos-U65

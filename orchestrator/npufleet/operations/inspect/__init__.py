@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from npufleet.board.target import Target
-from npufleet.errors import UsageError, suggestion
+from npufleet.errors import BoardError, DeployError, UsageError, suggestion
 from npufleet.inference.candidates import as_source, installed_release, model_id
 from npufleet.inference.choice import first_choice
+from npufleet.inference.inputs import find_inputs
 from npufleet.inventory import Board
-from npufleet.models import Model, Tensor, load_model
-from npufleet.models.checks.graph import arithmetic
-from npufleet.models.checks.stamp import read_stamp
+from npufleet.models import Model, load_model
 from npufleet.models.description.sidecar import read_sidecar
 from npufleet.operations import parsers
 from npufleet.operations.base import Operation
+from npufleet.operations.inspect import scalings
+from npufleet.operations.inspect.description import describe
+from npufleet.operations.inspect.loading import check_loading
 from npufleet.operations.model_options import BackendOptions
-from npufleet.operations.options import argument, option, several
+from npufleet.operations.options import argument, option, several, switch
+from npufleet.operations.parsers import PathLike
 from npufleet.platforms import catalogue
 from npufleet.platforms.availability import soc_of
 from npufleet.platforms.catalogue import BackendSpec, Soc
@@ -33,7 +35,7 @@ from npufleet.results import codes
 from npufleet.results.boards import Facts, Offer, Package
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
-from npufleet.results.inspection import Compiled, Description, InspectResult, TensorInfo
+from npufleet.results.inspection import InspectResult, ScalingTrial
 from npufleet.results.records import Backend, Problem
 from npufleet.transport import Dialer
 
@@ -49,35 +51,62 @@ class Inspect(BackendOptions, Operation[InspectResult]):
     """Show what MODEL is, and what will go wrong with it, each with a fix. Exits 1 on an error.
 
     It needs no board. --target, which may repeat, checks it for a SoC; --board checks it against live facts.
+    `--try PHOTO...` runs the usual input scalings on this computer, to find the model's own.
     """
 
     command_name, result_type = "inspect", InspectResult
     unlisted = ("threads", "conf", "iou", "force", "timeout_s", "compiler_args")
 
     model = argument(parsers.path, holds="model")
+    photos = several(parsers.paths, positional=True, holds="inputs", interfaces=["cli"])
     targets = several(
         _socs, "A SoC, as imx93 or genio700.", metavar="SOC", flags=("-t", "--target"), interfaces=["cli"]
     )
     bsp = option(parsers.text, "The target's BSP, as 6.6.52 or 24.0.", metavar="VERSION", interfaces=["cli"])
+    tries = switch(
+        "Run each usual scaling on the photos, and write down one that is clearly best.",
+        key="try",
+        interfaces=["cli"],
+    )
+    choose = option(
+        parsers.text,
+        "Write this scaling to the YAML file beside the model.",
+        metavar="SCALING",
+        choices=scalings.NAMES,
+        interfaces=["cli"],
+    )
+    load = switch("Load the model on this computer, as a check.", default=True, interfaces=["cli"])
+
+    @classmethod
+    def relate(cls, given: Collection[str], spell: Callable[[str], str]) -> None:
+        if ("try" in given) != ("photos" in given):
+            hint = "To find a model's scaling: deploy inspect MODEL --try PHOTO..."
+            raise UsageError("--try needs photos" if "try" in given else "inspect takes one model", hint)
 
     def prepare(self) -> None:
         self._request = self.read_request(self.model)
         model = self._request.model
-        source = self.source or (model and read_sidecar(model.file.path).source)
+        self._on_scaling: list[Finding] = []
+        self._loading: dict[str, list[Finding]] = {}
+        source = self.source or (model and read_sidecar(Path(self.model)).source)
         # Advice on cutting the head names the tensors of the ONNX model that this one was converted from.
         self._original = load_model(source) if source and Path(source).suffix.lower() == ".onnx" else None
+        if self.tries or self.choose:
+            self._prepare_scalings(self._file_for(None))
 
-    def on_host(self, boards: Sequence[Board], dialer: Dialer) -> list[InspectResult] | None:
+    def on_host(self, boards: Sequence[Board], dialer: Dialer) -> Iterator[InspectResult] | None:
         if boards:
             return None
-        if self.targets:
-            return [self._on_soc(supposed_facts(catalogue.find_soc(soc), self.bsp)) for soc in self.targets]
-        if self.bsp or self.backend:
+        if (self.bsp or self.backend) and not self.targets:
             what = "BSP" if self.bsp else "backend"
             raise UsageError(f"a {what} needs a target", "Add --target SOC, such as imx8mp.")
-        model = self._file_for(None)
-        findings = [*notes_without_target(model), *cut_advice(model, "info")]
-        return [self._completed(InspectResult(board=None), model, findings)]
+        return self._without_boards(
+            [supposed_facts(catalogue.find_soc(soc), self.bsp) for soc in self.targets]
+        )
+
+    def claim_folder(self, targets: Sequence[Target], out: PathLike | None) -> RunFolder | None:
+        self._folder = RunFolder.create(out, self.command_name) if out or self.tries else None
+        return self._folder
 
     def on_board(self, target: Target, folder: RunFolder | None) -> InspectResult:
         """Nothing is uploaded. A release is checked on the backend that it was pushed for."""
@@ -87,6 +116,49 @@ class Inspect(BackendOptions, Operation[InspectResult]):
             installed = installed_release(target, request)
             model, wanted = installed.model, request.backend or installed.plan.backend
         return self._checked(model, facts, specs_for(model.file, facts, target.settings), wanted, target.name)
+
+    def _prepare_scalings(self, model: Model) -> None:
+        self._scalings = scalings.usual_scalings(model)
+        self._chosen = scalings.named_scaling(self._scalings, self.choose) if self.choose else None
+        if self.tries:
+            from npufleet.operations.inspect.trials import read_photos
+
+            inputs, self.findings = find_inputs(self.photos)
+            self._photos = read_photos(model, inputs)
+
+    def _without_boards(self, targets: Sequence[Facts]) -> Iterator[InspectResult]:
+        """It runs once the run's folder is claimed, since the trials leave pictures there."""
+        trials, self._on_scaling = self._find_scaling(self._file_for(None))
+        for facts in targets:
+            yield replace(self._on_soc(facts), scalings=trials)
+        if not targets:
+            model = self._file_for(None)
+            findings = [*notes_without_target(model), *cut_advice(model, "info")]
+            yield self._completed(InspectResult(board=None, scalings=trials), model, findings)
+
+    def _find_scaling(self, model: Model) -> tuple[tuple[ScalingTrial, ...], list[Finding]]:
+        trials: list[ScalingTrial] = []
+        chosen, findings = self._chosen if self.choose else None, []
+        if self.tries:
+            from npufleet.operations.inspect.trials import run_trials
+
+            try:
+                trials = run_trials(self._request, self._scalings, self._photos, self._folder)
+            except BoardError as fault:
+                message = f"The scalings could not be tried on this computer: {fault.message}"
+                findings.append(Finding("scalings-not-tried", "error", message, fault.hint))
+        try:
+            if chosen:
+                findings.append(scalings.write_choice(model, chosen))
+            elif trials:
+                chosen, findings = scalings.settle(model, trials)
+        except DeployError as fault:
+            chosen, findings = None, [Finding("scaling-not-written", "error", fault.message, fault.hint)]
+        if chosen:
+            self._request = self.read_request(self.model)
+        return tuple(
+            replace(one, chosen=bool(chosen and one.name == chosen.name)) for one in trials
+        ), findings
 
     def _file_for(self, facts: Facts | None) -> Model:
         model = self._request.model_for(facts.soc) if facts else self._request.model
@@ -111,7 +183,13 @@ class Inspect(BackendOptions, Operation[InspectResult]):
         result = replace(result, backend=Backend(spec.id, None, spec.accelerator, None))
         checked = (as_source(model) if spec.accelerator in ("cpu", "gpu") else None) or model
         findings += check_model(checked, spec, facts)
-        if not any(map(blocks, findings)):
+        blocking = {finding.code for finding in findings if blocks(finding)}
+        if blocking == {codes.DYNAMIC_RANGE_MODEL}:
+            # It runs if forced, and the forecast shows why that is no use. The error is told already.
+            placement, placed = forecast(checked.file, spec, facts)
+            result = replace(result, forecast=placement)
+            findings += [replace(finding, severity="info") for finding in placed]
+        elif not blocking:
             placement, placed = forecast(checked.file, spec, facts)
             result = replace(result, forecast=placement)
             findings += [*placed, *notes_for(checked, spec, facts)]
@@ -124,7 +202,11 @@ class Inspect(BackendOptions, Operation[InspectResult]):
     def _completed(self, result: InspectResult, model: Model, findings: list[Finding]) -> InspectResult:
         if self._original and any(finding.code in _CURED_BY_CUTTING for finding in findings):
             findings = [*findings, *cut_advice(self._original, "warning")]
-        distinct = dict.fromkeys([*findings, *model.findings])
+        if self.load and model.file.sha256 not in self._loading:
+            self._loading[model.file.sha256] = check_loading(model)
+        distinct = dict.fromkeys(
+            [*findings, *self._on_scaling, *self._loading.get(model.file.sha256, ()), *model.findings]
+        )
         ordered = sorted(distinct, key=lambda finding: _SEVERITIES.index(finding.severity))
         if ordered and ordered[0].severity == "error":
             result = replace(result, status="failed", error=Problem(ordered[0].message, ordered[0].hint))
@@ -161,33 +243,3 @@ def _bsp_name(soc: Soc, given: str) -> str:
             return name
     hint = " ".join(filter(None, [suggestion(given, known), f"Known: {', '.join(known) or 'none'}."]))
     raise UsageError(f"'{given}' is not a known BSP of the {soc.name}", f"{hint} Or use --board.")
-
-
-def describe(model: Model) -> Description:
-    file, stamp = model.file, read_stamp(model.file)
-    # A .dla says nothing of itself.
-    ends = file if file.outputs else model.source or file
-    return Description(
-        path=str(file.path),
-        format=file.format,
-        size_bytes=file.size,
-        task=model.layout["task"],
-        family=model.layout["family"],
-        arithmetic=arithmetic(model.source) if model.source else None,
-        per_channel=any(tensor.per_channel for tensor in model.source.tensors) if model.source else None,
-        compiled=Compiled(file.compiled_for or "", stamp.compiler, stamp.version, stamp.target)
-        if stamp
-        else None,
-        opset=file.opsets.get("ai.onnx"),
-        ir_version=file.ir_version,
-        inputs=tuple(map(_tensor, ends.inputs)),
-        outputs=tuple(map(_tensor, ends.outputs)),
-        preprocessing=dict(model.layout["image"] or {}) or None,
-        labels=tuple(model.labels),
-        ops=dict(Counter(op.name for op in file.ops).most_common()),
-        metadata=dict(file.metadata),
-    )
-
-
-def _tensor(tensor: Tensor) -> TensorInfo:
-    return TensorInfo(tensor.name, tensor.shape, tensor.dtype, tensor.scale, tensor.zero_point)
