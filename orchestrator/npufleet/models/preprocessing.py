@@ -194,8 +194,10 @@ def _calibrated_scaling(image: ImageInput, held: Span, family: Scaling | None) -
     nearest = min(known, key=lambda scaling: distance(span(scaling), held))
     gap = distance(span(nearest), held)
     if gap < 0.02 or (gap < 0.2 and nearest == family):
-        # A range does not show the order of three means.
-        return nearest, "told" if len(nearest[0]) == 1 or nearest == family else "usual"
+        if len(nearest[0]) == 1 or nearest == family:
+            return nearest, "told"
+        # A range does not show the channels' order. ImageNet's means mostly go with RGB, and Caffe's do not.
+        return nearest, "usual" if nearest == IMAGENET else "guessed"
     if gap < 0.2:
         return nearest, "guessed"
     return (UNIT if family == UNIT and held[1] < 2 else _whole_range(held)), "guessed"

@@ -16,7 +16,8 @@ from npufleet.models.scaling import SCALINGS, distance, span, trace_input
 from npufleet.results.findings import Finding
 from npufleet.results.inspection import ScalingTrial
 
-NAMES = tuple(name + order for name in SCALINGS for order in ("", "-bgr"))
+# Caffe's means go with its own channel order only.
+NAMES = tuple(name + order for name in SCALINGS for order in ("", "-bgr") if name + order != "caffe")
 
 # A scaling is chosen if its support reaches the first, and leads all others' by the second.
 _LEAST_SUPPORT, _LEAST_LEAD = 0.4, 0.15
@@ -39,7 +40,8 @@ def usual_scalings(model: Model) -> list[ScalingTrial]:
         for bgr in (False, True)[: image["channels"]]:
             mean, std = in_channel_order(scaling, bgr)
             trial = ScalingTrial(name=name + "-bgr" * bgr, mean=tuple(mean), std=tuple(std), bgr=bgr)
-            trials.append(replace(own, name=trial.name) if _alike(trial, own) else trial)
+            if trial.name in NAMES:
+                trials.append(replace(own, name=trial.name) if _alike(trial, own) else trial)
     return trials if any(trial.current for trial in trials) else [own, *trials]
 
 
