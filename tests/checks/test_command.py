@@ -68,7 +68,7 @@ def test_a_socs_variant_is_what_is_checked(site):
     graphs.layer(site.folder / "model.tflite", "float32", "float32")
     graphs.layer(site.folder / "small.tflite")
     (site.folder / "model.yaml").write_text("variants:\n  imx95: small.tflite\n")
-    results = site.json("inspect", "model.tflite", "-t", "imx95", "-t", "imx943", code=1).results
+    results = site.json("inspect", "model.tflite", "-t", "imx95", "-t", "imx943", "--no-load", code=1).results
     assert [(result["description"]["path"], result["status"]) for result in results] == [
         ("small.tflite", "ok"),
         ("model.tflite", "failed"),

@@ -84,3 +84,33 @@ def test_the_pose_head_is_cut_at_its_nine_last_convolutions():
     ]
     assert all(name in advice for name in names)
     assert advice.count("Conv_output_0") == 9
+
+
+@pytest.mark.parametrize(
+    ("name", "partitions", "on_cpu"),
+    [
+        ("yolov5n-int8", 1, 0),
+        ("yolo11n_full_integer_quant", 1, 0),
+        ("deeplabv3_mnv2_dm05_pascal_quant", 1, 1),
+        ("ssd_mobilenet_v1_coco_quant", 1, 1),
+        ("movenet_lightning_int8", 3, 2),
+        ("yolo26n_full_integer_quant", 4, 28),
+        ("yolov8n_320_int8", 48, 62),
+        ("yolo11n-seg_nms_int8", 66, 127),
+        ("yolo26n_int8", 79, 120),
+    ],
+)
+def test_the_forecast_is_what_the_real_vx_delegate_took(name, partitions, on_cpu):
+    """The figures are those of VeriSilicon's delegate on its simulator of the NPU."""
+    forecast = inspect(needs.kit(f"models/{name}.tflite"), "imx8mp").results[0].forecast
+    left = sum(forecast.cpu_ops.values()) + sum(forecast.unknown_ops.values())
+    assert (forecast.partitions, left) == (partitions, on_cpu)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "multiply_adds"),
+    [("mobilenet_v2_1.0_224_quant.tflite", 3.5e6, 3e8), ("resnet18_qdq.onnx", 11.69e6, 1.81e9)],
+)
+def test_sizes_are_the_published_ones(name, parameters, multiply_adds):
+    model = inspect(needs.kit(f"models/{name}")).results[0].description
+    assert (model.parameters, model.multiply_adds) == pytest.approx((parameters, multiply_adds), rel=0.01)

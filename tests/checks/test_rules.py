@@ -36,10 +36,11 @@ def found(model, target=None, **options):
 
 
 def problems(model, target=None, **options):
+    """These graphs are of no family and have no input scaling, so guesses at those are left out."""
     return {
         code: finding.severity
         for code, finding in found(model, target, **options).items()
-        if finding.severity != "info"
+        if finding.severity != "info" and not code.startswith("guessed-")
     }
 
 
@@ -284,6 +285,39 @@ def test_onnx_providers_by_bsp(path):
     assert problems(model, "imx8mp", bsp="6.6.52", backend="npu") == {"backend-unavailable": "error"}
     assert problems(model, "imx95") == {"convolutions-not-known": "warning"}
     assert problems(model, "imx93") == {"npu-not-used": "warning"}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "bsp", "on_cpu"),
+    [
+        ("int8", (1, 8), "5.10.72", {"PACK": 1}),
+        ("int8", (1, 8), "5.15.5", {}),
+        ("int8", (1, 8), None, {}),
+        ("uint8", (1, 8), "5.10.72", {}),
+        ("int8", (8,), "6.6.3", {"PACK": 1}),
+        ("int32", (1, 8), None, {"PACK": 1}),
+    ],
+)
+def test_the_vx_delegate_takes_pack_by_type_rank_and_bsp(path, dtype, shape, bsp, on_cpu):
+    ops = [Node("ABS", "x", "a"), Node("PACK", "aa", "y")]
+    tflite(path, [T("x", shape, dtype)], [T("y", (2, *shape), dtype)], ops, [T("a", shape, dtype)])
+    assert inspect(path, "imx8mp", bsp=bsp).results[0].forecast.cpu_ops == on_cpu
+
+
+def test_a_computed_shape_keeps_a_reshape_on_the_cpu(path):
+    ops = [Node("SHAPE", "x", "s"), Node("RESHAPE", "xs", "y")]
+    tflite(path, [T("x", (1, 8))], [T("y", (1, 8))], ops, [T("s", (2,), "int32")])
+    assert inspect(path, "imx8mp").results[0].forecast.cpu_ops == {"RESHAPE": 1}
+
+
+def test_a_dynamic_range_model_gets_a_forecast_beside_its_error(path):
+    graphs.layer(path, "float32", after=[Node("LOGISTIC", "y", "z")], inner=[T("z", (1, 32, 32, 8))])
+    (result,) = inspect(path, "imx8mp").results
+    assert (result.status, result.forecast.cpu_ops, result.forecast.partitions) == (
+        "failed",
+        {"CONV_2D": 1},
+        1,
+    )
 
 
 def test_pixels_normalised_twice(path):

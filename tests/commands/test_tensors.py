@@ -192,6 +192,9 @@ def test_a_signature_is_picked_and_its_ops_are_the_ones_counted(site):
     result = site.json("run", model, save("8.npy", [3] * 8), "--signature", "square").only
     assert (firsts(result), result["npu"]["delegated_ops"]) == ([9], 1)
     assert "guessed-signature" not in findings(result)
+    described = site.json("inspect", model, "--signature", "square").only["description"]
+    assert (described["signatures"], described["signature"]) == (["double", "square"], "square")
+    assert (described["path"], described["inputs"][0]["shape"]) == (str(model), [1, 8])
     assert "Did you mean 'square'?" in site.json("run", model, "8.npy", "--signature", "sqare", code=2).err
 
 

@@ -19,8 +19,6 @@ from npufleet.results.inspection import ScalingTrial
 # Caffe's means go with its own channel order only.
 NAMES = tuple(name + order for name in SCALINGS for order in ("", "-bgr") if name + order != "caffe")
 
-# A scaling is chosen if its support reaches the first, and leads all others' by the second.
-_LEAST_SUPPORT, _LEAST_LEAD = 0.4, 0.15
 _CHOOSE = "Judge by the answers and pictures, and name one with --choose. More photos may settle it too."
 
 
@@ -64,19 +62,22 @@ def write_choice(model: Model, chosen: ScalingTrial, with_order: bool = True) ->
 
 def settle(model: Model, trials: Sequence[ScalingTrial]) -> tuple[ScalingTrial | None, list[Finding]]:
     """Write the scaling that the answers clearly support, if there is one, and say what was done."""
-    best, *others = sorted(trials, key=lambda trial: (trial.support or 0.0, trial.current), reverse=True)
+    best = max(trials, key=_support)
     if best.support is None:
         return None, _undecided("these outputs have no scores to rate them by")
-    if best.support < _LEAST_SUPPORT:
+    # One photo can favour a wrong scaling by luck, so the fewer there are, the more is asked of them.
+    least, lead = 0.4 + 0.35 / len(best.inputs), 0.1 + 0.15 / len(best.inputs)
+    if best.support < least:
         return None, _undecided("no scaling gives a clear answer for these photos")
-    close = [trial for trial in others if best.support - (trial.support or 0.0) < _LEAST_LEAD]
-    if any(not _same_scaling(trial, best) for trial in close):
-        return None, _undecided(f"{', '.join(trial.name for trial in (best, *close))} do about equally well")
+    others = [trial for trial in trials if not _same_scaling(trial, best)]
+    if rivals := [trial.name for trial in others if best.support - _support(trial) < lead]:
+        return None, _undecided(f"{', '.join((best.name, *rivals))} do about equally well")
+    twins = [trial for trial in trials if trial is not best and trial not in others]
+    close = [trial for trial in twins if best.support - _support(trial) < 2 * lead]
     findings = []
     if close:
-        # Most models tell little by their answers of which channel comes first, so it stays as it is.
         in_use = next(trial.bgr for trial in trials if trial.current)
-        best = next(trial for trial in (best, *close) if trial.bgr == in_use)
+        best = best if best.bgr == in_use else close[0]
         message = f"Both channel orders do about equally well, so it stays {'BGR' if in_use else 'RGB'}."
         findings.append(Finding("channel-order-undecided", "info", message, _CHOOSE))
     if objection := _users_own(model, best, with_order=not close):
@@ -94,6 +95,10 @@ def _users_own(model: Model, best: ScalingTrial, with_order: bool) -> Finding | 
         return None
     message = f"The answers support {best.name}, but {sidecar.path} sets another {' and '.join(own)}."
     return Finding("scaling-undecided", "warning", message, f"Replace that with --choose {best.name}.")
+
+
+def _support(trial: ScalingTrial) -> float:
+    return trial.support or 0.0
 
 
 def _undecided(why: str) -> list[Finding]:
