@@ -12,7 +12,7 @@ test: .venv/installed-dev
 	$(BIN)/python tools/setup_tests.py
 	$(BIN)/pytest -n auto -m 'not slow' $(ARGS)
 
-test-slow: .venv/installed-dev
+test-slow: .venv/installed-dev .envs/peers/bin/ansible-playbook
 	$(BIN)/python tools/setup_tests.py
 	$(BIN)/pytest -n auto -m slow $(ARGS)
 

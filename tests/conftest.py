@@ -18,7 +18,14 @@ def home(tmp_path_factory, monkeypatch):
     """Give every test an empty home, so that none reads or writes the real ~/.ssh or ssh-agent."""
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(folder))
-    for name in ("SSH_AUTH_SOCK", "DEPLOY_INVENTORY", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME"):
+    for name in (
+        "SSH_AUTH_SOCK",
+        "DEPLOY_INVENTORY",
+        "ANSIBLE_CONFIG",
+        "XDG_CACHE_HOME",
+        "XDG_CONFIG_HOME",
+        "XDG_STATE_HOME",
+    ):
         monkeypatch.delenv(name, raising=False)
     return folder
 

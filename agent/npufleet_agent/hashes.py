@@ -11,12 +11,12 @@ from npufleet_agent.protocol import BLOCK_BYTES
 
 def file_sha256(path: str | os.PathLike[str]) -> str:
     with open(path, "rb") as file:
-        return stream_sha256(file)[0]
+        return stream_hash(file)[0]
 
 
-def stream_sha256(file: IO[bytes]) -> tuple[str, int]:
+def stream_hash(file: IO[bytes], algorithm: str = "sha256") -> tuple[str, int]:
     """The hash of the rest of an open file, and how many bytes that was."""
-    digest, size = hashlib.sha256(), 0
+    digest, size = hashlib.new(algorithm), 0
     # A file that was opened not to block gives None when it has no more for now.
     for block in iter(lambda: file.read(BLOCK_BYTES) or b"", b""):
         digest.update(block)

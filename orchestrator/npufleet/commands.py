@@ -57,6 +57,9 @@ SECTIONS = {
         "copy": CommandEntry("system", "Copy files to boards."),
         "fetch": CommandEntry("system", "Copy files from boards."),
         "play": CommandEntry("play", "Run a playbook."),
+        "ansible-path": CommandEntry(
+            "ansible_path", "Print the folder of the collection for Ansible itself."
+        ),
     },
 }
 COMMANDS = {name: command for section in SECTIONS.values() for name, command in section.items()}

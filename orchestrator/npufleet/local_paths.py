@@ -11,6 +11,9 @@ from pathlib import Path
 
 from npufleet.errors import DeployError
 
+# Holds the Ansible collection npufleet.deploy.
+COLLECTIONS = Path(__file__).resolve().parent / "collection"
+
 
 def cache_folder(*parts: str) -> Path:
     """A folder for what can be made again."""

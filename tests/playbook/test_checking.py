@@ -37,7 +37,7 @@ TASKS = [
     ("{command: ls, delegate_to: nobody}", "nobody", ""),
     ("{command: ls, vars: {ansible_user: x}}", "cannot set 'ansible_user'", "inventory"),
     ("{wait_for_connection: , timeout: 5}", "has no effect", "indent"),
-    ("lineinfile: {}", "Ansible's 'lineinfile' is not supported", "template"),
+    ("blockinfile: {}", "Ansible's 'blockinfile' is not supported", "template"),
     ("include_tasks: x.yml", "not supported", "import_tasks"),
     ("import_tasks: site.yml", "imports itself", ""),
     ("import_tasks: absent.yml", "there is no file", ""),

@@ -69,6 +69,28 @@ def test_a_service_changes_only_what_differs(play, site, programs):
     assert board.path("/lab/verbs").read_text().split() == ["enable", "start", "restart", "stop"]
 
 
+def test_systemd_reloads_without_a_unit_and_masks_one(play, site):
+    board = site.add("x", "imx8mm")
+    script = '#!/bin/sh\nlog="$NPUFLEET_ROOT/verbs"; touch "$log"\n'
+    script += '[ "$1" = show ] || { echo "$1" >> "$log"; exit; }\n'
+    board.write(
+        "/usr/bin/systemctl",
+        script + 'grep -qx mask "$log" && echo LoadState=masked || echo LoadState=loaded\n',
+        executable=True,
+    )
+    outcome = play(
+        """
+        - systemd: daemon_reload=yes
+        - ansible.builtin.systemd_service: name=app state=started
+        - {systemd: unit=app masked=yes, check_mode: true}
+        - systemd: name=app masked=yes
+        - systemd: name=app masked=yes
+        """
+    )
+    assert [task["changed"] for task in outcome.only["tasks"]] == [False, True, True, True, False]
+    assert board.path("/verbs").read_text().split() == ["daemon-reload", "start", "mask"]
+
+
 def test_a_service_that_is_absent_or_refuses(play, site):
     site.add("x", "imx8mm").write("/usr/bin/systemctl", SYSTEMCTL, executable=True)
     outcome = play(
@@ -88,6 +110,7 @@ def test_a_service_that_is_absent_or_refuses(play, site):
     "task",
     [
         "service: name=app state=stopped",
+        "systemd: name=app state=stopped",
         "reboot:",
         "reboot: reboot_command={{ decoys }}/shutdown",
         "reboot: reboot_command=/../../../../../../../../../../../..{{ decoys }}/reboot",

@@ -23,6 +23,9 @@ PACKAGES = {
 OWN = {
     "npufleet",
     "npufleet_agent",
+    # The collection runs in Ansible's own Python.
+    "ansible",
+    "ansible_collections",
     "fields",
     "flatbuffer",
     *(path.name for path in PROJECT.glob("tests/*/")),

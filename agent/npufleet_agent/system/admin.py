@@ -70,6 +70,10 @@ def login(session: Session) -> Message:
         "env": dict(os.environ),
         "system": os.uname().sysname,
         "os_release": sysroot.read("/etc/os-release") or "",
+        "cpuinfo": sysroot.read("/proc/cpuinfo", 1 << 20) or "",
+        "meminfo": sysroot.read("/proc/meminfo") or "",
+        "uptime": sysroot.read("/proc/uptime") or "",
+        "zones": [time.strftime("%Z"), time.tzname[1]],
         "clock_s": time.time(),
         "utc_offset_s": time.localtime().tm_gmtoff,
     }

@@ -15,7 +15,7 @@ import time
 from typing import Any
 
 from npufleet_agent.calls import Failure, Reply, call
-from npufleet_agent.hashes import block_hashes, stream_sha256
+from npufleet_agent.hashes import block_hashes, stream_hash
 from npufleet_agent.protocol import Message
 from npufleet_agent.session import Session
 from npufleet_agent.store import disk
@@ -174,7 +174,7 @@ def _opened(path: str) -> Any:
 def _measured(path: str) -> Message:
     """The size is that of what was hashed: a log may grow meanwhile, and files in /proc claim to be empty."""
     with _opened(path) as file:
-        digest, size = stream_sha256(file)
+        digest, size = stream_hash(file)
     return {"sha256": digest, "size": size, "mode": stat.S_IMODE(os.stat(path).st_mode)}
 
 

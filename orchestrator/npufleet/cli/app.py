@@ -46,7 +46,7 @@ class _Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading, section in SECTIONS.items():
             with formatter.section(heading):
-                formatter.write_dl([(f"{name:<10}", entry.summary) for name, entry in section.items()])
+                formatter.write_dl([(f"{name:<12}", entry.summary) for name, entry in section.items()])
 
 
 @click.group(

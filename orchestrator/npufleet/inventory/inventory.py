@@ -14,7 +14,7 @@ from npufleet.inventory.definitions import HOST, Place, layer_of, merge
 from npufleet.inventory.graph import GroupGraph
 from npufleet.inventory.hostnames import is_ip, parse_address
 from npufleet.inventory.patterns import select_names, split_terms
-from npufleet.inventory.sources import add_source, default_sources
+from npufleet.inventory.sources import add_source, configured_sources, default_sources
 from npufleet.inventory.spelling import misspellings
 from npufleet.inventory.varsfolder import VarsFolder
 from npufleet.inventory.yamlform import add_document
@@ -68,13 +68,14 @@ class Inventory:
     def load(cls, *sources: str | os.PathLike[str]) -> Inventory:
         """Read files, folders and comma lists; later ones win.
 
-        With none, read $DEPLOY_INVENTORY, else `inventory/` or `inventory.yml` here, else nothing.
+        With none, read $DEPLOY_INVENTORY, else `inventory/` or `inventory.yml` here, else the one that
+        `ansible.cfg` names.
         """
         graph = GroupGraph()
         found = [] if sources else default_sources()
         for name in found[1:]:
             graph.warn(Place(name), f"not read, because '{found[0]}' is here too; name it with -i")
-        folders = [add_source(graph, source) for source in sources or found[:1]]
+        folders = [add_source(graph, source) for source in sources or found[:1] or configured_sources()]
         graph.finish()
         return cls(graph, [folder for folder in folders if folder is not None])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import configparser
 import os
 import re
 from collections.abc import Iterator
@@ -44,6 +45,24 @@ def default_sources() -> list[str]:
     return [
         name for name in ("inventory", "inventory.yml", "inventory.yaml") if any(_files(Path(name), set()))
     ]
+
+
+def configured_sources() -> list[str]:
+    """Return the inventories that `ansible.cfg` names: the one in $ANSIBLE_CONFIG, or else the one here."""
+    path = Path(os.path.expanduser(os.environ.get("ANSIBLE_CONFIG") or "ansible.cfg"))
+    path = path / "ansible.cfg" if path.is_dir() else path
+    if not path.is_file():
+        return []
+    settings = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=";", strict=False)
+    try:
+        settings.read_string(read_text(path, InventoryError), str(path))
+    except configparser.Error as fault:
+        cause = fault.message.partition("\n")[0]
+        raise InventoryError(path, cause, "Mend it, or name the inventory with -i.") from None
+    names = (
+        name.strip().strip("'\"") for name in settings.get("defaults", "inventory", fallback="").split(",")
+    )
+    return [str(path.parent / os.path.expanduser(os.path.expandvars(name))) for name in names if name]
 
 
 def add_source(graph: GroupGraph, source: str | os.PathLike[str]) -> Path | None:

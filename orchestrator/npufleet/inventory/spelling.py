@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from npufleet.inventory.definitions import BECOME_PASSWORD, HOST, KEY, PASSWORD, PORT, USER, Layer
 
-_OWN = (
+BOARD_SETTINGS = (
     *("ask_password", "ask_become_password", "deploy_dir", "deploy_env", "deploy_launcher", "python"),
     *("deploy_require", "deploy_min_delegated", "deploy_max_latency", "deploy_min_speedup"),
     *("deploy_stop", "deploy_start", "deploy_health", "deploy_serial"),
@@ -22,7 +22,7 @@ _ANSIBLE = (
     *("ansible_host_key_checking", "ansible_ssh_host_key_checking"),
     *("ansible_connection", "ansible_python_interpreter"),
 )
-SHORT_KEYS = ("name", "host", "port", "user", "password", "key", "groups", *_OWN)
+SHORT_KEYS = ("name", "host", "port", "user", "password", "key", "groups", *BOARD_SETTINGS)
 
 _OTHER_WORDS = {
     "host": ("hostname", "address", "addr", "ip", "ip_address"),
@@ -44,7 +44,7 @@ def misspellings(layer: Layer, *, short: bool = False) -> Iterator[str]:
 
 @functools.lru_cache(maxsize=4096)
 def _intended_setting(name: str, short: bool) -> str | None:
-    known = (*_ANSIBLE, *(SHORT_KEYS if short else _OWN))
+    known = (*_ANSIBLE, *(SHORT_KEYS if short else BOARD_SETTINGS))
     if name in known:
         return None
     word = name.strip().lower().replace("-", "_")

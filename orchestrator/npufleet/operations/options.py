@@ -110,7 +110,9 @@ class OptionSet:
                 raise UsageError(f"no {declared.key.removesuffix('s')} was given", "It is required.")
         if keywords:
             raise TypeError(f"unexpected keyword argument '{min(keywords)}'")
-        self.relate([declared.key for declared in self.declared() if declared.name in vars(self)], str)
+        # The keys of the options that differ from their defaults.
+        self.given = [declared.key for declared in self.declared() if declared.name in vars(self)]
+        self.relate(self.given, str)
 
     @classmethod
     def declared(cls) -> list[Option[Any]]:

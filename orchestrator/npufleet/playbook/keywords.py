@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from npufleet.errors import PlaybookError, suggestion
+from npufleet.playbook.ansible_names import USE_ANSIBLE, is_missing_module
 from npufleet.playbook.located import Located
 from npufleet.playbook.tasks import ACTIONS
 from npufleet.playbook.values import (
@@ -64,7 +65,6 @@ OF_PLAYS: Mapping[str, Converter] = {
 CONDITIONS = ("until", "failed_when", "changed_when")
 SECTIONS = ("pre_tasks", "tasks", "post_tasks")
 
-_BY_COMMAND = "Do it with a `command` or `shell` task."
 _ADVICE = (
     (r"roles|(import|include)_role", "Put the role's tasks in a file, and use import_tasks."),
     (r"include|include_tasks", "Use import_tasks, which is read before the play starts."),
@@ -74,19 +74,17 @@ _ADVICE = (
     (r"local_action", "Write the task as usual, with delegate_to: localhost."),
     (r"action", "Use the task's own name as the key."),
     (r"async|poll", "Start it with `shell: nohup COMMAND &`, and watch it with `until`."),
-    (r"systemd|systemd_service|sysvinit", "Use `service`, which also takes daemon_reload."),
-    (r"lineinfile|blockinfile|replace|assemble", "Send the whole file with `template` or `copy`."),
+    (r"sysvinit", "Use `service`."),
+    (r"blockinfile|replace|assemble", "Send the whole file with `template` or `copy`."),
     (r"synchronize", "Use `copy`, which sends only what differs."),
     (r"slurp", "Use `command: cat PATH` with `register`, or `fetch`."),
-    (r"stat|find", "Use a command such as `test -e PATH`, with `register` and failed_when: false."),
+    (r"find", "Use `command: find PATH` with `register`."),
     (r"wait_for|pause", "Use a command with `until`, or `command: sleep SECONDS`."),
     (r"script", "Send it with `copy`, and run it with `command`."),
     (r"raw", "Use `shell`."),
     (r"sudo|sudo_user|su|su_user", "Use become and become_user."),
     (r"port", "Set the variable ansible_port."),
-    (r"apt|dnf|yum|opkg|package|pip|git|get_url|uri|unarchive|user|group|cron|hostname|mount", _BY_COMMAND),
-    (r"sysctl|modprobe|tempfile|expect|package_facts|service_facts|apt_key|apt_repository", _BY_COMMAND),
-    (r"add_host|group_by|set_stats|collections|module_defaults|debugger|diff|order|delegate_facts", None),
+    (r"collections|module_defaults|debugger|diff|order|delegate_facts", None),
     (r"become_exe|become_flags|gather_subset|gather_timeout|fact_path|extended|break_when", None),
 )
 
@@ -100,9 +98,9 @@ def short_name(key: str) -> str:
 def unknown(entry: Located, where: str, known: Iterable[str]) -> PlaybookError:
     """The error for a key that has no meaning `where` it stands."""
     last = entry.key.rpartition(".")[2]
-    for pattern, advice in _ADVICE:
-        if re.fullmatch(pattern, last):
-            hint = advice or "docs/ansible.md lists the differences."
-            return entry.error(f"Ansible's '{entry.key}' is not supported", hint)
+    advice = [words for pattern, words in _ADVICE if re.fullmatch(pattern, last)]
+    if advice or is_missing_module(entry.key):
+        hint = " ".join(filter(None, [*advice[:1], USE_ANSIBLE]))
+        return entry.error(f"Ansible's '{entry.key}' is not supported", hint)
     hint = suggestion(last, known) or "Check its indentation. docs/playbooks.md lists what may stand here."
     return entry.error(f"'{entry.key}' is unknown {where}", hint)

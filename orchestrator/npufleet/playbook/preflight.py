@@ -13,6 +13,7 @@ from typing import Any
 
 from npufleet.errors import PlaybookError, UsageError, suggestion
 from npufleet.playbook.action import MissingFile, TaskCall
+from npufleet.playbook.ansible_names import USE_ANSIBLE, is_missing_variable, missing_in
 from npufleet.playbook.host import Host
 from npufleet.playbook.keywords import CONDITIONS, OF_LOOPS, OF_TASKS
 from npufleet.playbook.located import Located
@@ -24,6 +25,7 @@ from npufleet.playbook.structure import Task
 from npufleet.playbook.task_run import loop_items, loop_variables
 from npufleet.playbook.tasks.file import TEMPLATE_VARIABLES, template_file
 from npufleet.playbook.values import string, texts
+from npufleet.results.findings import Finding
 from npufleet.text.templates import (
     LaterError,
     TemplateError,
@@ -44,7 +46,7 @@ _AFTER_FAILURE = ("ansible_failed_task", "ansible_failed_result")
 _TYPO_SIMILARITY = 0.8
 
 
-def check_playbook(runners: Sequence[PlayRunner], options: PlayOptions) -> None:
+def check_playbook(runners: Sequence[PlayRunner], options: PlayOptions) -> list[Finding]:
     """Check every play and task, and raise UsageError at the first fault."""
     plays = [runner.state.play for runner in runners]
     everything = [task for play in plays for task in (*(task for task, _ in play.tasks()), *play.handlers)]
@@ -62,12 +64,14 @@ def check_playbook(runners: Sequence[PlayRunner], options: PlayOptions) -> None:
     checker = _PlayChecker({name: later(name) for name in learned - {""}}, guarded)
     for state in (runner.state for runner in runners):
         checker.check_play(state)
+    return list(checker.warnings.values())
 
 
 class _PlayChecker:
     def __init__(self, pending: Mapping[str, Any], guarded: set[str]) -> None:
         self._pending = pending
         self._guarded = guarded
+        self.warnings: dict[str, Finding] = {}
         # Once a task may have written to this computer, a missing file may yet appear.
         self._files_may_appear = False
         # Once a task may have ended a board's play, those after it may never run.
@@ -110,9 +114,25 @@ class _PlayChecker:
                 writes_here |= call.login.settings.endpoint.local and task.action.name in _WRITERS
         self._files_may_appear |= writes_here
 
+    def _warn_of_ansibles_names(
+        self, part: Located, scope: Mapping[str, Any], seen: tuple[str, ...] = ()
+    ) -> None:
+        """Behind `default` or `is defined`, a name that only Ansible has would change the result silently."""
+        for name in missing_in(part.value):
+            if name not in scope:
+                place = f"{part.path}:{part.line}" if part.line else part.path
+                message = f"{place}: '{name}' is always undefined here, though Ansible has it"
+                self.warnings.setdefault(name, Finding("ansible-only", "warning", message, USE_ANSIBLE))
+        for name in (_usage(part).names.keys() & scope.keys()) - set(seen) if len(seen) < 3 else ():
+            for inner in part.with_value(scope[name]).templates():
+                with contextlib.suppress(TemplateError):
+                    self._warn_of_ansibles_names(inner, scope, (*seen, name))
+
     def _check_names(
         self, part: Located, scope: Mapping[str, Any], sure: bool, seen: tuple[str, ...] = ()
     ) -> None:
+        if not seen:
+            self._warn_of_ansibles_names(part, scope)
         used = _usage(part)
         sure = sure and not used.branches and not self._may_have_ended
         for name, line in used.names.items():
@@ -129,6 +149,8 @@ class _PlayChecker:
                 )
                 if name in FACT_VARIABLES:
                     hint = "It is a fact, and no play gathers facts."
+                elif is_missing_variable(name):
+                    hint = f"Ansible has it, and deploy does not. {USE_ANSIBLE}"
                 cause = f"'{name}' is not defined anywhere" + (f", and '{seen[-1]}' uses it" if seen else "")
                 raise PlaybookError(part.path, cause, hint, line=part.line or line)
 

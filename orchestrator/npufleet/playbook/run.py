@@ -20,6 +20,7 @@ from npufleet.playbook.runner import PlayRunner, mark_stopped
 from npufleet.playbook.state import PlaybookState, PlayState
 from npufleet.playbook.variables import extra_variables
 from npufleet.results.document import Run
+from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
 from npufleet.results.play import PlayResult, Recap
 from npufleet.results.records import Problem
@@ -39,12 +40,12 @@ def run_playbook(
     listener, path = listener or PlayListener(), os.fspath(options.playbook)
     with executor.connections.kept_open():
         playbook = PlaybookState(executor, options, extra_variables(options.extra_vars))
-        runners = _prepare(path, playbook)
+        runners, warnings = _prepare(path, playbook)
         if options.syntax_check:
-            return Run(command="play")
+            return Run(command="play", findings=tuple(warnings))
         folder = RunFolder.create(out, "play") if out else None
         asked = {"playbook": path, "check": options.check}
-        recorder = PlayRecorder("play", PlayResult, [], folder, asked)
+        recorder = PlayRecorder("play", PlayResult, [], folder, asked, warnings)
         try:
             _run(runners, listener, TaskExecutor(listener, recorder))
         except KeyboardInterrupt:
@@ -58,7 +59,7 @@ def run_playbook(
         return recorder.finish(results=_results(playbook.hosts.values()))
 
 
-def _prepare(path: str, playbook: PlaybookState) -> list[PlayRunner]:
+def _prepare(path: str, playbook: PlaybookState) -> tuple[list[PlayRunner], list[Finding]]:
     inventory = playbook.executor.inventory
     assert inventory
     try:
@@ -71,8 +72,7 @@ def _prepare(path: str, playbook: PlaybookState) -> list[PlayRunner]:
         folders = board_folders(names)
         for host in playbook.hosts.values():
             host.folder_name = folders[host.name]
-        check_playbook(runners, playbook.options)
-        return runners
+        return runners, check_playbook(runners, playbook.options)
     except UsageError as fault:
         fault.message = playbook.secrets.hide_text(fault.message)
         fault.hint = fault.hint and playbook.secrets.hide_text(fault.hint)

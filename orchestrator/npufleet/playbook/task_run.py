@@ -149,7 +149,12 @@ class TaskRun:
         repeats = "until" in task.conditions or "retries" in task.keywords
         retries = self._keyword("retries", values.count, _RETRIES) if repeats else 0
         for number in range(1, retries + 2):
-            outcome = {"changed": False, **(yield call), **({"attempts": number} if repeats else {})}
+            outcome = {
+                "changed": False,
+                "failed": False,
+                **(yield call),
+                **({"attempts": number} if repeats else {}),
+            }
             if outcome.get("unreachable") or outcome.get("skipped"):
                 return outcome
             self._evaluate(outcome)
@@ -232,7 +237,7 @@ class TaskRun:
 
 def _skipped(condition: Condition) -> TaskOutcome:
     reason = {"skip_reason": "Conditional result was False", "false_condition": condition.expression}
-    return {"changed": False, "skipped": True, **reason}
+    return {"changed": False, "failed": False, "skipped": True, **reason}
 
 
 def _summary(results: list[TaskOutcome]) -> TaskOutcome:

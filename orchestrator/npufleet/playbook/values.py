@@ -119,6 +119,8 @@ def variable_name(value: Any) -> str:
 
 
 def environment(value: Any) -> dict[str, str]:
+    if isinstance(value, list):
+        return {name: item for part in value for name, item in environment(part).items()}
     if not isinstance(value, Mapping):
         raise ValueError("must be a mapping", "Write 'NAME: value' lines below it.")
     if any("=" in text(name) for name in value):

@@ -88,13 +88,22 @@ class Push(GateOptions, LockOptions, BackendOptions, Operation[PushResult]):
     _request: ModelRequest
     _inputs: list[Input]
 
+    @staticmethod
+    def rollout_keys() -> list[str]:
+        """List the options that make it a rollout."""
+        return [
+            "rollout",
+            "serial",
+            "verify",
+            "stop",
+            "start",
+            "health",
+            *(gate.key for gate in GateOptions.declared()),
+        ]
+
     @property
     def is_rollout(self) -> bool:
-        return (
-            self.has_gates
-            or self.verify is not None
-            or any((self.rollout, self.serial, self.stop, self.start, self.health))
-        )
+        return not set(self.given).isdisjoint(self.rollout_keys())
 
     @property
     def indivisible(self) -> bool:

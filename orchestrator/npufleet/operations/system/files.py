@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from npufleet.board.agent import checked
 from npufleet.board.target import Target
-from npufleet.errors import BoardError, UsageError
+from npufleet.errors import AgentError, BoardError, UsageError
 from npufleet_agent.system.modes import apply_mode
+
+_LARGEST_READ_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,26 @@ def list_path(target: Target, path: str, variables: bool) -> Listing:
     if not listing.entries:
         raise BoardError("the agent's reply makes no sense: it lists nothing", "Repeat the command.")
     return listing
+
+
+def read_file(target: Target, path: str) -> bytes | None:
+    """Read a small file on the board. None means that there is none."""
+    try:
+        listing = list_path(target, path, variables=True)
+    except AgentError as fault:
+        if fault.code != "missing":
+            raise
+        return None
+    entry = listing.entries[0]
+    if entry.sha256 is None or entry.size > _LARGEST_READ_BYTES:
+        raise BoardError(f"{path} is a folder" if entry.sha256 is None else f"{path} is too large to edit")
+    return target.agent.exchange("files.read", path=listing.root, offset=0, size=_LARGEST_READ_BYTES).blob
+
+
+def path_status(target: Target, path: str, follow: bool, checksum: str | None) -> dict[str, Any]:
+    return checked(
+        dict[str, Any], target.agent.call("status.describe", path=path, follow=follow, checksum=checksum)
+    )
 
 
 def ensure_path(

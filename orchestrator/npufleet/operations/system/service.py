@@ -60,6 +60,31 @@ def ensure_service(
     return ServiceChange(bool(commands), status)
 
 
+def control_systemd(
+    target: Target, unit: str | None, masked: bool | None, reload_units: bool, check: bool
+) -> bool:
+    """Reload systemd's units, and mask or unmask one. Return whether the mask changed."""
+    (systemctl,) = find_programs(target, "systemctl")
+    if systemctl is None:
+        hint = (
+            "A simulated board has only the programs under its root."
+            if target.simulated
+            else "Use `service`."
+        )
+        raise BoardError("the board has no systemctl", hint)
+    if reload_units and not check:
+        _run(target, [systemctl, "daemon-reload"])
+    if (
+        unit is None
+        or masked is None
+        or masked == (_properties(target, systemctl, unit)["LoadState"] == "masked")
+    ):
+        return False
+    if not check:
+        _run(target, [systemctl, "mask" if masked else "unmask", unit])
+    return True
+
+
 def _verbs(state: str | None, running: bool) -> list[str]:
     if state is None or state == ("started" if running else "stopped"):
         return []

@@ -40,6 +40,11 @@ class UserInfo:
     env: dict[str, str]
     system: str
     os_release: str
+    cpuinfo: str
+    meminfo: str
+    uptime: str
+    # The time zone's name now, and in summer.
+    zones: tuple[str, str]
     clock_s: float
     utc_offset_s: int
 

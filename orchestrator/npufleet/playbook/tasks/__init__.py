@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from npufleet.playbook.action import Action
-from npufleet.playbook.tasks import command, file, model, variable
+from npufleet.playbook.tasks import command, file, lines, model, variable
 
 ACTIONS: Mapping[str, Action] = {
-    action.name: action for module in (command, file, variable, model) for action in module.ACTIONS
+    action.name: action for module in (command, file, lines, variable, model) for action in module.ACTIONS
 }

@@ -1,4 +1,4 @@
-"""`command`, `shell`, `service`, `reboot`, `wait_for_connection` and `ping`."""
+"""`command`, `shell`, `service`, `systemd`, `reboot`, `wait_for_connection` and `ping`."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from npufleet.operations.boards import Ping
 from npufleet.operations.system import reboot, service
 from npufleet.operations.system.shell import find_programs, run_guarded
 from npufleet.playbook.action import Action, Arguments, TaskCall, TaskOutcome
-from npufleet.playbook.values import flag, one_of, seconds, string, strings, text
+from npufleet.playbook.values import Converter, flag, one_of, seconds, string, strings, text
 
 if TYPE_CHECKING:
     from npufleet.board.command import Completed
@@ -27,6 +27,12 @@ _COMMAND = {
     "stdin": string,
     "stdin_add_newline": flag,
     "strip_empty_ends": flag,
+}
+_SERVICE: dict[str, Converter] = {
+    "name": lambda value: service.check_service_name(text(value)),
+    "state": one_of(*service.STATES),
+    "enabled": flag,
+    "daemon_reload": flag,
 }
 
 
@@ -127,6 +133,26 @@ def _service(call: TaskCall) -> TaskOutcome:
     return {**given, "changed": change.changed, "status": change.status}
 
 
+def _unit_or_reload(given: Arguments) -> None:
+    if given.keys() & {"state", "enabled", "masked"} and "name" not in given:
+        raise UsageError("systemd needs `name`", "Only daemon_reload works without one.")
+    if not given.keys() & {"state", "enabled", "masked", "daemon_reload"}:
+        raise UsageError("systemd needs `state`, `enabled`, `masked` or `daemon_reload`")
+
+
+def _systemd(call: TaskCall) -> TaskOutcome:
+    given, status = call.arguments, {}
+    with call.target() as target:
+        changed = service.control_systemd(
+            target, given.get("name"), given.get("masked"), given.get("daemon_reload", False), call.check
+        )
+        if "name" in given:
+            wanted = given["name"], given.get("state"), given.get("enabled")
+            change = service.ensure_service(target, *wanted, False, call.check)
+            changed, status = changed or change.changed, change.status
+    return {**given, "changed": changed, "status": status}
+
+
 def _message_or_command(given: Arguments) -> None:
     if "msg" in given and "reboot_command" in given:
         raise UsageError("reboot_command takes no `msg`", "Put the message in the command.")
@@ -183,15 +209,20 @@ ACTIONS = (
     ),
     Action(
         name="service",
-        parameters={
-            "name": lambda value: service.check_service_name(text(value)),
-            "state": one_of(*service.STATES),
-            "enabled": flag,
-            "daemon_reload": flag,
-        },
+        parameters=_SERVICE,
         required=("name",),
         check_arguments=_state_or_enabled,
         on_board=_service,
+    ),
+    *(
+        Action(
+            name=name,
+            parameters={**_SERVICE, "masked": flag},
+            aliases={"service": "name", "unit": "name", "daemon-reload": "daemon_reload"},
+            check_arguments=_unit_or_reload,
+            on_board=_systemd,
+        )
+        for name in ("systemd", "systemd_service")
     ),
     Action(
         name="reboot",

@@ -1,4 +1,4 @@
-"""`copy`, `template`, `fetch` and `file`."""
+"""`copy`, `template`, `fetch`, `file` and `stat`."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from npufleet.operations.system.copy import (
     text_source,
 )
 from npufleet.operations.system.fetch import fetch, inside
-from npufleet.operations.system.files import Attributes, ensure_path
+from npufleet.operations.system.files import Attributes, ensure_path, path_status
 from npufleet.playbook.action import Action, Arguments, TaskCall, TaskOutcome
 from npufleet.playbook.located import Located
 from npufleet.playbook.tasks.command import split_words
@@ -33,7 +33,7 @@ from npufleet.text.textfile import read_text
 TEMPLATE_VARIABLES = {"ansible_managed": "Ansible managed"}
 
 
-def _validator(value: Any) -> list[str]:
+def validator(value: Any) -> list[str]:
     if "%s" not in text(value):
         raise ValueError("must hold %s, which stands for the new file")
     return split_words(value)
@@ -171,6 +171,20 @@ def _file(call: TaskCall) -> TaskOutcome:
     return {**asdict(found), "dest": found.path}
 
 
+def _stat(call: TaskCall) -> TaskOutcome:
+    given = call.arguments
+    checksum = given.get("checksum_algorithm", "sha1") if given.get("get_checksum", True) else None
+    with call.target() as target:
+        return {
+            "stat": path_status(target, call.board_path(given["path"]), given.get("follow", False), checksum)
+        }
+
+
+def _no_extras(given: Arguments) -> None:
+    if given.get("get_mime") is True or given.get("get_attributes") is True:
+        raise UsageError("stat gives no MIME type and no attributes", "Run `file` or `lsattr` as a command.")
+
+
 _OWNERS = {"owner": text, "group": text, "force": flag, "follow": flag}
 _SENDING = {
     **_OWNERS,
@@ -178,7 +192,7 @@ _SENDING = {
     "dest": text,
     "mode": mode_or_preserve,
     "backup": flag,
-    "validate": _validator,
+    "validate": validator,
 }
 
 ACTIONS = (
@@ -218,5 +232,17 @@ ACTIONS = (
         aliases={"dest": "path", "name": "path"},
         check_arguments=_consistent_state,
         on_board=_file,
+    ),
+    Action(
+        name="stat",
+        parameters={
+            "path": text,
+            **dict.fromkeys(("follow", "get_checksum", "get_mime", "get_attributes"), flag),
+            "checksum_algorithm": one_of("md5", "sha1", "sha224", "sha256", "sha384", "sha512"),
+        },
+        required=("path",),
+        aliases={"dest": "path", "name": "path", "checksum": "checksum_algorithm"},
+        check_arguments=_no_extras,
+        on_board=_stat,
     ),
 )
