@@ -21,25 +21,35 @@ _BEST_OBJECTS, _LEAST_SCORE, _LEAST_OVERLAP = 10, 0.3, 0.5
 
 
 def changed_copies(photo: UprightPhoto) -> list[UprightPhoto]:
-    """A slightly enlarged copy, a darker one, and last a shuffled one."""
+    """A slightly enlarged copy, a darker one, and a shuffled one in each channel order.
+
+    Both orders are thus held against the same copies, and differ only by their answers for the photo.
+    """
     image = photo.image
     width, height = image.size
     # Enlarged by so little that a box still overlaps its place in the photo.
     inner = (width / 80, height / 80, width - width / 80, height - height / 80)
     # Coarse cells, so that a model with a small input does not see them blurred to one colour.
     cells = np.asarray(image.resize((_CELLS, _CELLS))).reshape(-1, 3)
-    mixed = Image.fromarray(np.random.default_rng(0).permutation(cells).reshape(_CELLS, _CELLS, 3))
+    mixed = np.random.default_rng(0).permutation(cells).reshape(_CELLS, _CELLS, 3)
     copies = (
         image.resize(image.size, box=inner),
         ImageEnhance.Brightness(image).enhance(0.75),
-        mixed.resize(image.size, Image.Resampling.BILINEAR),
+        *(
+            Image.fromarray(mixed[..., ::step]).resize(image.size, Image.Resampling.BILINEAR)
+            for step in (1, -1)
+        ),
     )
     return [replace(photo, image=copy) for copy in copies]
 
 
 def support(answer: InputResult, for_copies: Sequence[InputResult]) -> float:
     """From 0 to 1. `for_copies` are the answers for the photo's `changed_copies`."""
-    *alike, shuffled = answer, *for_copies
+    alike = [answer, *for_copies[:2]]
+    return max(_support_against(answer, alike, shuffled) for shuffled in for_copies[2:])
+
+
+def _support_against(answer: InputResult, alike: Sequence[InputResult], shuffled: InputResult) -> float:
     if answer.classes:
         best = answer.classes[0].class_id
         return _gain([_class_score(other, best) for other in alike], _class_score(shuffled, best))
