@@ -60,7 +60,12 @@ class RepairJob:
     def decoding_settings(self) -> dict[str, Any]:
         """What the source's outputs showed, and the outputs of a cut may not."""
         keypoints = head_of(self.model.layout).get("keypoints")
-        return {"task": self.model.layout["task"], **({"kpt_shape": keypoints} if keypoints else {})}
+        family = {"family": self.model.layout["family"]} if self.model.cuts else {}
+        return {
+            "task": self.model.layout["task"],
+            **family,
+            **({"kpt_shape": keypoints} if keypoints else {}),
+        }
 
     def decodes_alike(self, graph: TfliteGraph | OnnxGraph, settings: Mapping[str, Any]) -> bool:
         """Whether deploy takes this graph for the source's family and task, with as many classes."""
