@@ -6,13 +6,16 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from npufleet.models.families.grids import (
     FeatureBlock,
 )
 from npufleet.models.families.tracing import Output
 from npufleet_agent.layout import LevelSpec
-from npufleet_agent.vision.records import Array
+
+if TYPE_CHECKING:
+    from npufleet_agent.vision.records import Array
 
 
 @dataclass(frozen=True)

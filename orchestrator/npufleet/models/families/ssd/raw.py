@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from npufleet.models.description.vocabularies import COCO_91
 from npufleet.models.families.base import (
@@ -19,7 +20,9 @@ from npufleet.models.families.grids import (
 )
 from npufleet.models.families.ssd.pairs import Pairs, pair_readings
 from npufleet_agent.layout import HeadSpec
-from npufleet_agent.vision.records import Array
+
+if TYPE_CHECKING:
+    from npufleet_agent.vision.records import Array
 
 _SCALES = [10.0, 10.0, 5.0, 5.0]
 _ULTRAFACE = Conventions(side=320, pixels="-1..1", labels=("background", "face"))
@@ -31,6 +34,7 @@ def recognise(clues: Clues) -> Head | None:
     readings = list(pair_readings(clues.outputs))
     if clues.size is None or not readings:
         return None
+    # Each rule imports its priors itself, since they need numpy, which is slow to load.
     rules = {"ultraface": _ultraface, "blazeface": _blazeface, "ssd": _ssd}
     for pairs in readings:
         for family, rule in rules.items():

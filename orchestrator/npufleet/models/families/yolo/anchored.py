@@ -50,6 +50,8 @@ _DARKNET = Conventions(side=416, pixels="0..1", letterbox=True, padding=128)
 def anchored_head(clues: Clues, blocks: list[FeatureBlock], prototypes: FeatureBlock | None) -> Head | None:
     if clues.size is None or any(None in block.rest for block in blocks):
         return None
+    if len({block.width for block in blocks}) > 1:
+        return None
     blocks = sorted(blocks, key=lambda block: block.rest, reverse=True)
     family, evident = (clues.family, True) if clues.family else _likely_family(clues, clues.size, blocks)
     if family not in ANCHORED_FAMILIES or (family == "yolov2" and len(blocks) > 1):

@@ -36,7 +36,7 @@ def cut_head(
     if len(by_grid[grids[0]]) == 1:
         return _cut_whole(clues, [by_grid[grid][0] for grid in grids], prototypes)
     levels = [level for grid in grids if (level := assign_roles(clues, by_grid[grid], prototypes))]
-    if len(levels) != len(grids):
+    if len(levels) != len(grids) or len({(level.classes, *level.extras.widths) for level in levels}) > 1:
         return None
     entries: list[LevelSpec] = [
         {**level.entry, "grids": [list(grid)]} for level, grid in zip(levels, grids, strict=True)
