@@ -7,8 +7,6 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from npufleet import samples
 from npufleet.inference.agreement import Answer, compare
 from npufleet.models import load_model
-from npufleet.results.encoding import from_data
-from npufleet.results.records import InputResult
 from npufleet_agent.vision import Processor
 from support import needs
 
@@ -29,10 +27,9 @@ class Pair:
 
     def judge(self, outputs):
         def answer(raw):
-            result = from_data(InputResult, {**self.processor.decode(self.prepared, raw), "input": "photo"})
-            return Answer(self.model.layout, self.processor.slices(raw), result)
+            return Answer("photo", self.model.layout, raw, self.prepared, self.model.labels)
 
-        return compare([(answer(self.cpu), answer(outputs))], "board", None)
+        return compare([(answer(self.cpu), answer(outputs))], "board")
 
     def zeros(self):
         specs = self.model.layout["outputs"]
@@ -86,12 +83,24 @@ def test_swapped_classes_are_wrong_though_every_box_is_right():
 @pytest.mark.parametrize(
     ("model", "photo", "where", "factor", "words"),
     [
-        (None, None, np.s_[:, 4:], 0.5, "scores are typically 0.50 off"),
-        (None, None, np.s_[:, 2], 1.5, "boxes typically overlap"),
-        (None, None, np.s_[:, 6], 0, "1 of 8 clear object(s) were lost"),
-        ("movenet_lightning_int8.tflite", "squat.bmp", np.s_[:, :, 11:], 0, "clear keypoints are far"),
-        ("mobilenet_v2_1.0_224_quant.tflite", "burger.jpg", np.s_[:], 0.4, "the best score is"),
-        ("deeplabv3_mnv2_dm05_pascal_quant.tflite", "bird_513.png", np.s_[:, :, :300], 0, "of the pixels"),
+        (None, None, np.s_[:, 4:], 0.5, "Scores change by -50"),
+        (None, None, np.s_[:, 2], 1.5, "Boxes' widths change by +33"),
+        (None, None, np.s_[:, 6], 0, "1 of 8 very clear object(s) were lost"),
+        ("movenet_lightning_int8.tflite", "squat.bmp", np.s_[:, :, 11:], 0, "the worst, is off by 50"),
+        (
+            "mobilenet_v2_1.0_224_quant.tflite",
+            "burger.jpg",
+            np.s_[:],
+            0.4,
+            "The sum of all scores changes by -60",
+        ),
+        (
+            "deeplabv3_mnv2_dm05_pascal_quant.tflite",
+            "bird_513.png",
+            np.s_[:, :, :300],
+            0,
+            "outside the background changes by -66",
+        ),
     ],
 )
 def test_a_fault_too_small_for_the_tensors_error_is_still_no_match(model, photo, where, factor, words):

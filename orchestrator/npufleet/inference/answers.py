@@ -6,16 +6,19 @@ Inputs are prepared and outputs decoded on this computer, so both sides get the 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from npufleet import samples
 from npufleet.board.agent import checked
-from npufleet.errors import BoardError
+from npufleet.board.host import connect_host, host_target
+from npufleet.errors import BoardError, DeployError
 from npufleet.inference.agreement import Answer
 from npufleet.inference.feeding import failed_input
 from npufleet.inference.inputs import Input, read_input
 from npufleet.inference.loaded_model import LoadedModel
+from npufleet.inference.request import ModelRequest
+from npufleet.inference.result_builder import ResultBuilder
 from npufleet.results.folder import RunFolder
 from npufleet.results.records import InputResult, Problem, Timing
 from npufleet_agent.runtimes.base import Arrays
@@ -37,6 +40,7 @@ class Answers:
     answers: dict[str, Answer] = field(default_factory=dict)
     timing: Timing | None = None
     _tensors: Arrays = field(default_factory=list)
+    _inputs: dict[str, Input] = field(default_factory=dict)
 
     def collect(self, model: LoadedModel, inputs: Sequence[Input]) -> None:
         """Run each input once. With none, a model of photos gets our own, and any other gets noise."""
@@ -62,20 +66,46 @@ class Answers:
             raise BoardError("the agent sent no timings")
         self.timing = model.timing(samples_ms)
 
+    def draw(self, name: str) -> bytes | None:
+        """Draw one input's answer on its photo, which is read again rather than kept."""
+        answer = self.answers[name]
+        processor = Processor(answer.layout, answer.labels, answer.conf, answer.iou)
+        prepared = _prepare(processor, self._inputs[name], name)
+        return processor.draw(prepared, processor.decode(prepared, answer.outputs))
+
+    def stem_of(self, name: str) -> str:
+        return self._inputs[name].stem
+
     def _answer(self, model: LoadedModel, processor: Processor, item: Input, name: str) -> None:
-        if item is _GENERATED:
-            prepared = Prepared(processor.generated(0))
-        else:
-            data = read_input(item)
-            if isinstance(data, Problem):
-                raise InputError(data.message, data.hint or "")
-            prepared = processor.prepare(processor.read(data, name))
+        prepared = _prepare(processor, item, name)
         self._tensors = self._tensors or prepared.tensors
         outputs, _ = model.invoke(prepared.tensors)
         decoded = processor.decode(prepared, outputs)
         picture = None
         if self.folder and (drawn := processor.draw(prepared, decoded)):
             picture = self.folder.write(model.target.name, item.stem + self.picture_suffix, drawn)
-        result = checked(InputResult, {**decoded, "input": name, "picture": picture})
-        self.results.append(result)
-        self.answers[name] = Answer(model.candidate.model.layout, processor.slices(outputs), result)
+        self.results.append(checked(InputResult, {**decoded, "input": name, "picture": picture}))
+        self._inputs[name] = item
+        layout = model.candidate.model.layout
+        self.answers[name] = Answer(name, layout, outputs, Prepared([], fit=prepared.fit), **model.decoding)
+
+
+def answers_on_host(request: ModelRequest, inputs: Sequence[Input]) -> tuple[Answers, DeployError | None]:
+    """Get the answers of this computer's CPU, with the error that cut them short, if any."""
+    on_cpu = replace(request, variants={}, backend="cpu", threads=None, force=True)
+    with host_target() as host:
+        builder, answers = ResultBuilder(host, on_cpu, None), Answers()
+        with builder.recording():
+            connect_host(host)
+            with builder.load() as model:
+                answers.collect(model, inputs)
+    return answers, builder.error
+
+
+def _prepare(processor: Processor, item: Input, name: str) -> Prepared:
+    if item is _GENERATED:
+        return Prepared(processor.generated(0))
+    data = read_input(item)
+    if isinstance(data, Problem):
+        raise InputError(data.message, data.hint or "")
+    return processor.prepare(processor.read(data, name))

@@ -35,6 +35,27 @@ class Agreement:
 
 
 @dataclass(frozen=True)
+class DifferingInput:
+    """`difference` is the largest share of its limit that a measure takes on this input alone."""
+
+    input: str
+    difference: float
+    # The source's answer beside the converted model's.
+    picture: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conversion:
+    """Whether a converted model gives the answers of `source`, the name of its original's file."""
+
+    verdict: AgreementVerdict
+    source: str | None = None
+    evidence: tuple[Evidence, ...] = ()
+    # The inputs that differ most, worst first.
+    differing: tuple[DifferingInput, ...] = ()
+
+
+@dataclass(frozen=True)
 class Speed:
     """The board's CPU at its best thread count."""
 

@@ -150,7 +150,7 @@ def _agreement(cpu: _Pass, tested: _Pass, inputs: Sequence[Input], errors: Seque
     if not pairs:
         reason = reference.builder.error.message if reference.builder.error else "it read no input"
         return inconclusive("no-reference", f"No other CPU could run the model: {reason}.")
-    agreement = compare(pairs, "board" if on_board else "host", request.conf)
+    agreement = compare(pairs, "board" if on_board else "host")
     if errors and agreement.verdict == "match":
         equally = Evidence(
             "check-failed", f"The CPU agrees, but it can be equally wrong: {errors[0].message}"
