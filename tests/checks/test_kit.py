@@ -17,6 +17,12 @@ HEALTHY = [
     "deeplabv3_mnv2_dm05_pascal_quant",
     "kws_micro_speech_int8",
 ]
+# The YOLOs have CONV_2D version 6, and MoveNet has FLOOR_DIV and GATHER_ND.
+BEYOND_NEUROPILOT_6 = (
+    "yolo11n_full_integer_quant",
+    "yolo11n-pose_256_full_integer_quant",
+    "movenet_lightning_int8",
+)
 
 
 def problems(name, *targets):
@@ -31,7 +37,9 @@ def problems(name, *targets):
 
 @pytest.mark.parametrize("name", HEALTHY)
 def test_no_false_alarm(name):
-    assert not problems(f"{name}.tflite", "imx8mp", "imx8mm", "imx95", "genio700", "genio1200", "genio720")
+    assert not problems(f"{name}.tflite", "imx8mp", "imx8mm", "imx95", "genio720")
+    expected = {("compiler-lacks-ops", "warning")} if name in BEYOND_NEUROPILOT_6 else set()
+    assert problems(f"{name}.tflite", "genio700", "genio1200") == expected
 
 
 def test_with_no_target_only_the_shared_scales_are_faults():

@@ -358,3 +358,14 @@ def test_every_npu_backend_that_shows_its_device_has_an_entry():
     for soc in catalogue.socs().values():
         for spec in (catalogue.backends()[name] for name in soc.backends):
             assert spec.accelerator != "npu" or op_support_of(spec, Facts(npu=soc.npu)), (soc.id, spec.id)
+
+
+@pytest.mark.parametrize(
+    ("op", "version", "named"),
+    [("SQRT", 1, None), ("SQRT", 2, "SQRT version 2"), ("FLOOR_DIV", 1, "FLOOR_DIV,")],
+)
+def test_ops_beyond_neuropilot_6s_table_are_named(path, op, version, named):
+    model = graphs.then(path, op, version=version)
+    finding = found(model, "genio700").get("compiler-lacks-ops")
+    assert named in finding.message if named else finding is None
+    assert "compiler-lacks-ops" not in found(model, "genio720")

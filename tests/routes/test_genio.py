@@ -9,8 +9,8 @@ import pytest
 from npufleet_agent.calls import Failure
 from npufleet_agent.runtimes.dla import forms
 from support import needs
-from support.modelmaker import T
-from support.routes import MODEL, PHOTO, chain, finds_the_parts, run, run_tensor, where
+from support.modelmaker import Node, T, tflite
+from support.routes import MODEL, PHOTO, chain, finds_the_parts, int8, run, run_tensor, where
 from support.site import findings
 
 RUNTIME = "/usr/lib/libneuronusdk_runtime.mtk.so.6"
@@ -162,6 +162,13 @@ def test_mediateks_ops_are_refused_before_any_upload_and_grouped_when_forced(sit
     )
     assert "builtin_ignore_version" in result["error"]["hint"]
     assert len(board.calls("ncc-tflite")) == 1
+
+
+def test_an_op_version_that_the_compiler_cannot_read_is_explained(site):
+    site.add("a", "genio700")
+    model = tflite(site.folder / "m.tflite", [int8("a")], [int8("b")], [Node("EXP", ["a"], ["b"], 2)])
+    result, _ = run_tensor(site, model, RAMP, "--backend", "npu", code=1)
+    assert "an op's version that it does not know" in result["error"]["message"]
 
 
 def test_the_stable_delegate_runs_only_when_named(site):

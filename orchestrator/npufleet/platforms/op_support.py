@@ -39,6 +39,8 @@ class OpSupport:
     # The ops known to run. Up to the BSP `complete_until`, no other does; else the others are not known.
     ops: tuple[str, ...] = ()
     custom_ops: tuple[str, ...] = ()
+    # All the builtin ops that its compiler can read, with their versions.
+    readable_versions: dict[str, tuple[int, ...]] = field(default_factory=dict)
     complete_until: str | None = None
     lacked_until: dict[str, tuple[str, ...]] = field(default_factory=dict)
     refused_ops: tuple[str, ...] = ()

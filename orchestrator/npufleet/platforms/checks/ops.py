@@ -119,6 +119,7 @@ def check_whole_graph(file: ModelFile, support: OpSupport) -> Iterator[Finding]:
     if others:
         message = f"{support.name} cannot run {ClassifiedOps(others, []).explained()}."
         yield Finding("unsupported-ops", "error", message, cut)
+    yield from _unreadable(file, support, ops.refused_ops())
     if custom := [op for op in ops.unknown if op.custom and op.index not in own]:
         message = (
             f"Whether {support.name} runs the custom {listed(custom)} is not known, "
@@ -126,6 +127,25 @@ def check_whole_graph(file: ModelFile, support: OpSupport) -> Iterator[Finding]:
         )
         yield Finding(
             "custom-ops", "warning", message, f"If the compiler refuses them: {cut[0].lower()}{cut[1:]}"
+        )
+
+
+def _unreadable(file: ModelFile, support: OpSupport, refused: list[Op]) -> Iterator[Finding]:
+    """Only a warning, since the table is of one version of the compiler, and a later one may read more."""
+    table = support.readable_versions
+    lacked = [
+        op for op in file.ops if not (op.custom or op.version in table.get(op.name, ()) or op in refused)
+    ]
+    if table and lacked:
+        names = dict.fromkeys(
+            f"{op.name} version {op.version}" if op.name in table else op.name for op in lacked
+        )
+        yield Finding(
+            "compiler-lacks-ops",
+            "warning",
+            f"NeuroPilot 6's op table lacks {', '.join(names)}, so ncc-tflite will probably refuse it.",
+            "`deploy convert --target` rewrites grouped convolutions, which need CONV_2D version 6, and "
+            "lowers versions where it can. Cut the model before other ops, or use --backend neuron-stable.",
         )
 
 

@@ -70,6 +70,26 @@
     ABS, ADD, AVERAGE_POOL_2D, BATCH_TO_SPACE_ND, CONCATENATION, CONV_2D, DEPTHWISE_CONV_2D, DEPTH_TO_SPACE,
     DEQUANTIZE, DIV, ELU, FULLY_CONNECTED, HARD_SWISH, L2_POOL_2D, LOGISTIC, MAXIMUM, MAX_POOL_2D, MEAN,
     MINIMUM, MIRROR_PAD, MUL, NEG, PACK, PAD, POW, SUB]
+  # From `ncc-tflite --show-builtin-ops`, version 6.2.3. That it reads an op does not mean that the MDLA runs it.
+  readable_versions: {
+    ABS: [1, 2, 3, 4], ADD: [1, 2, 3, 4], ARG_MAX: [1, 2, 3], ARG_MIN: [1, 2, 3], AVERAGE_POOL_2D: [1, 2, 3],
+    BATCH_MATMUL: [1, 2, 3, 4], BATCH_TO_SPACE_ND: [1, 2], CAST: [1, 2, 3], CEIL: [1], CONCATENATION: [1, 2, 3],
+    CONV_2D: [1, 2, 3, 4, 5], DEPTH_TO_SPACE: [1, 2], DEPTHWISE_CONV_2D: [1, 2, 3, 5, 6],
+    DEQUANTIZE: [1, 2, 3, 4, 5], DIV: [1, 2], ELU: [1], EQUAL: [1, 2], EXP: [1], EXPAND_DIMS: [1], FILL: [1, 3],
+    FLOOR: [1], FULLY_CONNECTED: [1, 3, 4, 5, 6, 7, 9], GATHER: [1, 2, 4], GELU: [1, 2], GREATER: [1, 2],
+    GREATER_EQUAL: [1, 2], HARD_SWISH: [1], IF: [1], L2_POOL_2D: [1], L2_NORMALIZATION: [1, 2],
+    LEAKY_RELU: [1, 2], LESS: [1, 2], LESS_EQUAL: [1, 2], LOCAL_RESPONSE_NORMALIZATION: [1], LOG: [1],
+    LOGICAL_AND: [1], LOGICAL_NOT: [1], LOGICAL_OR: [1], LOGISTIC: [1, 2, 3], LOG_SOFTMAX: [1, 2], LSTM: [1, 2],
+    MAX_POOL_2D: [1, 2, 3], MAXIMUM: [1, 2, 3, 4], MEAN: [1, 2, 3], MINIMUM: [1, 2, 3, 4], MIRROR_PAD: [1, 2],
+    MUL: [1, 2, 3, 4, 5], NEG: [1], NOT_EQUAL: [1, 2], PACK: [1, 2, 3], PAD: [1, 2, 3, 4], PADV2: [1, 2, 3, 4],
+    POW: [1], PRELU: [1], QUANTIZE: [1, 2, 3], REDUCE_ANY: [1], REDUCE_MAX: [1, 2, 3], REDUCE_MIN: [1, 2, 3],
+    RELU: [1, 2, 3], RELU_N1_TO_1: [1], RELU6: [1, 2, 3], RESIZE_BILINEAR: [1, 2, 3, 4],
+    RESIZE_NEAREST_NEIGHBOR: [1, 2, 3, 4], RESHAPE: [1], REVERSE_V2: [1, 2, 3], ROUND: [1], RSQRT: [1, 2],
+    SELECT: [1, 2], SELECT_V2: [1], SLICE: [1, 2, 4, 5], SOFTMAX: [1, 2, 3], SPACE_TO_BATCH_ND: [1, 2],
+    SPACE_TO_DEPTH: [1, 2], SPLIT: [1, 2, 3, 4], SPLIT_V: [1, 2], SQRT: [1], SQUARE: [1],
+    SQUARED_DIFFERENCE: [1, 2], SQUEEZE: [1], STRIDED_SLICE: [1, 2, 3, 4], SUB: [1, 2, 3, 4, 5], SUM: [1, 2],
+    TANH: [1, 2, 3], TILE: [1, 3], TOPK_V2: [1, 2], TRANSPOSE: [1, 2, 3, 4, 5], TRANSPOSE_CONV: [1, 2, 3],
+    UNPACK: [1, 2, 3, 4], WHILE: [1]}
   custom_ops: [MTK_TRANSPOSE_CONV]
   refused_ops: [MTKEXT_LOGISTIC]
   max_rank: 4
