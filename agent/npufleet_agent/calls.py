@@ -158,6 +158,9 @@ def as_failure(fault: Exception) -> Failure:
         return Failure(f"{where}: {_STORAGE_FAULTS[fault.errno]}", OTHER_FOLDER, "storage")
     if isinstance(fault, OSError) and fault.strerror:
         return Failure(f"{fault.filename}: {fault.strerror}" if fault.filename else fault.strerror)
+    if isinstance(fault, ModuleNotFoundError):
+        hint = "Add it to the image. On Yocto, python3-modules has the whole standard library."
+        return Failure(f"the board's Python lacks the module {fault.name}", hint)
     if isinstance(fault, MemoryError):
         return Failure("the board ran out of memory", "Use a smaller model or input.", "memory")
     place = traceback.extract_tb(fault.__traceback__)[-1]

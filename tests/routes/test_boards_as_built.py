@@ -62,3 +62,11 @@ def test_a_delegate_that_finds_no_device_is_not_blamed_on_its_build(site):
     site.add("a").behave(fail="create", log=["Couldn't open kernel device"])
     error = run(site, "--backend", "npu", code=1).only["error"]
     assert "Teflon" in error["message"] and "built for this BSP" not in error["hint"]
+
+
+def test_a_module_that_yocto_ships_apart_is_not_blamed_on_deploy(site):
+    (site.folder / "split").mkdir()
+    for name in ("colorsys", "resource"):
+        (site.folder / f"split/{name}.py").write_text(f"raise ModuleNotFoundError(name='{name}')")
+    site.add("a", deploy_env={"PYTHONPATH": str(site.folder / "split")})
+    assert "python3-modules" in run(site, code=1).only["error"]["hint"]
