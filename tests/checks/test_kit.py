@@ -2,6 +2,8 @@
 
 import pytest
 
+from npufleet.models import load_model
+from npufleet.operations.inspect.loading import check_loading
 from support import needs
 from support.inspection import inspect
 
@@ -122,3 +124,15 @@ def test_the_forecast_is_what_the_real_vx_delegate_took(name, partitions, on_cpu
 def test_sizes_are_the_published_ones(name, parameters, multiply_adds):
     model = inspect(needs.kit(f"models/{name}")).results[0].description
     assert (model.parameters, model.multiply_adds) == pytest.approx((parameters, multiply_adds), rel=0.01)
+
+
+@pytest.mark.slow
+def test_every_real_export_loads():
+    paths = [path for path in needs.kit().glob("*/*") if path.suffix in (".tflite", ".onnx")]
+    failed = [
+        path.name
+        for path in paths
+        for finding in check_loading(load_model(path))
+        if finding.code == "load-failed"
+    ]
+    assert paths and failed == []

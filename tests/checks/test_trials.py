@@ -33,8 +33,8 @@ def model(site):
 
 
 def rated(model, photos=1, **supports):
-    """The usual scalings, with supports by position: unit, signed, pixels; `_bgr` for the other order."""
-    names = {"unit": "0..1", "signed": "-1..1", "pixels": "0..255"}
+    """The usual scalings, with these supports and 0 for the rest."""
+    names = {"unit": "0..1", "signed": "-1..1", "pixels": "0..255", "caffe": "caffe"}
     given = {
         names[key.removesuffix("_bgr")] + "-bgr" * key.endswith("_bgr"): value
         for key, value in supports.items()
@@ -54,6 +54,7 @@ def rated(model, photos=1, **supports):
         (1, {"unit": 0.7, "unit_bgr": 0.9}, "mean: 0.0\nstd: 255.0\n"),
         (1, {"unit": 0.9, "signed": 0.7}, None),
         (1, {"unit": 0.6}, None),
+        (1, {"caffe_bgr": 0.95, "pixels": 0.6}, None),
         (5, {"unit": 0.6, "unit_bgr": 0.5, "signed": 0.4}, "mean: 0.0\nstd: 255.0\n"),
     ],
 )
@@ -83,6 +84,7 @@ def test_a_trial_shows_each_answer_and_a_tie_writes_nothing(site, model):
     assert Path("m.yaml").read_text() == "labels: [left, right]\n"
 
 
+@pytest.mark.slow
 def test_a_trained_detectors_scaling_is_found(site):
     """The sample takes 0..1. With its first weights divided by 255, it takes 0..255."""
     import onnx as library

@@ -112,6 +112,7 @@ def test_each_array_gives_a_dynamic_input_its_shape(site, name):
     long, short, other = result["inputs"]
     assert (long["tensors"][0]["values"], other["tensors"][0]["values"]) == ([16] * 49, [16] * 5)
     assert short["status"] == "failed" and "guessed-size" not in findings(result)
+    assert "values of 2.npy" in site.json("run", name, "2.npy", code=1).err
 
 
 def test_the_warm_up_takes_the_first_inputs_values(site):
@@ -231,6 +232,7 @@ def test_rows_past_an_ssds_count_mean_nothing(count, kinds):
     assert [odd["kind"] for odd in odd_outputs(layout, outputs)] == kinds
 
 
+@pytest.mark.slow
 def test_real_models_with_state(site):
     site.add("a", None)
     field = needs.kit("field")

@@ -96,7 +96,7 @@ class LoadedModel:
                     raise
                 message, hint = load_failure(worker.printed(), plan.compiled_by) or (
                     fault.message,
-                    fault.hint,
+                    fault.hint or _input_hint(request, candidate),
                 )
                 return Finding("backend-failed", "warning", f"{plan.backend}: {message}", hint)
             observed.npu = judge(plan, reply.placement, candidate.model.file)
@@ -158,6 +158,16 @@ class LoadedModel:
 
 def _decoding(request: ModelRequest, candidate: Candidate) -> dict[str, Any]:
     return {"labels": list(candidate.model.labels), "conf": request.conf, "iou": request.iou}
+
+
+def _input_hint(request: ModelRequest, candidate: Candidate) -> str | None:
+    """A model with dynamic inputs may fail on the shapes that it was warmed up with."""
+    inputs = candidate.model.layout["inputs"]
+    if not any("dynamic" in spec for spec in inputs):
+        return None
+    if request.first_input:
+        return f"Check that the model takes the shapes and values of {request.first_input.path}."
+    return f"It ran on noise of the shapes {[spec['shape'] for spec in inputs]}. Give it a real input."
 
 
 def _first_input(target: Target, request: ModelRequest, stored: Sequence[LocalFile]) -> _FirstInput | None:

@@ -56,7 +56,7 @@ class InputPath:
 def span(scaling: Scaling) -> Span:
     """The least and the greatest value that scaled pixels take."""
     pairs = list(zip(*(values * (3 // len(values)) for values in scaling), strict=True))
-    return min(-mean / std for mean, std in pairs), max((255 - mean) / std for mean, std in pairs)
+    return min((0 - mean) / std for mean, std in pairs), max((255 - mean) / std for mean, std in pairs)
 
 
 def distance(one: Span, other: Span) -> float:

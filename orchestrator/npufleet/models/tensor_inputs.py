@@ -36,8 +36,8 @@ def has_state(layout: Layout) -> bool:
 
 
 def state_note(layout: Layout) -> list[Finding]:
-    message = "The model keeps a state between inferences. Each input starts from a fresh one."
-    hint = "`deploy run --carry-state` takes its inputs as one sequence."
+    message = "The model keeps a state between inferences."
+    hint = "Each input starts from a fresh one, unless `deploy run` is given --carry-state."
     return [Finding("stateful-model", "info", message, hint)] if has_state(layout) else []
 
 

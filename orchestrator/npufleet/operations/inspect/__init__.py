@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -87,6 +88,7 @@ class Inspect(BackendOptions, Operation[InspectResult]):
         self._request = self.read_request(self.model)
         model = self._request.model
         self._on_scaling: list[Finding] = []
+        self._loading_lock = threading.Lock()
         self._loading: dict[str, list[Finding]] = {}
         source = self.source or (model and read_sidecar(Path(self.model)).source)
         # Advice on cutting the head names the tensors of the ONNX model that this one was converted from.
@@ -199,14 +201,17 @@ class Inspect(BackendOptions, Operation[InspectResult]):
             findings += cut_advice(model, "warning" if soc_of(facts).family == "genio" else "info")
         return self._completed(result, model, findings)
 
+    def _loaded_here(self, model: Model) -> list[Finding]:
+        """Each file is loaded once, however many boards and targets it is checked for."""
+        with self._loading_lock:
+            if self.load and model.file.sha256 not in self._loading:
+                self._loading[model.file.sha256] = check_loading(model)
+        return self._loading.get(model.file.sha256, [])
+
     def _completed(self, result: InspectResult, model: Model, findings: list[Finding]) -> InspectResult:
         if self._original and any(finding.code in _CURED_BY_CUTTING for finding in findings):
             findings = [*findings, *cut_advice(self._original, "warning")]
-        if self.load and model.file.sha256 not in self._loading:
-            self._loading[model.file.sha256] = check_loading(model)
-        distinct = dict.fromkeys(
-            [*findings, *self._on_scaling, *self._loading.get(model.file.sha256, ()), *model.findings]
-        )
+        distinct = dict.fromkeys([*findings, *self._on_scaling, *self._loaded_here(model), *model.findings])
         ordered = sorted(distinct, key=lambda finding: _SEVERITIES.index(finding.severity))
         if ordered and ordered[0].severity == "error":
             result = replace(result, status="failed", error=Problem(ordered[0].message, ordered[0].hint))

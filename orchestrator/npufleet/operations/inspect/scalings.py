@@ -69,14 +69,16 @@ def settle(model: Model, trials: Sequence[ScalingTrial]) -> tuple[ScalingTrial |
     least, lead = 0.4 + 0.35 / len(best.inputs), 0.1 + 0.15 / len(best.inputs)
     if best.support < least:
         return None, _undecided("no scaling gives a clear answer for these photos")
+    in_use = next(trial.bgr for trial in trials if trial.current)
     others = [trial for trial in trials if not _same_scaling(trial, best)]
-    if rivals := [trial.name for trial in others if best.support - _support(trial) < lead]:
-        return None, _undecided(f"{', '.join((best.name, *rivals))} do about equally well")
     twins = [trial for trial in trials if trial is not best and trial not in others]
+    # Answers tell little of the channel order, so changing it takes twice the lead.
+    needed = lead if twins or best.bgr == in_use else 2 * lead
+    if rivals := [trial.name for trial in others if best.support - _support(trial) < needed]:
+        return None, _undecided(f"{', '.join((best.name, *rivals))} do about equally well")
     close = [trial for trial in twins if best.support - _support(trial) < 2 * lead]
     findings = []
     if close:
-        in_use = next(trial.bgr for trial in trials if trial.current)
         best = best if best.bgr == in_use else close[0]
         message = f"Both channel orders do about equally well, so it stays {'BGR' if in_use else 'RGB'}."
         findings.append(Finding("channel-order-undecided", "info", message, _CHOOSE))
