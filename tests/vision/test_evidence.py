@@ -223,13 +223,17 @@ ANCHORS = np.float32([[0.5, 0.5, 0.25, 0.5]] * 4 + [[0.5, 0.25, 0.5, 0.25]] + [[
 SSD = [rows([0, 5, 0, 5 * np.log(2)], 6, 4), rows([0, 0, 0.8], 6, 4)]
 
 
-@pytest.mark.parametrize("form", ["list", "npy", "rows", "columns", "pixels"])
+@pytest.mark.parametrize("form", ["list", "npy", "rows", "columns", "pixels", "decimal commas"])
 def test_ssd_with_its_anchors_in_any_form(load, tmp_path, form):
     np.save(tmp_path / "a.npy", ANCHORS[None])
     table = {"columns": ANCHORS.T, "pixels": ANCHORS * [96, 128, 96, 128]}.get(form, ANCHORS)
     np.savetxt(
         tmp_path / "a.txt", table, delimiter=", ", header="y, x, h, w", newline="\r\n", encoding="utf-8-sig"
     )
+    if form == "decimal commas":
+        (tmp_path / "a.txt").write_text(
+            "\n".join(";".join(map(str, row)).replace(".", ",") for row in ANCHORS)
+        )
     anchors = {"list": ANCHORS.tolist(), "npy": "a.npy"}.get(form, "a.txt")
     only(load(SSD, yaml=f"family: ssd\nanchors: {anchors}"), SSD, 2, [16, 24, 80, 72])
 
@@ -276,6 +280,13 @@ def test_landmarks_in_fractions(load):
         load(arrays, yaml="family: landmarks\nkpt_shape: [3, 2]"), arrays, 0, [32, 24, 96, 48], score=1
     )
     assert found["keypoints"][2] == [64, 48, None]
+
+
+def test_body_landmarks_are_found_beside_their_maps(load):
+    points = np.float32([[32, 24, 0, LOGIT, 0] * 38 + [96, 48, 0, LOGIT, 0]])
+    others = [np.zeros(shape, np.float32) for shape in ((1, 96, 128, 1), (1, 24, 32, 39), (1, 117))]
+    arrays = [*others, points, np.float32([[LOGIT]])]
+    assert only(load(arrays), arrays, 0, [32, 24, 96, 48])["keypoints"][38] == [96, 48, 0.8]
 
 
 def test_an_embedding_is_sure_only_if_pooled_or_normalised(load):

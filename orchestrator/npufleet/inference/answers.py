@@ -71,7 +71,7 @@ class Answers:
         answer = self.answers[name]
         processor = Processor(answer.layout, answer.labels, answer.conf, answer.iou)
         prepared = _prepare(processor, self._inputs[name], name)
-        return processor.draw(prepared, processor.decode(prepared, answer.outputs))
+        return processor.draw(prepared, processor.decode(prepared, answer.outputs), answer.outputs)
 
     def stem_of(self, name: str) -> str:
         return self._inputs[name].stem
@@ -82,7 +82,7 @@ class Answers:
         outputs, _ = model.invoke(prepared.tensors)
         decoded = processor.decode(prepared, outputs)
         picture = None
-        if self.folder and (drawn := processor.draw(prepared, decoded)):
+        if self.folder and (drawn := processor.draw(prepared, decoded, outputs)):
             picture = self.folder.write(model.target.name, item.stem + self.picture_suffix, drawn)
         self.results.append(checked(InputResult, {**decoded, "input": name, "picture": picture}))
         self._inputs[name] = item

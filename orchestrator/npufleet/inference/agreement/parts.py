@@ -35,7 +35,7 @@ _SCORE_SLACK = 0.2
 _LONE_ERROR_LIMIT = 0.9
 _LONE_SCORE_SLACK = 0.5
 # After a selection inside the model, rounding can pick another row or place altogether.
-_SELECTING_HEADS = ("rows", "keypoints")
+_SELECTING_HEADS = ("rows", "batch-rows", "oriented-rows", "keypoints")
 
 
 @dataclass(frozen=True)

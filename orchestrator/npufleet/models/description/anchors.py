@@ -38,7 +38,9 @@ def _array_rows(path: Path) -> list[list[float]]:
 def _text_rows(path: Path) -> list[list[float]]:
     rows = []
     for number, line in enumerate(read_text(path, ModelError).splitlines(), 1):
-        words = re.findall(r"[^\s,;\[\]\"]+", line.partition("#")[0])
+        text = line.partition("#")[0]
+        # Spreadsheets that divide by semicolons write a decimal comma.
+        words = re.findall(r"[^\s,;\[\]\"]+", text.replace(",", ".") if ";" in text else text)
         try:
             rows.append([float(word) for word in words])
         except ValueError:

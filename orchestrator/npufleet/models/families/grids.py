@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from npufleet.models.families.base import Clues, Head
 from npufleet.models.families.tracing import Output
 from npufleet.models.graph import Tensor
 from npufleet_agent.layout import LevelSpec, PartSpec
@@ -61,6 +62,9 @@ class GridLevel:
         return {"parts": parts, "grids": [list(grid) for grid in self.grids]}
 
 
+ReadLevels = Callable[[Clues, list[GridLevel]], Head | None]
+
+
 def grid_at(size: tuple[int, int], stride: int) -> Grid:
     return math.ceil(size[1] / stride), math.ceil(size[0] / stride)
 
@@ -105,6 +109,18 @@ def _grids_under(block: FeatureBlock, size: tuple[int, int]) -> tuple[Grid, ...]
     if len(block.rest) == 1:
         return tuple(grids_of(size, block.rest[0]))
     return tuple(grid for stride in _STRIDES if (grid := grid_at(size, stride)) == block.rest)[:1]
+
+
+def read_pyramid(clues: Clues, joined: ReadLevels, apart: ReadLevels) -> Head | None:
+    """The first head that fits, by the rule for one output a level or for several.
+
+    Fewer than three strides fit too much else, unless the family is named.
+    """
+    for levels in grid_readings(clues.outputs, clues.size) if clues.size else ():
+        read = joined if len(levels[0].blocks) == 1 else apart
+        if grid_count(levels) >= (1 if clues.family else 3) and (head := read(clues, levels)):
+            return head
+    return None
 
 
 def grid_count(levels: Sequence[GridLevel]) -> int:

@@ -23,6 +23,8 @@ _KNOWN = {
     (1, 1, 63, 63): ("hand", 21, 3),
     (1, 117, 195): ("person", 39, 5),
 }
+# A point's x, y, depth, visibility and presence.
+_MOST_VALUES = 5
 
 
 def recognise(clues: Clues) -> Head | None:
@@ -59,7 +61,8 @@ def recognise(clues: Clues) -> Head | None:
 def _size(output: Output) -> int:
     """How many values a list or a table has; 0 for a map."""
     sizes = [size or 0 for size in output.shape[1:] if size != 1]
-    return math.prod(sizes) if len(output.shape) > 1 and len(sizes) < 3 else 0
+    listed = len(sizes) < 2 or (len(sizes) == 2 and sizes[1] <= _MOST_VALUES)
+    return math.prod(sizes) if len(output.shape) > 1 and listed else 0
 
 
 def _shape_of(output: Output) -> list[int]:

@@ -13,8 +13,8 @@ from npufleet.models.families.base import (
 from npufleet.models.families.grids import (
     GridLevel,
     grid_count,
-    grid_readings,
     last_convolutions,
+    read_pyramid,
 )
 from npufleet_agent.layout import HeadSpec
 
@@ -25,12 +25,7 @@ _YOLO_BOX_WIDTHS = (4, 64)
 
 
 def recognise(clues: Clues) -> Head | None:
-    for levels in grid_readings(clues.outputs, clues.size) if clues.size else ():
-        if grid_count(levels) >= (1 if clues.family else 3):
-            read = _joined if len(levels[0].blocks) == 1 else _apart
-            if head := read(clues, levels):
-                return head
-    return None
+    return read_pyramid(clues, _joined, _apart)
 
 
 def _joined(clues: Clues, levels: list[GridLevel]) -> Head | None:

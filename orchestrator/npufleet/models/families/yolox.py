@@ -12,9 +12,8 @@ from npufleet.models.families.base import (
 )
 from npufleet.models.families.grids import (
     GridLevel,
-    grid_count,
-    grid_readings,
     last_convolutions,
+    read_pyramid,
 )
 from npufleet_agent.layout import HeadSpec
 
@@ -23,12 +22,7 @@ _COCO_KEYPOINT_VALUES = 17 * 3
 
 
 def recognise(clues: Clues) -> Head | None:
-    for levels in grid_readings(clues.outputs, clues.size) if clues.size else ():
-        if grid_count(levels) >= (1 if clues.family else 3):
-            read = _joined if len(levels[0].blocks) == 1 else _apart
-            if head := read(clues, levels):
-                return head
-    return None
+    return read_pyramid(clues, _joined, _apart)
 
 
 def _joined(clues: Clues, levels: list[GridLevel]) -> Head | None:
