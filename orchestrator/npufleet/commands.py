@@ -35,6 +35,9 @@ SECTIONS = {
     },
     "Models": {
         "inspect": CommandEntry("inspect", "Show what a model is, and what will go wrong on a target."),
+        "convert": CommandEntry(
+            "convert", "Make a file that the NPU takes, and check its answers.", is_task=True
+        ),
         "run": CommandEntry("run", "Run a model on photos; get results, timings and pictures.", is_task=True),
         "verify": CommandEntry(
             "verify", "Did the NPU run it, is the answer right, is it faster?", is_task=True

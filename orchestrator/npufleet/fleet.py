@@ -17,6 +17,7 @@ from npufleet.operations.base import Operation
 from npufleet.operations.batches import Serial
 from npufleet.operations.bench import Bench
 from npufleet.operations.boards import ForgetKey, ListBoards, Ping, ReadFacts
+from npufleet.operations.convert import Convert
 from npufleet.operations.doctor import Doctor
 from npufleet.operations.evaluate import Evaluate
 from npufleet.operations.inspect import Inspect
@@ -29,6 +30,7 @@ from npufleet.operations.verify import Verify
 from npufleet.results.bench import BenchResult
 from npufleet.results.boards import BoardEntry, ChangeResult, FactsResult, PingResult
 from npufleet.results.control import ExecResult, TransferResult
+from npufleet.results.conversion import ConvertResult
 from npufleet.results.diagnosis import DoctorResult
 from npufleet.results.document import Run
 from npufleet.results.evaluation import EvalResult
@@ -168,6 +170,25 @@ class Fleet:
     ) -> Run[InspectResult]:
         """Check a model file or a release against each board's facts. An error finding fails the board."""
         return self._execute(Inspect, locals())
+
+    def convert(
+        self,
+        model: PathLike,
+        output: PathLike,
+        *,
+        calibrate: Paths = (),
+        targets: str | Iterable[str] = (),
+        cut_at: str | Iterable[str] = (),
+        per_tensor: bool = False,
+        out: PathLike | None = None,
+        **options: Unpack[ReadingKeywords],
+    ) -> Run[ConvertResult]:
+        """Make a file that the boards' NPUs take, and compare its answers with the model's.
+
+        `targets` names SoCs in place of the boards, which are then not contacted. The first result, whose
+        `board` is None, is the conversion's. A board has one only if it could not be asked.
+        """
+        return self._execute(Convert, locals())
 
     def run(
         self,

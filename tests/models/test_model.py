@@ -103,7 +103,6 @@ def test_ultralytics_metadata_beside_the_model(tmp_path):
         ("variants: [a]", "m.yaml:1: variants must map"),
         ("variants:\n  imx93:", "m.yaml:2: imx93 must name a file"),
         ("labels: gone.txt", "gone.txt: no such file"),
-        ("source: gone.tflite", "gone.tflite: no such file"),
         ("task: segment", "do not fit the task segment"),
         ("size: 320", "fixed at 64x64"),
     ],
@@ -161,6 +160,15 @@ def test_a_compiled_file_has_its_sources_labels_and_its_own_tensors(tmp_path, so
     assert (model.source.path, model.labels) == (source, ("a", "b"))
     assert [(one["name"], one["scale"]) for one in model.layout["outputs"]] == [("o0", 1 / 256), ("o1", 0.5)]
     assert model.layout["head"]["levels"][0]["parts"]["boxes"]["output"] == 1
+
+
+def test_a_missing_source_is_a_warning_unless_it_is_named_by_flag(tmp_path, source):
+    (tmp_path / "source.yaml").write_text("source: gone.onnx")
+    model = load_model(source)
+    assert model.labels == ("a", "b")
+    assert ("source-missing", "warning") in [(found.code, found.severity) for found in model.findings]
+    with pytest.raises(ModelError, match=r"gone\.onnx: no such file"):
+        load_model(source, source=tmp_path / "gone.onnx")
 
 
 def test_a_wrong_source_is_refused(tmp_path, source):

@@ -59,7 +59,8 @@ def declared(*extras):
 
 
 def test_the_dependencies_are_what_the_product_imports():
-    assert imported("orchestrator", "agent") == declared()
+    # The scripts in conversion/ run in the converters' own environments.
+    assert imported("orchestrator", "agent") - {"litert-quantizer", "onnx2tf", "onnxsim"} == declared()
 
 
 def test_the_extras_have_what_tests_and_benchmarks_import():

@@ -34,3 +34,11 @@ def kit(relative=""):
     if not KIT.is_dir():
         pytest.skip("the model kit is absent; set NPUFLEET_KIT to its folder")
     return KIT / relative
+
+
+def share_converters(home):
+    """Let this test's cache hold the converters that all tests share. deploy installs them on first use."""
+    shared = PROJECT / ".envs" / "converters"
+    shared.mkdir(parents=True, exist_ok=True)
+    (home / ".cache" / "npufleet").mkdir(parents=True, exist_ok=True)
+    (home / ".cache" / "npufleet" / "converters").symlink_to(shared)

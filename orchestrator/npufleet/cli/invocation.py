@@ -62,9 +62,18 @@ class Invocation:
 
     def execute(self, operation: Operation[R], boards: Sequence[str] | None = None) -> Run[R]:
         """Run an operation with a display of its progress. After Ctrl-C, give the results so far."""
+        return self._with_progress(operation, lambda listener: self.executor(listener, boards))
+
+    def execute_here(self, operation: Operation[R]) -> Run[R]:
+        """Like `execute`, for an operation that needs no board and no inventory."""
+        return self._with_progress(
+            operation, lambda listener: Executor(connections=Connections(listener=listener))
+        )
+
+    def _with_progress(self, operation: Operation[R], executor: Callable[[Listener], Executor]) -> Run[R]:
         with progress() as listener:
             try:
-                return self.executor(listener, boards).execute(operation, self.out)
+                return executor(listener).execute(operation, self.out)
             except Interrupted as interrupted:
                 return cast(Run[R], interrupted.run)
 

@@ -35,6 +35,7 @@ class Executor:
 
     def execute(self, operation: Operation[R], out: PathLike | None = None) -> Run[R]:
         """Run it on every board. UsageError means that no board was touched; Ctrl-C raises Interrupted."""
+        operation.listener = self.connections.listener
         operation.prepare()
         boards = operation.select(self.inventory, self.boards)
         results = operation.on_host(boards, self.connections.dialer)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from npufleet.board.target import Target
 from npufleet.commands import COMMANDS
+from npufleet.events import Listener
 from npufleet.inventory import Board, Inventory, Settings
 from npufleet.operations.options import OptionSet
 from npufleet.operations.parsers import PathLike
@@ -41,6 +42,8 @@ class Operation(OptionSet, Generic[R]):
     # `prepare` may set these: the document's `options`, and its findings that concern no one board.
     asked: Mapping[str, Any] = {}
     findings: Sequence[Finding] = ()
+    # The executor sets it, for the progress of work on this computer.
+    listener: Listener
 
     @property
     def indivisible(self) -> bool:

@@ -122,6 +122,8 @@ def _run_on_board(task_run: TaskRun) -> None:
 def _outcome(run: Run[Any], call: TaskCall, has_cells: bool) -> TaskOutcome:
     """The board's part of the command's JSON document, with what Ansible's tests look for."""
     results = [result for result in run.results if result.board == call.host.name]
+    # Work that is done once on this computer counts for every board.
+    results = results or [result for result in run.results if result.board is None]
     if not results:
         return failed(DeployError(run.error.message if run.error else "the operation gave no result"))
     for result in results:

@@ -107,7 +107,7 @@ class _PlayChecker:
         sure = True in verdicts.values() and not may_fail
         for part, needed in _templates(task) if hosts else ():
             self._check_names(part, names, sure and needed)
-        writes_here = task.action.name == "fetch"
+        writes_here = task.action.name in ("fetch", "convert")
         for host in hosts:
             for call in self._calls(state, host, task, not may_fail and not self._may_have_ended):
                 self._check_files(task, call, names, sure)

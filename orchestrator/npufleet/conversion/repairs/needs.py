@@ -14,7 +14,7 @@ from npufleet.results.boards import Facts
 
 # These find for themselves whether the model or the user calls for them.
 _ALWAYS = ("cut-at", "cut-head", "replace-mediatek-ops")
-_BEFORE_QUANTIZING = ("widen-float16", "fix-shapes", "cut-postprocess")
+_BEFORE_QUANTIZING = ("widen-float16", "fix-shapes", "split-output", "cut-postprocess")
 # One grouped convolution raises the version of every CONV_2D in the file.
 _FOR_OLD_RUNTIMES = ("ungroup-convolutions", "lower-versions")
 

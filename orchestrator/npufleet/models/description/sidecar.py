@@ -59,14 +59,19 @@ def read_sidecar(model: Path) -> Sidecar:
     given = {key: value for key, value in document.items() if value is not None}
     if isinstance(given.get("anchors"), str) and re.search(r"[^-+\d\s.,;\[\]]", given["anchors"]):
         given["anchors"] = read_anchors(_file(path, document, "anchors"))
+    source = _file(path, document, "source") if "source" in given else None
+    findings = [_unknown(path, document, key) for key in document if key not in _KEYS + _FOREIGN_KEYS]
+    if source and not os.path.exists(source):
+        findings.append(_missing_source(path, document, source))
+        source = None
     return Sidecar(
         settings={key: _setting(path, document, key, given[key]) for key in SETTINGS if key in given},
         stated=exported,
         labels=_labels(path, document),
         path=path,
-        source=_file(path, document, "source") if "source" in given else None,
+        source=source,
         variants=_variants(path, document),
-        findings=tuple(_unknown(path, document, key) for key in document if key not in _KEYS + _FOREIGN_KEYS),
+        findings=tuple(findings),
     )
 
 
@@ -127,3 +132,10 @@ def _unknown(path: Path, document: Any, key: Any) -> Finding:
     hint = suggestion(str(key), _KEYS) or f"The keys are {', '.join(_KEYS)}."
     error = _error(path, document, key, f"the key {key!r} is unknown and was ignored", hint)
     return Finding("unknown-setting", "warning", error.message, hint)
+
+
+def _missing_source(path: Path, document: Any, source: Path) -> Finding:
+    """A model is often handed on without its original, and must still run."""
+    hint = "Put it back, correct `source`, or name it with --source."
+    cause = f"the source {source} is missing, so nothing is compared with it or taken from it"
+    return Finding("source-missing", "warning", _error(path, document, "source", cause, hint).message, hint)

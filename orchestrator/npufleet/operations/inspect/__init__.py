@@ -44,7 +44,7 @@ _SEVERITIES = ("error", "warning", "info")
 _CURED_BY_CUTTING = (codes.SHARED_SCALE_RISK, codes.CRUSHED_SCORES, codes.COARSE_SCORES)
 
 
-def _socs(value: Any) -> tuple[str, ...]:
+def soc_ids(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(catalogue.find_soc(word).id for word in parsers.words(value)))
 
 
@@ -61,7 +61,7 @@ class Inspect(BackendOptions, Operation[InspectResult]):
     model = argument(parsers.path, holds="model")
     photos = several(parsers.paths, positional=True, holds="inputs", interfaces=["cli"])
     targets = several(
-        _socs, "A SoC, as imx93 or genio700.", metavar="SOC", flags=("-t", "--target"), interfaces=["cli"]
+        soc_ids, "A SoC, as imx93 or genio700.", metavar="SOC", flags=("-t", "--target"), interfaces=["cli"]
     )
     bsp = option(parsers.text, "The target's BSP, as 6.6.52 or 24.0.", metavar="VERSION", interfaces=["cli"])
     tries = switch(
@@ -168,11 +168,8 @@ class Inspect(BackendOptions, Operation[InspectResult]):
         return model
 
     def _on_soc(self, facts: Facts) -> InspectResult:
-        model, soc = self._file_for(facts), soc_of(facts)
-        kind = "onnx" if model.file.format == "onnx" else "tflite"
-        specs = [catalogue.backends()[name] for name in (*soc.backends, *soc.on_request)]
-        specs = [spec for spec in specs if spec.format == kind]
-        specs.append(BackendSpec(id="cpu", format=kind, accelerator="cpu"))
+        model = self._file_for(facts)
+        specs = supposed_backends(facts, model.file.format)
         return self._checked(model, facts, specs, self.backend or AUTO, None)
 
     def _checked(
@@ -237,6 +234,14 @@ def supposed_facts(soc: Soc, bsp: str | None) -> Facts:
     ]
     packages = {"tflite_runtime": Package(image.tflite), "onnxruntime": Package(image.onnxruntime)}
     return replace(facts, bsp=name, packages=packages, backends=tuple(offers))
+
+
+def supposed_backends(facts: Facts, file_format: str) -> list[BackendSpec]:
+    """List the backends that the SoC has for such a file, best first."""
+    soc, kind = soc_of(facts), "onnx" if file_format == "onnx" else "tflite"
+    specs = [catalogue.backends()[name] for name in (*soc.backends, *soc.on_request)]
+    cpu = BackendSpec(id="cpu", format=kind, accelerator="cpu")
+    return [*(spec for spec in specs if spec.format == kind), cpu]
 
 
 def _bsp_name(soc: Soc, given: str) -> str:

@@ -13,6 +13,8 @@ plugin_routing:
       redirect: npufleet.deploy.task
     eval:
       redirect: npufleet.deploy.task
+    convert:
+      redirect: npufleet.deploy.task
 action_groups:
   all:
   - push
@@ -21,3 +23,4 @@ action_groups:
   - verify
   - bench
   - eval
+  - convert

@@ -1,0 +1,1 @@
+"""Runs as the action `task`. Its page is convert.yml."""
