@@ -83,7 +83,7 @@ def test_swapped_classes_are_wrong_though_every_box_is_right():
 @pytest.mark.parametrize(
     ("model", "photo", "where", "factor", "words"),
     [
-        (None, None, np.s_[:, 4:], 0.5, "Scores change by -50"),
+        (None, None, np.s_[:, 4:], 0.5, "Scores change by -49.8%"),
         (None, None, np.s_[:, 2], 1.5, "Boxes' widths change by +33"),
         (None, None, np.s_[:, 6], 0, "1 of 8 very clear object(s) were lost"),
         ("movenet_lightning_int8.tflite", "squat.bmp", np.s_[:, :, 11:], 0, "the worst, is off by 50"),

@@ -23,9 +23,9 @@
 
 enum { OK, FAILED };
 enum { ALLOW_DYNAMIC_TENSORS = 1 };
-enum { FLOAT32 = 1, UINT8 = 3, INT16 = 7, INT8 = 9 };
+enum { FLOAT32 = 1, UINT8 = 3, INT64 = 4, INT16 = 7, INT8 = 9 };
 enum { CONSTANT = 1, ARENA = 2, PERSISTENT_ARENA = 3 };
-enum { CUSTOM_OP = 32, DELEGATE_OP = 51, TEXT = 4096 };
+enum { CONV_OP = 3, DEPTHWISE_CONV_OP = 4, CUSTOM_OP = 32, DELEGATE_OP = 51, TEXT = 4096 };
 
 typedef struct { int size, data[]; } Ints;
 typedef struct Context Context;
@@ -104,6 +104,7 @@ typedef struct Partition {
     Block *blocks;
     int block_count;
     bool first, last, warm;
+    int invokes;
     uint64_t hash;
 } Partition;
 
@@ -374,6 +375,78 @@ static uint64_t mix(uint64_t hash, const void *data, size_t size) {
     return hash;
 }
 
+/* Move a share of a convolution's quantized values by one step, up or down alike. Like real rounding, it
+ * gives one input the same result each time. */
+static void drift(const Lab *lab, Tensor *tensor) {
+    double share = atof(get(lab, "drift"));
+    if (!share || element_size(tensor) != 1) return;
+    size_t count = element_count(tensor);
+    uint64_t state = mix(atoi(get(lab, "drift_seed")), tensor->data, count < TEXT ? count : TEXT);
+    uint32_t chance = share * 0xffffff;
+    uint8_t *values = tensor->data, sign = tensor->type == INT8 ? 0x80 : 0;
+    for (size_t i = 0; i < count; i++) {
+        state = state * 6364136223846793005u + 1442695040888963407u;
+        uint8_t value = values[i] ^ sign;
+        /* A saturated value could only move one way, which would be a bias. */
+        if ((state >> 40) < chance && value != 0 && value != 255)
+            values[i] = (uint8_t)(value + (state >> 39 & 1 ? 1 : -1)) ^ sign;
+    }
+}
+
+static double real_at(const Tensor *tensor, const void *data, size_t i) {
+    if (tensor->type == FLOAT32) return ((const float *)data)[i];
+    if (tensor->type == INT64) return ((const int64_t *)data)[i];
+    int stored = tensor->type == INT8 ? ((const int8_t *)data)[i] : ((const uint8_t *)data)[i];
+    return (stored - tensor->zero_point) * (tensor->scale ? tensor->scale : 1);
+}
+
+static void set_real(Tensor *tensor, size_t i, double real) {
+    if (tensor->type == FLOAT32) ((float *)tensor->data)[i] = real;
+    else if (tensor->type == INT64) ((int64_t *)tensor->data)[i] = real;
+    else {
+        int sign = tensor->type == INT8 ? 0x80 : 0;
+        double level = real / (tensor->scale ? tensor->scale : 1) + tensor->zero_point + sign + 0.5;
+        ((uint8_t *)tensor->data)[i] = (uint8_t)(level < 0 ? 0 : level > 255 ? 255 : level) ^ sign;
+    }
+}
+
+static void swap_two_best(Tensor *tensor) {
+    size_t best[2] = {0, 1}, count = element_count(tensor);
+    for (size_t i = 1; i < count; i++) {
+        double value = real_at(tensor, tensor->data, i);
+        if (value > real_at(tensor, tensor->data, best[0])) best[1] = best[0], best[0] = i;
+        else if (value > real_at(tensor, tensor->data, best[1])) best[1] = i;
+    }
+    if (count < 2) return;
+    double first = real_at(tensor, tensor->data, best[0]);
+    set_real(tensor, best[0], real_at(tensor, tensor->data, best[1]));
+    set_real(tensor, best[1], first);
+}
+
+/* Apply delegate.py's Distortion, if it names one of these tensors. */
+static void distort(const Lab *lab, Context *context, const Ints *tensors) {
+    for (int t = 0; t < tensors->size; t++) {
+        if (!has_number(lab, "distort.tensor", tensors->data[t])) continue;
+        Tensor *tensor = &context->tensors[tensors->data[t]];
+        int axis = atoi(get(lab, "distort.axis"));
+        if (axis >= tensor->dims->size) continue;
+        if (has(lab, "distort.swap_best", "True")) swap_two_best(tensor);
+        size_t count = element_count(tensor), length = tensor->dims->data[axis], inner = 1, to, from;
+        for (int i = axis + 1; i < tensor->dims->size; i++) inner *= tensor->dims->data[i];
+        size_t size = count * (tensor->type == INT64 ? 8 : element_size(tensor));
+        void *before = memcpy(malloc(size), tensor->data, size);
+        double gain = atof(get(lab, "distort.gain")), offset = atof(get(lab, "distort.offset"));
+        for (int s = 0; s < lab->setting_count; s++) {
+            if (strcmp(lab->settings[s].key, "distort.rows")) continue;
+            if (sscanf(lab->settings[s].value, "%zu %zu", &to, &from) != 2 || to >= length || from >= length) continue;
+            for (size_t base = 0; base < count; base += length * inner)
+                for (size_t i = base; i < base + inner; i++)
+                    set_real(tensor, i + to * inner, real_at(tensor, before, i + from * inner) * gain + offset);
+        }
+        free(before);
+    }
+}
+
 static void *partition_init(Context *context, const char *buffer, size_t length) {
     const DelegateParams *params = (const DelegateParams *)buffer;
     Lab *lab = params->delegate->data;
@@ -462,7 +535,13 @@ static int partition_invoke(Context *context, Node *self) {
         wait_ms(atof(get(lab, "invoke_ms")));
     }
     long long start_ns = now_ns();
-    int jobs = 0;
+    int jobs = 0, invoke = ++partition->invokes;
+    bool wrong = invoke > atoi(get(lab, "wrong_after")) && invoke % atoi(get(lab, "wrong_every")) == 0;
+    if (wrong && has(lab, "output", "stale")) {
+        signal_job(lab, now_ns() - start_ns);
+        return OK;
+    }
+    if (wrong && partition->first) distort(lab, context, self->inputs);
     for (int i = 0; i < partition->nodes->size; i++) {
         Node *node;
         Registration *kernel;
@@ -478,8 +557,11 @@ static int partition_invoke(Context *context, Node *self) {
         give_memory(context, partition, node->outputs);
         give_memory(context, partition, node->temporaries);
         if (!kernel->invoke || kernel->invoke(context, node)) return FAILED;
+        if (kernel->builtin_code == CONV_OP || kernel->builtin_code == DEPTHWISE_CONV_OP)
+            drift(lab, &context->tensors[node->outputs->data[0]]);
+        if (wrong) distort(lab, context, node->outputs);
     }
-    if (!has(lab, "output", "right"))
+    if (wrong && !has(lab, "output", "right"))
         for (int i = 0; i < self->outputs->size; i++)
             spoil(partition, &context->tensors[self->outputs->data[i]]);
     do signal_job(lab, now_ns() - start_ns);

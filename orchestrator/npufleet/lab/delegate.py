@@ -23,7 +23,7 @@ _CHOICES: Mapping[str, tuple[str | None, ...]] = {
     "fail": (*_PHASES, "cache"),
     "segfault": _PHASES,
     "hang": _PHASES,
-    "output": ("right", "zero", "garbage", "zero_scores"),
+    "output": ("right", "zero", "garbage", "zero_scores", "stale"),
     "counter": ("own", "none", "gpu"),
 }
 
@@ -68,6 +68,22 @@ class Personality:
 
 
 @dataclass(frozen=True)
+class Distortion:
+    """A systematic error in the tensor of that index, which must be 8-bit, float32 or int64.
+
+    Along `axis`, each row in `rows` becomes the row that it maps to, times `gain` plus `offset`.
+    """
+
+    tensor: int
+    axis: int = 0
+    rows: Mapping[int, int] = field(default_factory=dict)
+    gain: float = 1
+    offset: float = 0
+    # The two largest values change places.
+    swap_best: bool = False
+
+
+@dataclass(frozen=True)
 class Behaviour:
     """What the delegate does. The defaults are those of a healthy one."""
 
@@ -80,9 +96,17 @@ class Behaviour:
     segfault: Phase | None = None
     hang: Phase | None = None
     # Zero is the real value 0. "zero_scores" clears a [1, rows, anchors] output from row 4 on.
-    output: Literal["right", "zero", "garbage", "zero_scores"] = "right"
+    # "stale" computes nothing, so the outputs stay as they were.
+    output: Literal["right", "zero", "garbage", "zero_scores", "stale"] = "right"
     # The row at which "zero_scores" stops, so as to spare mask coefficients or keypoints.
     score_rows_end: int | None = None
+    distort: Distortion | None = None
+    # `output` and `distort` spare so many invokes, and then strike those whose number is a multiple of this.
+    wrong_after: int = 0
+    wrong_every: int = 1
+    # The share of each convolution's quantized values that move by one step, as another rounding would.
+    drift: float = 0
+    drift_seed: int = 0
     counter: Literal["own", "none", "gpu"] = "own"
     # Extra time. The first invoke's is skipped when the graph cache holds the model.
     first_invoke_ms: float = 0
@@ -93,6 +117,8 @@ class Behaviour:
     log: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        if self.wrong_every < 1:
+            raise UsageError(f"wrong_every cannot be {self.wrong_every}", "Use 1 or more.")
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 known = ", ".join(filter(None, choices))
@@ -109,6 +135,9 @@ def personality(name: str, **changes: Any) -> Personality:
 def settings_text(vendor: Personality, behaviour: Behaviour) -> str:
     settings = {**asdict(vendor), **asdict(behaviour)}
     settings.update({f"option.{key}": value for key, value in settings.pop("options").items()})
+    if distortion := settings.pop("distort"):
+        distortion["rows"] = [f"{row} {source}" for row, source in distortion["rows"].items()]
+        settings.update({f"distort.{key}": value for key, value in distortion.items()})
     custom_op = 32
     settings["refuse_ops"] = [custom_op, *map(_op_code, behaviour.refuse_ops)]
     settings["take_nothing"] = int(behaviour.take_nothing)
