@@ -66,6 +66,8 @@ CallName = Literal[
     "releases.undo",
     "releases.undoable",
     "releases.withdraw",
+    "runner.alternate",
+    "runner.close_ledger",
     "runner.infer",
     "runner.invoke",
     "runner.load",

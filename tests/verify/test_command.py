@@ -113,6 +113,34 @@ def test_a_wrong_answer_fails_and_is_named(site, output, bad):
     assert f"the {min(bad)} of output" in result["error"]["message"]
 
 
+@pytest.mark.parametrize(
+    ("behaviour", "words"),
+    [
+        ({"output": "zero", "wrong_after": 2}, "inferences did not give"),
+        ({"output": "zero", "wrong_every": 4}, "inferences did not give"),
+        ({"output": "stale", "wrong_after": 2}, "the output is stale"),
+    ],
+)
+def test_every_inference_counts(site, behaviour, words):
+    site.add("a").behave(**behaviour)
+    result = verify(site, code=1)
+    counts = result["agreement"]["evidence"][0]["values"]
+    assert words in result["error"]["message"] and 0 < counts["bad"] < counts["invokes"]
+
+
+def test_a_wrong_conversion_is_blamed_and_not_pushed(site):
+    site.add("a").behave(drift=0.1)
+    source = belt.MODEL.with_suffix(".onnx")
+    assert verify(site, "--source", source)["conversion"]["verdict"] == "match"
+    wrong = ["--source", source, "--mean", "255", "--std", "255"]
+    outcome = site.json("verify", belt.MODEL, belt.PHOTO, *wrong, code=1)
+    assert outcome.only["conversion"]["verdict"] == outcome.only["agreement"]["verdict"] == "mismatch"
+    assert outcome.file(outcome.only["conversion"]["differing"][0]["picture"]).exists()
+    pushed = site.json("push", "-b", "a", belt.MODEL, "--verify", belt.PHOTO, *wrong, code=1).only
+    assert "The conversion is at fault" in pushed["error"]["message"]
+    assert not (site.store("a") / "current/parts").exists()
+
+
 def test_nothing_found_is_inconclusive(site):
     site.add("a")
     Image.new("RGB", (320, 240), (60, 60, 60)).save("empty.png")

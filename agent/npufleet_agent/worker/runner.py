@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Callable
 from npufleet_agent.calls import Failure, Reply, as_failure, call
 from npufleet_agent.layout import Layout
 from npufleet_agent.protocol import Message
+from npufleet_agent.worker.ledger import Ledger
 
 if TYPE_CHECKING:
     from npufleet_agent.runtimes.base import Arrays, Runtime
@@ -28,6 +29,10 @@ class Runner:
     # Those of the first invoke, which the model is known to take, and those of the last.
     first_inputs: Arrays
     inputs: Arrays
+    # Those of the load's invoke, on generated input.
+    first_outputs: Arrays
+    # Once it is set, the outputs of each invoke go into it.
+    ledger: Ledger | None = None
     # Whether each input goes on from the state that the one before left, and that input's outputs.
     carries_state = False
     _previous: Arrays | None = None
@@ -51,6 +56,10 @@ class Runner:
             reason = " ".join(str(fault).split()) or f"{type(fault).__name__}, with no reason given"
             raise Failure(f"the runtime failed during {self.phase}: {reason}", code="runtime") from None
 
+    def _record(self, tensors: Arrays) -> None:
+        if self.ledger:
+            self.ledger.record(tensors, self.runtime.outputs())
+
     def invoke(self, tensors: Arrays, runs: int | None = 1) -> tuple[Arrays, list[float]]:
         """Return the outputs and each invoke's milliseconds. `runs=None` asks for a quick few.
 
@@ -62,10 +71,12 @@ class Runner:
             if self.runtime.mean_only:
                 self.runtime.set_inputs(tensors)
                 samples = [self.runtime.timed_mean(runs or _QUICK_RUNS)] * (runs or _QUICK_RUNS)
+                self._record(tensors)
             while len(samples) < (runs or _QUICK_RUNS) and (runs or sum(samples) < _QUICK_MS):
                 # A runtime may reuse an input's memory during an invoke.
                 self.runtime.set_inputs(tensors)
                 samples.append(self.runtime.timed_invoke())
+                self._record(tensors)
             return self.runtime.outputs(), samples
 
         self.inputs = tensors
@@ -138,7 +149,7 @@ def load(
     runner.runtime = runner.guarded(lambda: runner.open_runtime(runner.first_inputs))
     load_ms = (time.perf_counter() - started) * 1000
     runner.enter("the first inference")
-    _, (first_ms,) = runner.invoke(runner.first_inputs)
+    runner.first_outputs, (first_ms,) = runner.invoke(runner.first_inputs)
     return {
         "load_ms": load_ms,
         "first_ms": first_ms,
@@ -204,3 +215,30 @@ def invoke(runner: Runner, tensors: list[Message], runs: int | None, blob: bytes
     outputs, samples = runner.answer(unpack(tensors, blob), runs)
     described, data = pack(outputs)
     return Reply({"tensors": described, "samples_ms": samples}, data)
+
+
+@call
+def alternate(runner: Runner, tensors: list[Message], rounds: int, blob: bytes = b"") -> list[float]:
+    """Start a ledger, and run generated input and these tensors in turn. Return the times of the latter."""
+    from npufleet_agent.worker.packing import unpack
+
+    noise, given = runner.first_inputs, unpack(tensors, blob)
+    ledger = runner.ledger = Ledger([noise, given])
+    ledger.record(noise, runner.first_outputs)
+    samples: list[float] = []
+    while len(samples) < rounds and not (samples and ledger.is_full):
+        runner.enter("inference")
+        runner.invoke(noise)
+        runner.enter("inference")
+        samples += runner.invoke(given, rounds if runner.runtime.mean_only else 1)[1]
+    return samples
+
+
+@call
+def close_ledger(runner: Runner) -> Reply:
+    """Send each different output that was recorded, with its input and how often it came."""
+    from npufleet_agent.worker.packing import pack
+
+    entries, runner.ledger = runner.ledger.entries if runner.ledger else [], None
+    described, data = pack([array for entry in entries for array in entry.outputs])
+    return Reply({"tensors": described, "entries": [[entry.input, entry.count] for entry in entries]}, data)

@@ -8,12 +8,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from npufleet import samples
 from npufleet.board.agent import checked
 from npufleet.board.host import connect_host, host_target
 from npufleet.errors import BoardError, DeployError
 from npufleet.inference.agreement import Answer
+from npufleet.inference.agreement.repeats import Repeat
 from npufleet.inference.feeding import failed_input
 from npufleet.inference.inputs import Input, read_input
 from npufleet.inference.loaded_model import LoadedModel
@@ -23,11 +25,20 @@ from npufleet.results.folder import RunFolder
 from npufleet.results.records import InputResult, Problem, Timing
 from npufleet_agent.runtimes.base import Arrays
 from npufleet_agent.vision import InputError, Prepared, Processor
+from npufleet_agent.worker.packing import pack, unpack
 
 _GENERATED = Input("generated input", "generated")
-_TIMED_MS = 400.0
-_FEWEST_RUNS = 3
-_MOST_RUNS = 50
+# Each round is two invokes. A quick model gets the most, and only a slow one gets under the usual.
+_TIMED_MS, _PATIENCE_MS = 200.0, 5000.0
+_FEWEST_ROUNDS, _USUAL_ROUNDS, _MOST_ROUNDS = 2, 10, 25
+_TIMED_ONLY_RUNS = 3
+
+
+@dataclass(frozen=True)
+class _LedgerReply:
+    tensors: list[dict[str, Any]]
+    # For each different output: 0 for generated input or 1 for the given one, and how often it came.
+    entries: list[tuple[int, int]]
 
 
 @dataclass
@@ -39,6 +50,8 @@ class Answers:
     results: list[InputResult] = field(default_factory=list)
     answers: dict[str, Answer] = field(default_factory=dict)
     timing: Timing | None = None
+    repeats: list[Repeat] = field(default_factory=list)
+    _once_ms: float | None = None
     _tensors: Arrays = field(default_factory=list)
     _inputs: dict[str, Input] = field(default_factory=dict)
 
@@ -56,15 +69,41 @@ class Answers:
                 self.results.append(failed_input(name, Problem(fault.message, fault.hint)))
 
     def measure(self, model: LoadedModel) -> None:
-        """Time a short steady run. `bench` is for figures to quote."""
+        """Time a short steady run. `bench` is for figures to quote.
+
+        After `collect`, the first input takes turns with noise, and the outputs await `check_repeats`.
+        """
         model.target.report(f"timing {model.candidate.plan.backend}")
         tensors: Arrays = self._tensors or Processor(model.candidate.model.layout, ()).generated(0)
-        _, (once_ms, *_) = model.invoke(tensors)
-        runs = min(max(round(_TIMED_MS / max(once_ms, 1e-3)), _FEWEST_RUNS), _MOST_RUNS)
-        _, samples_ms = model.invoke(tensors, runs)
+        once_ms = max(self._once_ms or model.timing().first_ms or 0, 1e-3)
+        quick = min(round(_TIMED_MS / once_ms), _MOST_ROUNDS)
+        if self.answers:
+            rounds = max(quick, min(int(_PATIENCE_MS / (2 * once_ms)), _USUAL_ROUNDS), _FEWEST_ROUNDS)
+            described, data = pack(tensors)
+            reply = model.worker.ask("runner.alternate", data, tensors=described, rounds=rounds)
+            samples_ms = checked(list[float], reply.value)
+        else:
+            _, samples_ms = model.invoke(tensors, max(2 * quick, _TIMED_ONLY_RUNS))
         if not samples_ms:
             raise BoardError("the agent sent no timings")
         self.timing = model.timing(samples_ms)
+
+    def check_repeats(self, model: LoadedModel) -> None:
+        """Fetch the outputs of every invoke since `measure` began."""
+        if not self.answers:
+            return
+        reply = model.worker.ask("runner.close_ledger")
+        ledger, given = checked(_LedgerReply, reply.value), next(iter(self.answers.values()))
+        try:
+            arrays = unpack(ledger.tensors, reply.blob)
+        except (KeyError, TypeError, ValueError) as fault:
+            raise BoardError(f"the agent's tensors make no sense: {fault}") from None
+        size = len(given.outputs)
+        noise = replace(given, name=_GENERATED.path, outputs=arrays[:size], prepared=Prepared([]))
+        self.repeats += [
+            Repeat(given if which else noise, arrays[index * size : (index + 1) * size], count)
+            for index, (which, count) in enumerate(ledger.entries)
+        ]
 
     def draw(self, name: str) -> bytes | None:
         """Draw one input's answer on its photo, which is read again rather than kept."""
@@ -78,9 +117,9 @@ class Answers:
 
     def _answer(self, model: LoadedModel, processor: Processor, item: Input, name: str) -> None:
         prepared = _prepare(processor, item, name)
-        self._tensors = self._tensors or prepared.tensors
-        outputs, _ = model.invoke(prepared.tensors)
+        outputs, samples_ms = model.invoke(prepared.tensors)
         decoded = processor.decode(prepared, outputs)
+        self._tensors, self._once_ms = self._tensors or prepared.tensors, min(samples_ms, default=None)
         picture = None
         if self.folder and (drawn := processor.draw(prepared, decoded, outputs)):
             picture = self.folder.write(model.target.name, item.stem + self.picture_suffix, drawn)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from npufleet.board.agent import checked
@@ -38,7 +38,7 @@ class _Watched:
     reading: CounterReading
 
 
-def confirm(model: LoadedModel) -> None:
+def confirm(model: LoadedModel, before_reload: Callable[[], None] = lambda: None) -> None:
     """Weigh the model's verdict with the SoC's signals. This may load the model anew, so time it first."""
     npu, plan, signals = model.observed.npu, model.candidate.plan, board_signals(model.target)
     if npu is None:
@@ -47,6 +47,7 @@ def confirm(model: LoadedModel) -> None:
     accelerated = npu.verdict != "cpu" and bool(signals.counters or plan.accelerator == "npu")
     names = signals.counters if accelerated else []
     reading = checked(CounterReading, model.worker.ask("counters.around_invokes", names=names).value)
+    before_reload()
     if accelerated:
         count = signals.job_count
         jobs = _count_jobs(model, count) if count and count.backend == plan.backend else None

@@ -47,6 +47,8 @@ class Model:
     labels: Labels
     findings: tuple[Finding, ...]
     variants: Mapping[str, Path]
+    # The other model that the uncompiled one was converted from, if that is known.
+    converted_from: Path | None = None
     # None for a release.
     arguments: LoadArguments | None = None
     # The tensors at which its family would cut the head off before quantizing, if it names any.
@@ -71,7 +73,7 @@ def load_model(
     """Read a model and work out how to use it.
 
     Arguments win over the YAML file beside the model, and that over metadata; the model's own win over its
-    source's. The `source` of a plain, converted file lends its labels and settings only.
+    source's. The `source` of a plain, converted file lends its labels and settings, and is `converted_from`.
     """
     flags = checked_overrides(overrides)
     file = read_model(path)
@@ -102,8 +104,19 @@ def load_model(
             Finding("source-needed", "error", message, "Name the model it was compiled from with --source.")
         ]
     arguments = LoadArguments(Path(path), source, labels, flags)
+    converted_from = original.path if original and original.sha256 != file.sha256 else None
+    if file.compiled_for:
+        converted_from = inherited.source
     return Model(
-        file, uncompiled, layout, names, tuple(findings), sidecar.variants, arguments, recognised.head.cuts
+        file,
+        uncompiled,
+        layout,
+        names,
+        tuple(findings),
+        sidecar.variants,
+        converted_from,
+        arguments,
+        recognised.head.cuts,
     )
 
 

@@ -122,6 +122,8 @@ def answer_gates(agreement: Agreement, check_errors: int, conclusive: bool) -> I
         hint = (
             "Suspect the delegate or compiler: try a newer BSP, or on Genio --compiler-args=--opt-accuracy."
         )
+        if agreement.evidence[0].code == "conversion-differs":
+            hint = "Check the converted model's preprocessing and calibration photos, and convert it again."
         yield GateOutcome(gate, f"the answer is wrong. {cause}", hint)
     else:
         hint = "Give a photo in which the model finds something."

@@ -75,6 +75,7 @@ class Gate:
 @dataclass(frozen=True, kw_only=True)
 class VerifyResult(ModelResult):
     agreement: Agreement | None = None
+    conversion: Conversion | None = field(default=None, metadata=IF_SET)
     speed: Speed | None = None
     gates: tuple[Gate, ...] = ()
     # The exit status of the user's program, with --command.

@@ -92,6 +92,10 @@ def _show_answers(result: VerifyResult) -> None:
     if result.agreement:
         evidence = (item.message for item in result.agreement.evidence)
         _answer("Is the answer right?", text(*_AGREEMENT[result.agreement.verdict]), evidence)
+    if conversion := result.conversion:
+        lines = [item.message for item in conversion.evidence]
+        lines += [f"Side by side: {entry.picture}" for entry in conversion.differing if entry.picture]
+        _answer(f"Does it answer as {conversion.source} does?", text(*_AGREEMENT[conversion.verdict]), lines)
     if result.speed:
         _answer("Is it faster?", *_speed(result, result.speed))
     show_line("")

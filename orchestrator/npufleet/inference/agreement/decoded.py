@@ -11,11 +11,11 @@ from npufleet.inference.agreement.measures import Limits, Measure
 from npufleet.inference.agreement.objects import measure_objects, shares_an_object
 
 # The tasks whose whole answer the measures here cover. Any other is held to the limits of raw tensors too.
-_COVERED_TASKS = ("detect", "segment", "pose", "classify", "semantic")
+_COVERED_TASKS = ("detect", "segment", "pose", "obb", "classify", "semantic")
 
 
 def is_covered(answer: Answer) -> bool:
-    return answer.layout["task"] in _COVERED_TASKS
+    return answer.layout["task"] in _COVERED_TASKS and not answer.decoded.undecoded
 
 
 def measure_decoded(pairs: Sequence[Pair], limits: Limits) -> list[Measure]:

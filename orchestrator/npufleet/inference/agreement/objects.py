@@ -50,6 +50,7 @@ def measure_objects(pairs: Sequence[Pair], limits: Limits) -> list[Measure]:
             ".3f",
         ),
         *gap("mask-gap", each(_mask_gap), limits.mask_gap, "masks fall {} short of a full overlap"),
+        *gap("corner-gap", each(_corner_gap), limits.keypoint_gap, "corners are off by {} of the diagonal"),
         *_keypoints(matches, limits),
     ]
     # A box that is drawn around keypoints jumps when one of them crosses the threshold.
@@ -162,6 +163,14 @@ def _mask_gap(ours: Detection, theirs: Detection) -> float | None:
     first, second = sample_mask(ours.mask, xs, ys), sample_mask(theirs.mask, xs, ys)
     union = int((first | second).sum())
     return 1 - int((first & second).sum()) / union if union else None
+
+
+def _corner_gap(ours: Detection, theirs: Detection) -> float | None:
+    """A box turned by a right angle lists the same corners in another order, so each takes the nearest."""
+    if not ours.corners or not theirs.corners:
+        return None
+    nearest = [min(math.dist(corner, other) for other in theirs.corners) for corner in ours.corners]
+    return float(np.mean(nearest)) / (math.dist(ours.corners[0], ours.corners[2]) or 1.0)
 
 
 def _keypoints(matches: Sequence[Sequence[_Match]], limits: Limits) -> Iterator[Measure]:

@@ -18,6 +18,7 @@ from npufleet.operations.model_options import (
 )
 from npufleet.operations.options import option, several
 from npufleet.operations.verify.program import DURATION_S, verify_program
+from npufleet.operations.verify.source import SourceChecks
 from npufleet.results.folder import RunFolder
 from npufleet.results.verification import VerifyResult
 
@@ -54,6 +55,7 @@ class Verify(GateOptions, LockOptions, BackendOptions, Operation[VerifyResult]):
     def prepare(self) -> None:
         request = None if self.model is None else self.read_request(self.model)
         self._inputs, self.findings = find_inputs(self.inputs)
+        self._sources = SourceChecks()
         self._request = request and for_inputs(request, self._inputs)
 
     def check_settings(self, settings: Settings) -> None:
@@ -69,4 +71,6 @@ class Verify(GateOptions, LockOptions, BackendOptions, Operation[VerifyResult]):
         # It brings numpy and Pillow, which a playbook that verifies nothing should not wait for.
         from npufleet.operations.verify.model import verify_model
 
-        return verify_model(target, self._request, self._inputs, gates, folder, self.lock_timeout_s)
+        return verify_model(
+            target, self._request, self._inputs, gates, folder, self.lock_timeout_s, sources=self._sources
+        )

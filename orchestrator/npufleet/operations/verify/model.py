@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from npufleet.board.host import connect_host, host_target
 from npufleet.board.lock import measuring_lock
 from npufleet.board.target import Target
 from npufleet.errors import AgentError, BoardError, DeployError, UnreachableError
 from npufleet.inference.agreement import compare
-from npufleet.inference.answers import Answers
-from npufleet.inference.candidates import Candidate
+from npufleet.inference.agreement.repeats import with_repeats
+from npufleet.inference.answers import Answers, answers_on_host
+from npufleet.inference.candidates import Candidate, candidates
 from npufleet.inference.evidence import confirm
 from npufleet.inference.feeding import fail_on_bad_inputs
 from npufleet.inference.inputs import Input
 from npufleet.inference.request import ModelRequest
 from npufleet.inference.result_builder import ResultBuilder
 from npufleet.operations.gates import GateOptions, answer_gates, gate_failure
+from npufleet.operations.verify.source import SourceChecks, with_conversion
 from npufleet.platforms.plan import npu_wanted
 from npufleet.results import codes
 from npufleet.results.findings import Finding
@@ -45,21 +46,38 @@ def verify_model(
     lock_timeout_s: float | None = None,
     *,
     conclusive: bool = False,
+    sources: SourceChecks | None = None,
 ) -> VerifyResult:
     """With `conclusive`, an answer that could not be verified fails too."""
     wanted = npu_wanted(target.facts(), target.settings, request.wanted(target.settings))
     builder, tested = ResultBuilder(target, request, folder), Answers(folder)
     with measuring_lock(target, lock_timeout_s):
+        only_cpu = not wanted and _starts_on_cpu(target, request)
         # The CPU goes first, so that its result outlives a delegate that takes the board down.
-        cpu, speed = _on_cpu(target, request, inputs, folder)
+        cpu, speed = (
+            (_Pass(builder, tested), Speed()) if only_cpu else _on_cpu(target, request, inputs, folder)
+        )
         with builder.recording(), builder.load() as model:
             tested.collect(model, inputs)
             tested.measure(model)
-            confirm(model)
+            if only_cpu:
+                speed = Speed(typical_ms(tested.timing), model.candidate.plan.threads)
+            if model.candidate.plan.accelerator == "cpu":
+                tested.check_repeats(model)
+            else:
+                confirm(model, lambda: tested.check_repeats(model))
             fail_on_bad_inputs(tested.results)
     candidate = builder.observed.candidate
     errors = [check for check in (candidate.all_findings if candidate else ()) if check.severity == "error"]
     agreement = _agreement(cpu, _Pass(builder, tested), inputs, errors)
+    stateful = bool(candidate and candidate.model.layout.get("stateful"))
+    keeps_state = stateful or not all(repeat.is_identical for repeat in cpu.answers.repeats)
+    agreement = with_repeats(agreement, tested.repeats, keeps_state=keeps_state)
+    conversion = (sources or SourceChecks()).check(builder, inputs) if tested.answers else None
+    agreement = with_conversion(agreement, conversion)
+    if conversion and conversion.verdict == "inconclusive":
+        message = f"the conversion is not verified: {conversion.evidence[0].message}"
+        builder.note(Finding("conversion-unchecked", "warning", message))
     latency_ms = typical_ms(tested.timing)
     if speed.cpu_p50_ms and latency_ms and candidate and candidate.plan.accelerator != "cpu":
         speed = replace(speed, speedup=speed.cpu_p50_ms / latency_ms)
@@ -69,13 +87,16 @@ def verify_model(
         *answer_gates(agreement, len(errors), conclusive),
         *gates.speed_gates(tested.timing, speed),
     ]
-    builder.error = _with_cpu_outcome(builder.error, cpu) if builder.error else gate_failure(outcomes)
+    if builder.error and not only_cpu:
+        builder.error = _with_cpu_outcome(builder.error, cpu)
+    builder.error = builder.error or gate_failure(outcomes)
     return builder.complete(
         VerifyResult(
             board=target.name,
             timing=tested.timing,
             inputs=tuple(tested.results),
             agreement=agreement,
+            conversion=conversion,
             speed=speed,
             gates=tuple(outcome.gate for outcome in outcomes),
         )
@@ -99,6 +120,7 @@ def _on_cpu(
             if not passes:
                 answers.collect(model, inputs)
             answers.measure(model)
+            answers.check_repeats(model)
             if latency_ms := typical_ms(answers.timing):
                 timed.append((latency_ms, model.candidate.plan.threads))
         passes.append(_Pass(builder, answers))
@@ -109,16 +131,16 @@ def _on_cpu(
     return passes[0], Speed(*min(timed)) if timed else Speed()
 
 
-def _on_host(request: ModelRequest, candidate: Candidate, inputs: Sequence[Input]) -> _Pass:
-    """Get the answers of this computer's CPU."""
-    on_cpu = replace(request, model=candidate.model, backend="cpu", threads=None, force=True)
-    with host_target() as host:
-        builder, answers = ResultBuilder(host, on_cpu, None), Answers()
-        with builder.recording():
-            connect_host(host)
-            with builder.load() as model:
-                answers.collect(model, inputs)
-    return _Pass(builder, answers)
+def _starts_on_cpu(target: Target, request: ModelRequest) -> bool:
+    """Say whether the CPU is what will be tested, so that it need not be timed as its own reference."""
+    try:
+        first = next((each for each in candidates(target, request) if isinstance(each, Candidate)), None)
+    except UnreachableError:
+        raise
+    except DeployError:
+        # The load meets the same error, and records it.
+        return False
+    return first is not None and first.plan.accelerator == "cpu"
 
 
 def _agreement(cpu: _Pass, tested: _Pass, inputs: Sequence[Input], errors: Sequence[Finding]) -> Agreement:
@@ -143,12 +165,13 @@ def _agreement(cpu: _Pass, tested: _Pass, inputs: Sequence[Input], errors: Seque
         )
     # Where the board's CPU is what is being tested, it cannot be its own reference.
     on_board = bool(cpu.answers.answers) and candidate.plan.accelerator != "cpu"
+    reference, error = cpu.answers, None
     if not on_board:
         tested.builder.target.report("running on this computer's CPU")
-    reference = cpu if on_board else _on_host(request, candidate, inputs)
-    pairs = [(answer, got[name]) for name, answer in reference.answers.answers.items() if name in got]
+        reference, error = answers_on_host(replace(request, model=candidate.model), inputs)
+    pairs = [(answer, got[name]) for name, answer in reference.answers.items() if name in got]
     if not pairs:
-        reason = reference.builder.error.message if reference.builder.error else "it read no input"
+        reason = error.message if error else "it read no input"
         return inconclusive("no-reference", f"No other CPU could run the model: {reason}.")
     agreement = compare(pairs, "board" if on_board else "host")
     if errors and agreement.verdict == "match":
@@ -156,7 +179,7 @@ def _agreement(cpu: _Pass, tested: _Pass, inputs: Sequence[Input], errors: Seque
             "check-failed", f"The CPU agrees, but it can be equally wrong: {errors[0].message}"
         )
         agreement = replace(agreement, verdict="inconclusive", evidence=(equally, *agreement.evidence))
-    return replace(agreement, inputs=tuple(reference.answers.results))
+    return replace(agreement, inputs=tuple(reference.results))
 
 
 def _findings(agreement: Agreement, speed: Speed, tested: Answers) -> list[Finding]:

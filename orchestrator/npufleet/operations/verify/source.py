@@ -1,0 +1,66 @@
+"""Holds a converted model to its source, and says whether the conversion or the backend is at fault."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from npufleet.errors import UsageError
+from npufleet.inference.candidates import as_source
+from npufleet.inference.inputs import Input
+from npufleet.inference.result_builder import ResultBuilder
+from npufleet.models import load_model
+from npufleet.results.records import Evidence
+
+if TYPE_CHECKING:
+    from npufleet.results.verification import Agreement, Conversion
+
+
+class SourceChecks:
+    """The check runs on this computer, so boards that get the same file share one."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._done: dict[str, Conversion] = {}
+
+    def check(self, builder: ResultBuilder, inputs: Sequence[Input]) -> Conversion | None:
+        """Give None unless the model was converted from a known source."""
+        from npufleet.inference.conversion_check import compare_with_source, unchecked_conversion
+
+        candidate, request, folder = builder.observed.candidate, builder.request, builder.folder
+        converted = as_source(candidate.model) if candidate else None
+        if converted is None or (path := converted.converted_from) is None:
+            return None
+        builder.target.report("comparing with the source")
+        try:
+            source = load_model(path)
+        except UsageError as fault:
+            return unchecked_conversion(path.name, f"The source cannot be read: {fault.message}")
+        save = functools.partial(folder.write, builder.target.name) if folder else None
+        with self._lock:
+            if converted.file.sha256 not in self._done:
+                self._done[converted.file.sha256] = compare_with_source(
+                    source, converted, inputs, conf=request.conf, iou=request.iou, save_picture=save
+                )
+            return self._done[converted.file.sha256]
+
+
+def with_conversion(agreement: Agreement, conversion: Conversion | None) -> Agreement:
+    """A wrong conversion makes the answer wrong, however faithfully the backend runs it."""
+    if conversion is None or conversion.verdict == "match":
+        return agreement
+    cause = conversion.evidence[0].message
+    if conversion.verdict == "inconclusive":
+        unchecked = Evidence("conversion-unchecked", f"It was not compared with {conversion.source}. {cause}")
+        return replace(agreement, evidence=(*agreement.evidence, unchecked))
+    blame = {
+        "match": "The conversion is at fault, not the backend",
+        "mismatch": "Both the conversion and the backend are at fault",
+        "inconclusive": "The conversion is at fault",
+    }[agreement.verdict]
+    words = f"{blame}: on a CPU too, the answers are not those of {conversion.source}. {cause}"
+    evidence = (Evidence("conversion-differs", words), *agreement.evidence)
+    return replace(agreement, verdict="mismatch", evidence=evidence)
