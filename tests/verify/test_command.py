@@ -136,7 +136,9 @@ def test_a_wrong_conversion_is_blamed_and_not_pushed(site):
     outcome = site.json("verify", belt.MODEL, belt.PHOTO, *wrong, code=1)
     assert outcome.only["conversion"]["verdict"] == outcome.only["agreement"]["verdict"] == "mismatch"
     assert outcome.file(outcome.only["conversion"]["differing"][0]["picture"]).exists()
-    pushed = site.json("push", "-b", "a", belt.MODEL, "--verify", belt.PHOTO, *wrong, code=1).only
+    pushed = site.json(
+        "push", "-b", "a", belt.MODEL, "--name", "parts", "--verify", belt.PHOTO, *wrong, code=1
+    ).only
     assert "The conversion is at fault" in pushed["error"]["message"]
     assert not (site.store("a") / "current/parts").exists()
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Callable
 from npufleet_agent.calls import Failure, Reply, as_failure, call
 from npufleet_agent.layout import Layout
 from npufleet_agent.protocol import Message
-from npufleet_agent.worker.ledger import Ledger
+from npufleet_agent.worker.ledger import Ledger, identical
 
 if TYPE_CHECKING:
     from npufleet_agent.runtimes.base import Arrays, Runtime
@@ -29,7 +29,7 @@ class Runner:
     # Those of the first invoke, which the model is known to take, and those of the last.
     first_inputs: Arrays
     inputs: Arrays
-    # Those of the load's invoke, on generated input.
+    # Those of the load's invoke.
     first_outputs: Arrays
     # Once it is set, the outputs of each invoke go into it.
     ledger: Ledger | None = None
@@ -219,19 +219,27 @@ def invoke(runner: Runner, tensors: list[Message], runs: int | None, blob: bytes
 
 @call
 def alternate(runner: Runner, tensors: list[Message], rounds: int, blob: bytes = b"") -> list[float]:
-    """Start a ledger, and run generated input and these tensors in turn. Return the times of the latter."""
+    """Start a ledger, and run another input and these tensors in turn. Return the times of the latter."""
     from npufleet_agent.worker.packing import unpack
 
-    noise, given = runner.first_inputs, unpack(tensors, blob)
-    ledger = runner.ledger = Ledger([noise, given])
-    ledger.record(noise, runner.first_outputs)
+    given = unpack(tensors, blob)
+    other = _mirrored(given) if identical(runner.first_inputs, given) else runner.first_inputs
+    ledger = runner.ledger = Ledger([other, given])
+    ledger.record(runner.first_inputs, runner.first_outputs)
     samples: list[float] = []
     while len(samples) < rounds and not (samples and ledger.is_full):
         runner.enter("inference")
-        runner.invoke(noise)
+        runner.invoke(other)
         runner.enter("inference")
         samples += runner.invoke(given, rounds if runner.runtime.mean_only else 1)[1]
     return samples
+
+
+def _mirrored(tensors: Arrays) -> Arrays:
+    """Reverse the largest tensor. Its values stay ones that the model is known to take."""
+    largest = max(tensors, key=lambda tensor: tensor.size)
+    turned = largest.ravel()[::-1].copy().reshape(largest.shape)
+    return [turned if tensor is largest else tensor for tensor in tensors]
 
 
 @call

@@ -37,7 +37,7 @@ _TIMED_ONLY_RUNS = 3
 @dataclass(frozen=True)
 class _LedgerReply:
     tensors: list[dict[str, Any]]
-    # For each different output: 0 for generated input or 1 for the given one, and how often it came.
+    # For each different output: 0 for the other input or 1 for the given one, and how often it came.
     entries: list[tuple[int, int]]
 
 
@@ -71,7 +71,7 @@ class Answers:
     def measure(self, model: LoadedModel) -> None:
         """Time a short steady run. `bench` is for figures to quote.
 
-        After `collect`, the first input takes turns with noise, and the outputs await `check_repeats`.
+        After `collect`, the first input takes turns with another, and the outputs await `check_repeats`.
         """
         model.target.report(f"timing {model.candidate.plan.backend}")
         tensors: Arrays = self._tensors or Processor(model.candidate.model.layout, ()).generated(0)
@@ -99,10 +99,12 @@ class Answers:
         except (KeyError, TypeError, ValueError) as fault:
             raise BoardError(f"the agent's tensors make no sense: {fault}") from None
         size = len(given.outputs)
-        noise = replace(given, name=_GENERATED.path, outputs=arrays[:size], prepared=Prepared([]))
+        outputs = [arrays[index * size : (index + 1) * size] for index in range(len(ledger.entries))]
+        sighted = [each for each, (which, _) in zip(outputs, ledger.entries, strict=True) if not which]
+        other = replace(given, name="the other input", outputs=sighted[0]) if sighted else given
         self.repeats += [
-            Repeat(given if which else noise, arrays[index * size : (index + 1) * size], count)
-            for index, (which, count) in enumerate(ledger.entries)
+            Repeat(given if which else other, each, count, rival=None if which else given)
+            for each, (which, count) in zip(outputs, ledger.entries, strict=True)
         ]
 
     def draw(self, name: str) -> bytes | None:

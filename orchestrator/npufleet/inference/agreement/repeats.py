@@ -20,33 +20,48 @@ class Repeat:
     first: Answer
     outputs: Arrays
     count: int
+    # The answer to the input that it took turns with.
+    rival: Answer | None = None
+
+    @property
+    def is_rivals(self) -> bool:
+        return self.rival is not None and identical(self.rival.outputs, self.outputs)
 
     @property
     def is_identical(self) -> bool:
         return identical(self.first.outputs, self.outputs)
 
 
-def with_repeats(agreement: Agreement, repeats: Sequence[Repeat], *, keeps_state: bool) -> Agreement:
-    """Add what the repeats show. One that differs by more than drift makes a mismatch."""
+def with_repeats(
+    agreement: Agreement, repeats: Sequence[Repeat], on_cpu: Sequence[Repeat], *, stateful: bool
+) -> Agreement:
+    """Add what the repeats show. One that is stale, or differs by more than drift, makes a mismatch."""
+
+    def noted(evidence: Evidence) -> Agreement:
+        return replace(agreement, evidence=(*agreement.evidence, evidence))
+
     if not repeats:
         return agreement
-    changed = [repeat for repeat in repeats if not repeat.is_identical]
-    total = sum(repeat.count for repeat in repeats)
-    if changed and keeps_state:
+    if stateful or not all(repeat.is_identical for repeat in on_cpu):
         words = "The model's answer depends on earlier inferences, so repeats were not compared."
-        return replace(agreement, evidence=(*agreement.evidence, Evidence("keeps-state", words)))
-    judged = [
+        return noted(Evidence("keeps-state", words))
+    # A model may well give two inputs one answer, such as that there is nothing in either.
+    tells_apart = not any(each.is_rivals for each in on_cpu) if on_cpu else agreement.verdict == "match"
+    stale = sum(each.count for each in repeats if each.is_rivals and tells_apart)
+    changed = [each for each in repeats if not each.is_identical and not (each.is_rivals and tells_apart)]
+    outcomes = [
         (each, compare([(each.first, each.first.with_outputs(each.outputs))], "board")) for each in changed
     ]
-    bad = [(repeat, outcome) for repeat, outcome in judged if outcome.verdict == "mismatch"]
-    values = {"invokes": total, "bad": sum(repeat.count for repeat, _ in bad)}
+    wrong = [(each.count, outcome.evidence[0]) for each, outcome in outcomes if outcome.verdict == "mismatch"]
+    bad, total = stale + sum(count for count, _ in wrong), sum(each.count for each in repeats)
+    values = {"invokes": total, "bad": bad}
     if not bad:
         how = "within the limits of drift" if changed else "bit for bit"
         words = f"{total} inferences on two inputs in turn each gave that input's first answer, {how}."
-        return replace(agreement, evidence=(*agreement.evidence, Evidence("repeats-agree", words, values)))
-    words = f"{values['bad']} of {total} inferences did not give the answer that their input gave at first."
-    if all(any(identical(each.outputs, other.first.outputs) for other in repeats) for each, _ in bad):
-        words += " They gave the other input's: the output is stale."
+        return noted(Evidence("repeats-agree", words, values))
+    words = f"{bad} of {total} inferences did not give their input's answer."
+    if stale:
+        words += f" {stale} gave the other input's: the output is stale."
     earlier = agreement.evidence if agreement.verdict == "mismatch" else ()
-    evidence = (*earlier, Evidence("repeats-differ", words, values), bad[0][1].evidence[0])
+    evidence = (*earlier, Evidence("repeats-differ", words, values), *(cause for _, cause in wrong[:1]))
     return replace(agreement, verdict="mismatch", evidence=evidence)

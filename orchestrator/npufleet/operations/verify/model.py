@@ -71,8 +71,7 @@ def verify_model(
     errors = [check for check in (candidate.all_findings if candidate else ()) if check.severity == "error"]
     agreement = _agreement(cpu, _Pass(builder, tested), inputs, errors)
     stateful = bool(candidate and candidate.model.layout.get("stateful"))
-    keeps_state = stateful or not all(repeat.is_identical for repeat in cpu.answers.repeats)
-    agreement = with_repeats(agreement, tested.repeats, keeps_state=keeps_state)
+    agreement = with_repeats(agreement, tested.repeats, cpu.answers.repeats, stateful=stateful)
     conversion = (sources or SourceChecks()).check(builder, inputs) if tested.answers else None
     agreement = with_conversion(agreement, conversion)
     if conversion and conversion.verdict == "inconclusive":
