@@ -104,6 +104,8 @@ class Quantization:
         self.listener(Event("stage", None, "converting to TFLite"))
         path = run_onnx2tf(file, self.source, self._moves_channels, self.folder, self.timeout_s)
         graph, trace = TfliteGraph.load(path), TensorTrace(path)
+        # onnx2tf's only metadata lets a CPU compute in float16, which nobody has checked.
+        graph.drop_description()
         trace.run(self._moved(example))
         float_graph.pin_shapes(graph, trace)
         for tensor, own in zip(graph.inputs, file.inputs, strict=True):

@@ -23,7 +23,7 @@ class TensorTrace:
         try:
             self._interpreter = Interpreter(
                 model_content=path.read_bytes(),
-                num_threads=os.cpu_count(),
+                num_threads=max((os.cpu_count() or 1) // 2, 1),
                 experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
                 experimental_preserve_all_tensors=True,
             )
