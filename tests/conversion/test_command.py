@@ -9,7 +9,7 @@ import yaml
 
 from npufleet import Fleet
 from npufleet.conversion.repairs import Exactness
-from npufleet.models import load_model
+from npufleet.models import load_model, load_source
 from support import belt
 from support import modelmaker as make
 from support.modelmaker import Node, T
@@ -55,6 +55,12 @@ def test_the_result_runs_without_its_source_and_stale_settings_go(work):
         belt.assert_found_parts(result["inputs"][0])
         assert findings(result)["source-missing"]["severity"] == "warning"
     assert work.json("push", "-b", "a", "out.tflite").only["changed"]
+
+
+def test_the_source_is_later_fed_with_the_flags_that_it_was_converted_with(work):
+    work.json("convert", "int8.tflite", "--resize", "stretch", "-t", "imx8mp", "-o", "out.tflite")
+    assert load_source(Path("out.tflite"), Path("int8.tflite")).layout["image"]["resize"] == "stretch"
+    assert load_source(Path("out.tflite"), Path("float.onnx")).layout["image"]["resize"] == "letterbox"
 
 
 def test_cut_at_takes_a_list_and_gives_tensors(work):

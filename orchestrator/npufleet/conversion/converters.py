@@ -139,7 +139,9 @@ def _pyenv_folders() -> Iterator[str]:
 
 def _not_installed(converter: Converter, fault: ProgramError) -> DeployError:
     if not _NETWORK_FAULT.search(fault.printed):
-        return DeployError(f"{converter.title} could not be installed: {fault.message}", fault.hint)
+        return DeployError(
+            f"{converter.title} could not be installed: {fault.message}", f"The log is {fault.log}"
+        )
     return DeployError(
         f"{converter.title} is not installed yet, and could not be downloaded",
         f"Go online once, or set UV_DEFAULT_INDEX to a mirror of PyPI. Or install Python {_PYTHON}, run "

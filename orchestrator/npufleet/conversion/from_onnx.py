@@ -37,7 +37,9 @@ def run_onnx2tf(
     except ProgramError as fault:
         if refusal := _REFUSED_NODE.search(fault.printed):
             kind, node, why = refusal.groups()
-            raise _unconverted(source, kind, node, f"{why.strip()} {fault.hint}") from None
+            raise _unconverted(
+                source, kind, node, f"onnx2tf says: {why.strip()} Its log is {fault.log}"
+            ) from None
         raise
     # Where TFLite has no such op, onnx2tf writes a custom one that nothing can run, and reports success.
     made = read_model(output)

@@ -13,14 +13,15 @@ from npufleet.errors import DeployError
 from npufleet.local_paths import cache_folder, write_file
 from npufleet_agent.processes import signal_name
 
+_AFTER_FAILURE = "If one op is the cause, --cut-at can end the model before it."
+
 
 class ProgramError(DeployError):
     """A program failed, crashed or hung. `printed` is its output, which is also saved as `log`."""
 
-    def __init__(self, message: str, printed: str, log: Path, *, timed_out: bool) -> None:
-        advice = "If it only needs longer, raise --timeout. " if timed_out else ""
-        super().__init__(message, f"{advice}Its log is {log}")
-        self.printed, self.log, self.timed_out = printed, log, timed_out
+    def __init__(self, message: str, advice: str, printed: str, log: Path) -> None:
+        super().__init__(message, f"{advice} Its log is {log}")
+        self.printed, self.log = printed, log
 
 
 def run_program(
@@ -46,7 +47,8 @@ def run_program(
         return printed
     log = cache_folder("logs", f"{datetime.now():%Y%m%d-%H%M%S}-{name}-{uuid.uuid4().hex[:4]}.log")
     write_file(log, printed.encode())
-    raise ProgramError(f"{name} {_ending(rc, printed, timeout_s)}", printed, log, timed_out=rc is None)
+    advice = "If it only needs longer, raise --timeout." if rc is None else _AFTER_FAILURE
+    raise ProgramError(f"{name} {_ending(rc, printed, timeout_s)}", advice, printed, log)
 
 
 def _ending(rc: int | None, printed: str, timeout_s: float) -> str:

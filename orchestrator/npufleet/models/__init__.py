@@ -3,7 +3,7 @@
 from npufleet.models.description.labels import read_labels
 from npufleet.models.description.settings import OVERRIDES, Override
 from npufleet.models.graph import ModelFile, Op, Tensor
-from npufleet.models.model import Model, load_model
+from npufleet.models.model import Model, load_model, load_source
 from npufleet.models.reader import MODEL_SUFFIXES, read_model
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Override",
     "Tensor",
     "load_model",
+    "load_source",
     "read_labels",
     "read_model",
 ]

@@ -120,6 +120,13 @@ def load_model(
     )
 
 
+def load_source(converted: Path, source: Path, labels: str | os.PathLike[str] | None = None) -> Model:
+    """Read the model that `converted` was made from, with the flags that it was given then."""
+    sidecar = read_sidecar(converted)
+    is_named = sidecar.source is not None and sidecar.source.resolve() == source.resolve()
+    return load_model(source, labels=labels, overrides=sidecar.source_settings if is_named else {})
+
+
 def _original(file: ModelFile, path: str | os.PathLike[str] | None) -> ModelFile | None:
     if path is None:
         return None

@@ -25,6 +25,7 @@ BOARD_REBOOTED: Final = "board-rebooted"
 NO_RUNTIME: Final = "no-runtime"
 NPU_NOT_USED: Final = "npu-not-used"
 NPU_UNTESTED: Final = "npu-untested"
+SOURCE_MISSING: Final = "source-missing"
 
 # Findings about a measurement.
 BOARD_BUSY: Final = "board-busy"

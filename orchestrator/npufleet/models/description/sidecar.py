@@ -15,9 +15,10 @@ from npufleet.models.description.anchors import read_anchors
 from npufleet.models.description.labels import Labels, names_from, read_labels
 from npufleet.models.description.metadata import stated_in
 from npufleet.models.description.settings import SETTINGS, convert
+from npufleet.results import codes
 from npufleet.results.findings import Finding
 
-_KEYS = (*SETTINGS, "labels", "names", "source", "variants")
+_KEYS = (*SETTINGS, "labels", "names", "source", "source_settings", "variants")
 # Keys of Ultralytics' export metadata and data set files, either of which may serve as the sidecar.
 _FOREIGN_KEYS = (
     *("description", "author", "date", "version", "license", "docs", "stride", "batch", "imgsz", "args"),
@@ -35,6 +36,8 @@ class Sidecar:
     labels: Labels = ()
     path: Path | None = None
     source: Path | None = None
+    # The flags with which the source was read when it was converted.
+    source_settings: Mapping[str, Any] = field(default_factory=dict)
     variants: Mapping[str, Path] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
 
@@ -70,6 +73,7 @@ def read_sidecar(model: Path) -> Sidecar:
         labels=_labels(path, document),
         path=path,
         source=source,
+        source_settings=_source_settings(path, document),
         variants=_variants(path, document),
         findings=tuple(findings),
     )
@@ -120,6 +124,14 @@ def _labels(path: Path, document: Mapping[str, Any]) -> Labels:
     raise _error(path, document, key, f"{key} holds no class names", "Give a list, or the path of a file.")
 
 
+def _source_settings(path: Path, document: Mapping[str, Any]) -> dict[str, Any]:
+    given = document.get("source_settings") or {}
+    if not isinstance(given, Mapping) or not set(given) <= set(SETTINGS):
+        hint = f"Write it as {{mean: 127.5, std: 127.5}}. The settings are {', '.join(SETTINGS)}."
+        raise _error(path, document, "source_settings", "source_settings must map settings to values", hint)
+    return {key: _setting(path, given, key, value) for key, value in given.items()}
+
+
 def _variants(path: Path, document: Mapping[str, Any]) -> dict[str, Path]:
     variants = document.get("variants") or {}
     if not isinstance(variants, Mapping):
@@ -138,4 +150,6 @@ def _missing_source(path: Path, document: Any, source: Path) -> Finding:
     """A model is often handed on without its original, and must still run."""
     hint = "Put it back, correct `source`, or name it with --source."
     cause = f"the source {source} is missing, so nothing is compared with it or taken from it"
-    return Finding("source-missing", "warning", _error(path, document, "source", cause, hint).message, hint)
+    return Finding(
+        codes.SOURCE_MISSING, "warning", _error(path, document, "source", cause, hint).message, hint
+    )

@@ -14,9 +14,11 @@ from npufleet.models import Model, load_model
 from npufleet.models.description.settings import FAMILIES
 from npufleet.models.description.sidecar import read_sidecar
 from npufleet.models.description.sidecar_writer import write_sidecar
+from npufleet.results import codes
 from npufleet_agent.layout import head_of
 
 _PREPROCESSING = ("mean", "std", "resize", "bgr")
+_OTHER_KEYS = ("labels", "source", "source_settings", "variants")
 
 
 def travelling_settings(model: Model, given: Mapping[str, Any], repaired: Repaired) -> dict[str, Any]:
@@ -45,19 +47,19 @@ def described(path: Path, settings: Mapping[str, Any]) -> Model:
     return load_model(path)
 
 
-def deliver(made: Path, output: Path, settings: Mapping[str, Any], source: Path | None) -> None:
+def deliver(made: Path, output: Path, settings: Mapping[str, Any], source: Model | None) -> None:
     """Replace `output` by one rename. The YAML file goes first, so that a fault there costs no model."""
     earlier = read_sidecar(output)
-    stale = [
-        *earlier.settings,
-        *(["labels"] if earlier.labels else []),
-        *(["source"] if earlier.source else []),
-    ]
-    stale += ["variants"] if earlier.variants else []
-    named = {"source": _path_from(output.parent, source)} if source else {}
+    stale = [*earlier.settings, *(key for key in _OTHER_KEYS if getattr(earlier, key))]
+    stale += ["source"] if any(finding.code == codes.SOURCE_MISSING for finding in earlier.findings) else []
+    entries = {**dict.fromkeys(stale), **settings}
+    if source:
+        entries["source"] = _path_from(output.parent, source.file.path)
+        if source.arguments and source.arguments.overrides:
+            entries["source_settings"] = dict(source.arguments.overrides)
     with replacing(output) as part:
         shutil.copyfile(made, part)
-        write_sidecar(output, {**dict.fromkeys(stale), **settings, **named})
+        write_sidecar(output, entries)
 
 
 def _path_from(folder: Path, source: Path) -> str:

@@ -11,7 +11,7 @@ from npufleet.conversion.converters import ONNX2TF, QUANTIZER, install
 from npufleet.conversion.quantization import Quantization
 from npufleet.conversion.repairs import Repaired, repair
 from npufleet.events import Event, Listener
-from npufleet.models import Model, load_model
+from npufleet.models import Model, load_source
 from npufleet.models.checks.answers import check_answers
 from npufleet.operations.convert.delivery import described, travelling_settings
 from npufleet.operations.convert.request import ConvertRequest
@@ -90,7 +90,7 @@ def _answering_source(request: ConvertRequest, repaired: Repaired) -> Model | No
         return None
     spoiled = {finding.code for finding in check_answers(request.model)}
     if without_kernels(request.model.file) or spoiled & _SPOILING:
-        return load_model(request.original) if request.original else None
+        return load_source(request.model.file.path, request.original) if request.original else None
     return request.model
 
 

@@ -38,14 +38,10 @@ def convert_model(
         listener(Event("stage", None, f"checking it for {facts.soc}"))
         before, after = outlook(request.model, facts), outlook(new.model, facts)
         outlooks.append(TargetOutlook(target=facts.soc or "", bsp=facts.bsp, before=before, after=after))
-    path, file = request.output, new.model.file
-    # What may be a good model is not given up for a bad one.
-    while conversion.verdict == "mismatch" and (
-        path.exists() if path == request.output else request.is_source(path)
-    ):
-        path = path.with_suffix(".mismatch" + path.suffix)
+    file = new.model.file
+    path = _place_for_mismatch(request) if conversion.verdict == "mismatch" else request.output
     changed = not path.is_file() or path.read_bytes() != file.path.read_bytes()
-    deliver(file.path, path, new.settings, new.source.file.path if new.source else None)
+    deliver(file.path, path, new.settings, new.source)
     result = ConvertResult(
         board=None,
         path=str(path),
@@ -60,6 +56,14 @@ def convert_model(
     result = replace(result, findings=tuple(dict.fromkeys(_findings(request, new, result))))
     error = _error(request, result)
     return replace(result, status="failed", error=error) if error else result
+
+
+def _place_for_mismatch(request: ConvertRequest) -> Path:
+    """What may be a good model is not given up for a bad one."""
+    path = request.output
+    while request.is_source(path) or (path == request.output and path.exists()):
+        path = path.with_suffix(".mismatch" + path.suffix)
+    return path
 
 
 def _findings(request: ConvertRequest, new: NewModel, result: ConvertResult) -> Iterator[Finding]:
@@ -87,7 +91,7 @@ def _findings(request: ConvertRequest, new: NewModel, result: ConvertResult) -> 
 def _error(request: ConvertRequest, result: ConvertResult) -> Problem | None:
     if result.conversion and result.conversion.verdict == "mismatch":
         kept = f", so {request.output} was left as it was" if result.path != str(request.output) else ""
-        hint = "Please do not use it. `deploy bisect` and `deploy eval` can look further."
+        hint = "Keep to the source, or end the model before the repaired ops with --cut-at."
         if request.quantizes:
             hint = (
                 f"Calibrate with more photos{', leave out --per-tensor' * request.per_tensor}, check --mean "

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from npufleet.board.lock import measuring_lock
 from npufleet.board.target import Target
 from npufleet.datasets.classes import pair_classes
 from npufleet.datasets.reader import read_dataset
 from npufleet.errors import BoardError, UsageError
-from npufleet.models import Model, load_model
+from npufleet.models import Model, load_source
 from npufleet.models.description.sidecar import read_sidecar
 from npufleet.operations import parsers
 from npufleet.operations.base import Operation
@@ -88,7 +89,7 @@ class Evaluate(LockOptions, ThreadOptions, Operation[EvalResult]):
     def _converted_from(self, model: Model) -> Model | None:
         """Read the source of a plain model. That of a compiled one is what the CPU runs anyway."""
         path = None if model.file.compiled_for else self.source or read_sidecar(model.file.path).source
-        original = load_model(path, labels=self.labels) if path else None
+        original = load_source(model.file.path, Path(path), self.labels) if path else None
         if original is None or original.file.sha256 == model.file.sha256:
             return None
         same_classes = (original.layout["head"] or {}).get("classes") == len(model.labels)

@@ -12,7 +12,7 @@ from npufleet.errors import UsageError
 from npufleet.inference.candidates import as_source
 from npufleet.inference.inputs import Input
 from npufleet.inference.result_builder import ResultBuilder
-from npufleet.models import load_model
+from npufleet.models import load_source
 from npufleet.results.records import Evidence
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class SourceChecks:
             return None
         builder.target.report("comparing with the source")
         try:
-            source = load_model(path)
+            source = load_source(converted.file.path, path)
         except UsageError as fault:
             return unchecked_conversion(path.name, f"The source cannot be read: {fault.message}")
         save = functools.partial(folder.write, builder.target.name) if folder else None
