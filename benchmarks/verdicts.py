@@ -37,7 +37,6 @@ MODELS = {
         "yolo11n-pose_256_full_integer_quant",
         "yolov5n-int8",
         "yolov8n-seg_edgefirst_split",
-        "yolo11n-seg_nms_int8",
     ],
 }
 PHOTOS = [

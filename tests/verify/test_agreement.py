@@ -119,3 +119,19 @@ def test_dead_scores_show_in_an_output_of_no_known_family():
     spoilt[:, 6] = pair.zeros()[0][:, 6]
     assert pair.judge(pair.invoke(OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)).verdict == "match"
     assert pair.judge([spoilt]).evidence[0].code == "output-dead"
+
+
+def test_inverted_masks_fail_where_the_model_selects_its_rows():
+    pair = Pair(needs.kit("models/yolo11n-seg_nms_int8.tflite"), needs.kit("images/bus.jpg"))
+    spoilt = [output.copy() for output in pair.cpu]
+    next(output for output in spoilt if output.ndim == 3)[..., 6:] *= -1
+    assert pair.judge(spoilt).evidence[0].values["measure"] == "mask-gap"
+
+
+def test_the_drift_of_arm_kernels_in_movenet_passes_with_only_measured_figures():
+    pair = Pair(needs.kit("models/movenet_lightning_int8.tflite"), needs.kit("images/squat.bmp"))
+    drifted = pair.cpu[0].copy()
+    drifted[..., :2] += np.random.RandomState(0).uniform(-0.012, 0.012, (17, 2))
+    drifted[0, 0, 5, 2] -= 0.3
+    agreement = pair.judge([drifted])
+    assert (agreement.verdict, agreement.evidence[0].values["error"]) == ("match", None)
