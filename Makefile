@@ -14,7 +14,8 @@ test: .venv/installed-dev
 
 test-slow: .venv/installed-dev .envs/peers/bin/ansible-playbook
 	$(BIN)/python tools/setup_tests.py
-	$(BIN)/pytest -n auto -m slow $(ARGS)
+	$(BIN)/python tools/build_guest.py
+	$(BIN)/pytest -n auto --dist loadgroup -m slow $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -30,6 +30,8 @@ SYSTEM_PACKAGES = {
     "gstreamer1.0-plugins-base": "/usr/lib/*/gstreamer-1.0/libgstvideotestsrc.so",
     "gstreamer1.0-plugins-good": "/usr/lib/*/gstreamer-1.0/libgstjpeg.so",
     "libgstreamer1.0-dev": "/usr/include/gstreamer-1.0/gst/gst.h",
+    "qemu-system-arm": "/usr/bin/qemu-system-aarch64",
+    "e2fsprogs": "/sbin/mke2fs",
     "chromium": "/usr/bin/chromium",
     "chromium-driver": "/usr/bin/chromedriver",
 }
