@@ -16,7 +16,7 @@ from support.modelmaker import Node, T
 from support.site import findings
 from support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 RANDOM = np.random.default_rng(0)
 

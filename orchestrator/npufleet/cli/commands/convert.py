@@ -71,10 +71,11 @@ def _show_item(line: str) -> None:
 
 def _show_tables(result: ConvertResult) -> None:
     if result.layers:
+        # TensorFlow names a fused op's output after all its parts.
         show_table(
             ["Loses most", "Output", *right("Adds", "Error after it")],
             [
-                (loss.op, loss.output, f"{loss.added_error:.0%}", f"{loss.error:.0%}")
+                (loss.op, loss.output.split(";")[0], f"{loss.added_error:.0%}", f"{loss.error:.0%}")
                 for loss in result.layers
             ],
         )
