@@ -9,6 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 from PIL import Image
 
 from npufleet.conversion import float_graph
+from npufleet.conversion.balancing import balance_channels, find_chains
 from npufleet.conversion.calibration import Histogram, choose_ranges, measure_tensors
 from npufleet.conversion.from_onnx import onnx_outputs
 from npufleet.conversion.onnx_qdq import remove_qdq
@@ -45,14 +46,14 @@ def outputs(path):
     return [trace.values(tensor.index) for tensor in trace.file.outputs]
 
 
-def rewritten(path, rewrite):
+def rewritten(path, rewrite, tolerance=0):
     """The op names after a rewrite, which must leave the outputs as they were."""
     graph, result = TfliteGraph.load(path), path.with_name("new.tflite")
     rewrite(graph)
     graph.prune()
     graph.save(result)
     for old, new in zip(outputs(path), outputs(result), strict=True):
-        np.testing.assert_array_equal(new, old)
+        np.testing.assert_allclose(new, old, rtol=0, atol=tolerance)
     return [op.name for op in read_model(result).ops]
 
 
@@ -84,6 +85,46 @@ def test_a_shuffle_and_the_pick_after_it_become_one_convolution(tmp_path):
     ]
     path = make.tflite(tmp_path / "m.tflite", [T("x", X.shape)], [T("y", (1, 4, 5, 3))], ops, inner)
     assert rewritten(path, float_graph.shuffle_by_convolution) == ["CONV_2D"]
+
+
+@pytest.mark.parametrize("centred", [True, False])
+def test_halving_becomes_a_pool_only_between_pixel_centres(tmp_path, centred):
+    inner = [ints("begin", 0, 0, 0, 0), ints("size", 1, 4, 4, 6), ints("half", 2, 2), T("even", (1, 4, 4, 6))]
+    ops = [
+        Node("SLICE", ["x", "begin", "size"], ["even"]),
+        Node(
+            "RESIZE_BILINEAR", ["even", "half"], ["y"], 3, options("ResizeBilinear", halfPixelCenters=centred)
+        ),
+    ]
+    path = make.tflite(tmp_path / "m.tflite", [T("x", X.shape)], [T("y", (1, 2, 2, 6))], ops, inner)
+    assert ("AVERAGE_POOL_2D" in rewritten(path, float_graph.halve_by_pooling, 1e-6)) == centred
+
+
+def test_faint_channels_are_raised_through_a_silu_and_the_output_stays(tmp_path):
+    strengths = np.array([1, 0.1, 0.1, 0.05, 0.2, 0.1])
+    inner = [
+        *(T("w", (6, 1, 1, 6), data=np.diag(strengths)), T("b", (6,), data=strengths)),
+        *(T("d", (1, 1, 1, 6), data=1 / strengths), *(T(name, X.shape) for name in "csm")),
+    ]
+    strides = {"strideW": 1, "strideH": 1}
+    ops = [
+        Node("CONV_2D", ["x", "w", "b"], ["c"], options=options("Conv2D", **strides)),
+        Node("LOGISTIC", ["c"], ["s"]),
+        Node("MUL", ["c", "s"], ["m"], options=options("Mul")),
+        Node(
+            "DEPTHWISE_CONV_2D",
+            ["m", "d", "b"],
+            ["y"],
+            1,
+            options("DepthwiseConv2D", depthMultiplier=1, **strides),
+        ),
+    ]
+    path = make.tflite(tmp_path / "m.tflite", [T("x", X.shape)], [T("y", X.shape)], ops, inner)
+    rewritten(path, lambda graph: balance_channels(graph, find_chains(graph), TensorTrace(path), [[X]]), 1e-5)
+    trace = TensorTrace(tmp_path / "new.tflite")
+    trace.run([X])
+    peaks = np.abs(trace.values(trace.file.ops[0].outputs[0])).max((0, 1, 2))
+    assert peaks.max() / peaks.min() < 2
 
 
 def test_float16_weights_are_widened(tmp_path):

@@ -79,7 +79,7 @@ class Converter:
         run_program(self.name, list(map(str, command)), folder, timeout_s, env)
 
 
-ONNX2TF = Converter("onnx2tf", "to_tflite.py", download_mb=140, installed_mb=500)
+ONNX2TF = Converter("onnx2tf", "to_tflite.py", download_mb=150, installed_mb=500)
 QUANTIZER = Converter("litert-quantizer", "quantize.py", download_mb=75, installed_mb=230)
 
 

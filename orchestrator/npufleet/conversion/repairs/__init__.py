@@ -24,15 +24,16 @@ from npufleet.conversion.repairs import (
     yolo_head,
 )
 from npufleet.conversion.repairs.exactness import Exactness, check_exact
-from npufleet.conversion.repairs.job import Repaired, RepairJob, RepairStep
+from npufleet.conversion.repairs.job import Repaired, RepairJob
 from npufleet.conversion.repairs.needs import needs_of
 from npufleet.models import Model
 from npufleet.models.cutting import open_graph
 from npufleet.models.reader import read_model
 from npufleet.models.tflite.edit import TfliteGraph
 from npufleet.results.boards import Facts
+from npufleet.results.conversion import Step
 
-__all__ = ["Exactness", "RepairStep", "Repaired", "check_exact", "repair"]
+__all__ = ["Exactness", "Repaired", "check_exact", "repair"]
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def repair(
     for one in _REPAIRS:
         wanted = file.format in one.formats and one.code in job.needs.repairs
         if wanted and (message := one.apply(job, graph)):
-            steps.append(RepairStep(one.code, message))
+            steps.append(Step(one.code, message))
     if isinstance(graph, TfliteGraph):
         origins = [file.tensors[index] for index in graph.outputs]
     else:

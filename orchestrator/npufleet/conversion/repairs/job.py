@@ -15,16 +15,11 @@ from npufleet.models.description.settings import checked_overrides
 from npufleet.models.layout import build_layout
 from npufleet.models.reader import read_model
 from npufleet.models.tflite.edit import TfliteGraph
+from npufleet.results.conversion import Step
 from npufleet_agent.layout import Layout, head_of
 
 if TYPE_CHECKING:
     from npufleet.models.onnx.edit import OnnxGraph
-
-
-@dataclass(frozen=True)
-class RepairStep:
-    code: str
-    message: str
 
 
 @dataclass(frozen=True)
@@ -38,7 +33,7 @@ class Repaired:
     """
 
     path: Path
-    steps: tuple[RepairStep, ...]
+    steps: tuple[Step, ...]
     exact: bool
     settings: Mapping[str, Any]
     origins: tuple[Tensor, ...]

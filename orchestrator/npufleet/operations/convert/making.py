@@ -65,7 +65,7 @@ def _converted(request: ConvertRequest, targets: Sequence[Facts], work: Path, li
     return NewModel(
         model=described(finished.path, settings),
         settings=settings,
-        steps=(*_steps(prepared), *quantization.steps, *_steps(finished)),
+        steps=(*prepared.steps, *quantization.steps, *finished.steps),
         source=_answering_source(request, prepared),
         quantization=quantization,
     )
@@ -78,7 +78,7 @@ def _repaired(request: ConvertRequest, targets: Sequence[Facts], work: Path, lis
     return NewModel(
         model=described(repaired.path, settings),
         settings=settings,
-        steps=_steps(repaired),
+        steps=repaired.steps,
         source=_answering_source(request, repaired),
         repaired=repaired,
     )
@@ -92,7 +92,3 @@ def _answering_source(request: ConvertRequest, repaired: Repaired) -> Model | No
     if without_kernels(request.model.file) or spoiled & _SPOILING:
         return load_source(request.model.file.path, request.original) if request.original else None
     return request.model
-
-
-def _steps(repaired: Repaired) -> tuple[Step, ...]:
-    return tuple(Step(step.code, step.message) for step in repaired.steps)
