@@ -1,13 +1,13 @@
-import os
 import signal
 
 import pytest
 
+from npufleet_agent.telemetry import turn_off_telemetry
 from support.site import Site
 
 
 def pytest_configure():
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    turn_off_telemetry()
     # A shell starts a background job with SIGINT ignored. Our commands would inherit that, and miss the
     # tests' Ctrl-C. They do not inherit a handler.
     signal.signal(signal.SIGINT, signal.default_int_handler)

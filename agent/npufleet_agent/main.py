@@ -5,9 +5,11 @@ from __future__ import annotations
 import sys
 
 from npufleet_agent.bytecode import install
+from npufleet_agent.telemetry import turn_off_telemetry
 
 
 def main() -> int:
+    turn_off_telemetry()
     install(sys.argv[0])
     if sys.argv[1:2] == ["worker"]:
         from npufleet_agent.worker.loop import work

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 
 from npufleet.board.agent import Agent, checked
@@ -14,12 +14,15 @@ from npufleet.inventory import Board
 from npufleet.platforms.identity import Probed, identify, questions
 from npufleet.results.boards import Facts
 from npufleet.results.findings import Finding
+from npufleet.results.records import Result
 
 
 class Target:
     """A board with its agent, its facts and its progress reports. One thread uses it at a time."""
 
-    def __init__(self, board: Board, agent: Agent, listener: Listener) -> None:
+    def __init__(
+        self, board: Board, agent: Agent, listener: Listener, sleep: Callable[[float], None] = time.sleep
+    ) -> None:
         self.board = board
         self.name = board.name
         self.agent = agent
@@ -27,6 +30,9 @@ class Target:
         self.simulated: bool | None = None
         # Equal for two names that reach one board. None until it is reached, or if it cannot be told.
         self.identity: Hashable = None
+        # Waits, as `time.sleep` does, but not beyond an interruption.
+        self.sleep = sleep
+        self.partial: Callable[[], Result] | None = None
         self._listener = listener
         self._facts: Facts | None = None
 
@@ -49,6 +55,13 @@ class Target:
     def warn(self, text: str) -> None:
         """Tell the user now what cannot wait for the result."""
         self._listener(Event("warning", self.name, text))
+
+    def publish(self, partial: Callable[[], Result]) -> None:
+        """Say how to build the result so far, should the run be interrupted before the board's next result.
+
+        `partial` is called only then, from another thread, and must not use the board.
+        """
+        self.partial = partial
 
     def facts(self, fresh: bool = False) -> Facts:
         if self._facts is None or fresh:

@@ -12,9 +12,11 @@ from collections.abc import Sequence
 import click
 
 from npufleet.cli.commands import find_command
+from npufleet.cli.signals import interrupt_on_signals, outlive_terminal
 from npufleet.commands import COMMANDS, SECTIONS
 from npufleet.errors import DeployError, UsageError, suggestion
 from npufleet.version import __version__
+from npufleet_agent.telemetry import turn_off_telemetry
 
 _HELP = ("-h", "--help")
 _ORDER = "Options follow the command: deploy run --board imx8mp-01 model.tflite photo.jpg"
@@ -67,6 +69,9 @@ def program() -> int:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode, errors="replace"))  # noqa: SIM115
+    outlive_terminal()
+    turn_off_telemetry()
+    interrupt_on_signals()
     try:
         return main()
     finally:

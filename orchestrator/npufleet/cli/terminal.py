@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from npufleet.cli.signals import let_finish
 from npufleet.errors import DeployError
 from npufleet.results import codes
 from npufleet.results.document import Run
@@ -75,6 +76,8 @@ def wrapped(prose: str, width: int) -> str:
 
 
 def show_json(run: Run[Result]) -> None:
+    # An interruption from here on would cut this document short, or add a second one.
+    let_finish()
     sys.stdout.write(run.to_json() + "\n")
     sys.stdout.flush()
 

@@ -14,7 +14,7 @@ from npufleet.board.target import Target, same_board_warnings
 from npufleet.errors import UsageError
 from npufleet.events import Event, Listener
 from npufleet.execution.login_options import FORKS
-from npufleet.execution.pool import for_each
+from npufleet.execution.pool import Workers
 from npufleet.inventory import Board, Settings
 from npufleet.operations import parsers
 from npufleet.platforms.catalogue import find_soc
@@ -24,6 +24,9 @@ from npufleet.results.secrets import Secrets
 from npufleet.transport import Dialer
 
 Item = TypeVar("Item")
+
+# A thread whose link is cut ends at once, unless it is busy on this computer, as with a compiler.
+_ENDING_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -49,9 +52,13 @@ class Connections:
     def __post_init__(self) -> None:
         self.secrets = Secrets()
         self.dialer = Dialer(lambda text: self.tell(Event("warning", None, text)))
-        self.aborted = False
+        self.workers = Workers()
         self._targets: dict[tuple[str, bool, str | None], Target] = {}
         self._locks: dict[str, threading.RLock] = {}
+
+    @property
+    def aborted(self) -> bool:
+        return self.workers.stopped
 
     def login(self, board: Board, become: bool = False) -> BoardLogin:
         """Read and check a board's settings, without touching it. Raises UsageError."""
@@ -78,7 +85,7 @@ class Connections:
             if known:
                 known.agent.close()
             agent = Agent(self.dialer, login.settings, _link_timeout_s())
-            self._targets[key] = Target(login.board, agent, self.tell)
+            self._targets[key] = Target(login.board, agent, self.tell, self.workers.sleep)
         return self._targets[key]
 
     def identity_warnings(self) -> list[Finding]:
@@ -119,7 +126,7 @@ class Connections:
 
     def each(self, items: Sequence[Item], work: Callable[[Item], object], width: int | None = None) -> None:
         """Work on many items at once, and on no more than `forks`."""
-        for_each(items, work, min(width or self.forks, self.forks))
+        self.workers.for_each(items, work, min(width or self.forks, self.forks))
 
     def disconnect(self, name: str, but: Target | None = None) -> None:
         """Close a board's connections, of every user. The next use connects afresh."""
@@ -129,9 +136,13 @@ class Connections:
                     target.agent.close()
 
     def abort(self) -> None:
-        """Cut every link for good, so that the agents kill what they run and no thread dials again."""
-        self.aborted = True
+        """Cut every link for good, so that the agents kill what they run, and let the threads end."""
+        self.workers.stop()
         self.dialer.abort()
+        # A second Ctrl-C only ends the wait.
+        with contextlib.suppress(KeyboardInterrupt):
+            self.workers.wait(_ENDING_S)
+            self.close()
         self._targets = {}
 
     def close(self) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -11,13 +11,13 @@ from npufleet.board.target import Target, same_board_warnings
 from npufleet.errors import LinkLostError, as_deploy_error
 from npufleet.events import Event
 from npufleet.execution.connections import Connections
-from npufleet.execution.pool import for_each
 from npufleet.inventory import Board, Inventory
 from npufleet.operations.base import Operation
 from npufleet.operations.parsers import PathLike
-from npufleet.results.document import Interrupted, Run
+from npufleet.results.document import Run
 from npufleet.results.recorder import Recorder
 from npufleet.results.records import Result, failure
+from npufleet_agent.telemetry import turn_off_telemetry
 
 R = TypeVar("R", bound=Result)
 
@@ -36,6 +36,7 @@ class Executor:
     def execute(self, operation: Operation[R], out: PathLike | None = None) -> Run[R]:
         """Run it on every board. UsageError means that no board was touched; Ctrl-C raises Interrupted."""
         operation.listener = self.connections.listener
+        turn_off_telemetry()
         operation.prepare()
         boards = operation.select(self.inventory, self.boards)
         results = operation.on_host(boards, self.connections.dialer)
@@ -47,32 +48,49 @@ class Executor:
             operation.check_settings(target.settings)
         recorder = operation.begin(targets, out)
         recorder.hide(self.connections.secrets)
-        try:
+        with self.interruptible(recorder, targets):
             self._run_batches(operation, targets, recorder)
-        except KeyboardInterrupt:
-            raise self.interrupt(recorder) from None
-        recorder.findings += same_board_warnings(targets)
-        if not self.connections.keep_open:
-            self.connections.close()
-        return operation.finish(recorder)
+            recorder.findings += same_board_warnings(targets)
+            if not self.connections.keep_open:
+                self.connections.close()
+            return operation.finish(recorder)
 
-    def interrupt(self, recorder: Recorder[R]) -> Interrupted:
-        """End a run after Ctrl-C. It is recorded first, or the cut links would show as unreachable boards."""
-        interrupted = recorder.interrupt()
-        self.connections.abort()
-        return interrupted
+    @contextlib.contextmanager
+    def interruptible(self, recorder: Recorder[R], targets: Sequence[Target] = ()) -> Iterator[None]:
+        """Turn Ctrl-C into Interrupted, with what the boards have published. No work outlives the block."""
+        for target in targets:
+            target.partial = None
+        try:
+            yield
+        except KeyboardInterrupt:
+            # First, or the cut links would show as unreachable boards.
+            recorder.close()
+            published = [(target, target.partial) for target in targets]
+            self.connections.abort()
+            results = (_partial_result(target, partial) for target, partial in published if partial)
+            # A step borrowed from another command, as a rollout's `verify`, publishes that one's type.
+            raise recorder.interrupt([each for each in results if isinstance(each, recorder.kind)]) from None
+        except BaseException as fault:
+            # Such as the SystemExit of a program's own signal handler.
+            if not isinstance(fault, Exception):
+                recorder.close()
+                self.connections.abort()
+            raise
 
     def _run_batches(self, operation: Operation[R], targets: Sequence[Target], recorder: Recorder[R]) -> None:
         forks = min(self.throttle or self.connections.forks, self.connections.forks)
         with contextlib.closing(operation.batches(targets)) as batches:
             for batch in batches:
                 width = operation.width(forks, len(batch))
-                for_each(batch, lambda target: self._visit(operation, target, recorder), width)
+                self.connections.workers.for_each(
+                    batch, lambda target: self._visit(operation, target, recorder), width
+                )
 
     def _visit(self, operation: Operation[R], target: Target, recorder: Recorder[R]) -> None:
         statuses = []
 
         def record(result: R) -> None:
+            target.partial = None
             recorder.add(replace(result, simulated=target.simulated))
             statuses.append(result.status)
 
@@ -87,6 +105,13 @@ class Executor:
         except Exception as fault:
             record(operation.result_type(board=target.name, **failure(as_deploy_error(fault))))
         worst = next((status for status in statuses if status != "ok"), "ok")
-        self.connections.listener(Event("done", target.name, worst))
+        self.connections.tell(Event("done", target.name, worst))
         if not self.connections.keep_open:
             target.agent.close()
+
+
+def _partial_result(target: Target, partial: Callable[[], Result]) -> Result | None:
+    # A fault in one board's half-made result must not cost the whole document.
+    with contextlib.suppress(Exception):
+        return replace(partial(), simulated=target.simulated)
+    return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -60,6 +60,10 @@ class ResultBuilder:
                 self._log_path = self.folder.write(self.target.name, self.log_name, log)
             except DeployError as fault:
                 self.error = self.error or fault
+
+    def publish(self, partial: Callable[[], ModelResult]) -> None:
+        """Like `Target.publish`, for a result that `complete` has yet to fill in."""
+        self.target.publish(lambda: self.complete(partial()))
 
     def note(self, *findings: Finding) -> None:
         self.observed.findings += findings

@@ -54,8 +54,16 @@ class RunModel(BackendOptions, Operation[ModelResult]):
         self._stored = storable(self._inputs)
 
     def on_board(self, target: Target, folder: RunFolder | None) -> ModelResult:
-        builder, feeder = ResultBuilder(target, self._request, folder), None
+        builder = ResultBuilder(target, self._request, folder)
+        feeder: Feeder | None = None
         done: list[InputResult] = []
+
+        def so_far() -> ModelResult:
+            rest = [InputResult(input=item.path, status="skipped") for item in self._inputs[len(done) :]]
+            timing = feeder.timing() if feeder else None
+            return ModelResult(board=target.name, timing=timing, inputs=(*done, *rest))
+
+        builder.publish(so_far)
         with builder.recording(), builder.load(also=list(self._stored.values())) as model:
             if busy := busy_warning(model.worker.lock_holder):
                 target.warn(busy.message)
@@ -65,11 +73,9 @@ class RunModel(BackendOptions, Operation[ModelResult]):
             for result in feeder.results(self._inputs):
                 done.append(result)
             fail_on_bad_inputs(done)
-        done += [InputResult(input=item.path, status="skipped") for item in self._inputs[len(done) :]]
         if feeder and (busy := busy_warning(model.worker.lock_holder)):
             builder.note(busy)
-        timing = feeder.timing() if feeder else None
-        return builder.complete(ModelResult(board=target.name, timing=timing, inputs=tuple(done)))
+        return builder.complete(so_far())
 
 
 def _require_state(model: Model | None) -> None:

@@ -46,17 +46,16 @@ def run_playbook(
         folder = RunFolder.create(out, "play") if out else None
         asked = {"playbook": path, "check": options.check}
         recorder = PlayRecorder("play", PlayResult, [], folder, asked, warnings)
-        try:
-            _run(runners, listener, TaskExecutor(listener, recorder))
-        except KeyboardInterrupt:
-            for result in _results(playbook.hosts.values()):
-                unfinished = result.status == "ok"
-                recorder.add(
-                    replace(result, status="skipped", error=Problem("interrupted")) if unfinished else result
-                )
-            raise executor.interrupt(recorder) from None
-        recorder.findings += executor.connections.identity_warnings()
-        return recorder.finish(results=_results(playbook.hosts.values()))
+        with executor.interruptible(recorder):
+            try:
+                _run(runners, listener, TaskExecutor(listener, recorder))
+                recorder.findings += executor.connections.identity_warnings()
+                return recorder.finish(results=_results(playbook.hosts.values()))
+            except KeyboardInterrupt:
+                for result in _results(playbook.hosts.values()):
+                    unfinished = replace(result, status="skipped", error=Problem("interrupted"))
+                    recorder.revise(unfinished if result.status == "ok" else result, save=False)
+                raise
 
 
 def _prepare(path: str, playbook: PlaybookState) -> tuple[list[PlayRunner], list[Finding]]:

@@ -16,6 +16,8 @@ from npufleet.playbook.reader import topics
 from npufleet.playbook.state import PlayState
 from npufleet.playbook.structure import Block, Task
 from npufleet.playbook.task_run import TaskRun, failed
+from npufleet.results.document import Interrupted
+from npufleet.results.encoding import to_data
 from npufleet.results.play import TaskRecord
 from npufleet.results.records import Problem, Status
 from npufleet.text.templates import Variables, as_data
@@ -114,9 +116,12 @@ class PlayRunner:
         task_runs = [
             TaskRun(self.state, host, task, self._listener) for host in (hosts[:1] if once else hosts)
         ]
-        self._executor.run(
-            self.state, task, task_runs, _batch_keyword(task, "throttle", values.count, variables, 0)
-        )
+        width = _batch_keyword(task, "throttle", values.count, variables, 0)
+        try:
+            self._executor.run(self.state, task, task_runs, width)
+        except KeyboardInterrupt as interruption:
+            self._record_interrupted(task, name, task_runs, interruption, rescuable)
+            raise
         failed_hosts = [
             task_run.host for task_run in task_runs if not self._record(task, name, task_run, rescuable)
         ]
@@ -146,8 +151,9 @@ class PlayRunner:
         keys: tuple[Status, ...] = ("unreachable", "failed", "skipped")
         status: Status = next((key for key in keys if outcome.get(key)), "ok")
         shown, changed = task_run.shown(outcome), bool(outcome.get("changed"))
-        place = {"play": self._name, "task": name, "action": task.action.name, "where": str(task.source)}
-        host.records.append(TaskRecord(**place, status=status, changed=changed, result=shown))
+        host.records.append(
+            TaskRecord(**self._place(task, name), status=status, changed=changed, result=shown)
+        )
         if status == "skipped":
             host.counts["skipped"] += 1
         elif status == "ok" or task_run.ignored:
@@ -166,6 +172,40 @@ class PlayRunner:
             if host.status != "failed" or status == "unreachable":
                 host.status, host.error = status, Problem(f"{name}: {shown.get('msg')}", shown.get("hint"))
         return status in ("ok", "skipped") or task_run.ignored
+
+    def _record_interrupted(
+        self,
+        task: Task,
+        name: str,
+        task_runs: list[TaskRun],
+        interruption: KeyboardInterrupt,
+        rescuable: bool,
+    ) -> None:
+        """Record the task where it has ended, and elsewhere its items and its model's results so far."""
+        cut_short = interruption.run.results if isinstance(interruption, Interrupted) else ()
+        for task_run in task_runs:
+            if task_run.outcome:
+                self._record(task, name, task_run, rescuable)
+                continue
+            own = [to_data(result) for result in cut_short if result.board == task_run.host.name]
+            outcome = {**(own[0] if own else {}), "msg": "interrupted"}
+            if own and task.action.operation and task.action.operation.has_cells:
+                outcome["cells"] = own
+            if items := list(task_run.item_outcomes):
+                outcome["results"] = items
+            changed = any(each.get("changed") for each in (*own, *items))
+            task_run.host.counts.update(changed=int(changed))
+            task_run.host.records.append(
+                TaskRecord(
+                    **self._place(task, name),
+                    status="skipped",
+                    changed=changed,
+                    result=task_run.shown(outcome),
+                )
+            )
+
+    def _place(self, task: Task, name: str) -> dict[str, str]:
+        return {"play": self._name, "task": name, "action": task.action.name, "where": str(task.source)}
 
     def _names(self, handler: Task, host: Host) -> set[str]:
         if "{" not in handler.plain("name"):

@@ -7,7 +7,6 @@ calls can thus be gathered from all the boards, and carried out as one operation
 from __future__ import annotations
 
 import json
-import time
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -68,11 +67,13 @@ class TaskRun:
     def __init__(self, state: PlayState, host: Host, task: Task, listener: PlayListener) -> None:
         self.host = host
         self.outcome: TaskOutcome = {}
+        self.item_outcomes: list[TaskOutcome] = []
         self.saved: dict[str, Any] = {}
         self.facts: dict[str, Any] = {}
         self.notified: list[str] = []
         self.ignored = False
         self._state, self._task, self._listener = state, task, listener
+        self._sleep = state.connections.workers.sleep
         self._item: dict[str, Any] = {}
         self._delegate: str | None = None
         self._quiet = False
@@ -117,10 +118,10 @@ class TaskRun:
             if unmet := self._unmet(task.when):
                 return _skipped(unmet)
             raise
-        results: list[TaskOutcome] = []
+        results = self.item_outcomes
         for index, item in enumerate(items):
             self._item = as_data(loop_variables(task, item, index))
-            time.sleep(self._keyword("pause", values.seconds, 0.0) if index else 0)
+            self._sleep(self._keyword("pause", values.seconds, 0.0) if index else 0)
             outcome = self._register((yield from self._once()))
             self._report(outcome, self._keyword("label", values.anything, item))
             results.append({**outcome, **self._item, "ansible_loop_var": task.plain("loop_var", "item")})
@@ -164,7 +165,7 @@ class TaskRun:
                 return outcome
             if number <= retries:
                 self._report({"msg": f"{retries - number + 1} retries left"}, status="retrying")
-                time.sleep(self._keyword("delay", values.seconds, _DELAY_S))
+                self._sleep(self._keyword("delay", values.seconds, _DELAY_S))
         message = outcome.get("msg") if outcome["failed"] else f"`until` did not hold in {retries + 1} tries"
         return {**outcome, "attempts": retries, "failed": True, "msg": message}
 

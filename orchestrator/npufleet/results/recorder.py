@@ -77,11 +77,18 @@ class Recorder(Generic[R]):
             replace(run, exit_code=exit_code_of(run.results) if exit_code is None else exit_code)
         )
 
-    def interrupt(self) -> Interrupted:
-        """End the run after Ctrl-C. A board with no result yet counts as skipped."""
+    def close(self) -> None:
+        """Take no more results from the boards' threads."""
+        with self._lock:
+            self._ended = True
+
+    def interrupt(self, partial: Sequence[R] = ()) -> Interrupted:
+        """End the run after Ctrl-C. A `partial` result counts as skipped, and so does a board with none."""
         problem = Problem("interrupted")
         with self._lock:
             self._ended = True
+            for result in partial:
+                self._results[result.board].append(replace(result, status="skipped", error=problem))
             for name, results in self._results.items():
                 if not results:
                     results.append(self.kind(board=name, status="skipped", error=problem))

@@ -27,7 +27,7 @@ def cool_down(target: Target, seconds: float | None, to_c: float | None) -> list
     if to_c is None:
         if seconds:
             target.report("cooling down")
-            time.sleep(seconds)
+            target.sleep(seconds)
         return []
     deadline = time.monotonic() + (_COOL_TO_PATIENCE_S if seconds is None else seconds)
     while zones := checked(dict[str, float], target.agent.call("conditions.temperatures")):
@@ -39,7 +39,7 @@ def cool_down(target: Target, seconds: float | None, to_c: float | None) -> list
                 Finding("not-cooled", "warning", message, "Raise --cool-to, or wait longer with --cooldown.")
             ]
         target.report(f"cooling to {to_c:g} C")
-        time.sleep(max(0, min(1, deadline - time.monotonic())))
+        target.sleep(max(0, min(1, deadline - time.monotonic())))
     return [Finding("not-cooled", "warning", "the board has no temperature sensor", "Use --cooldown alone.")]
 
 

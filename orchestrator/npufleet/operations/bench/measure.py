@@ -124,6 +124,7 @@ class _Measurement:
 
     def take(self) -> BenchResult:
         builder = self._builder
+        builder.publish(self._result)
         with builder.recording(), contextlib.ExitStack() as stack:
             try:
                 model = stack.enter_context(builder.load(also=list(self._plan.stored.values())))
@@ -139,15 +140,16 @@ class _Measurement:
             fail_on_bad_inputs(self._inputs)
         if self._timing and self._timing.runs:
             builder.note(*condition_findings(str(self._job.cell), self._timing, self._conditions))
-        return builder.complete(
-            BenchResult(
-                board=builder.target.name,
-                cell=self._job.cell,
-                timing=self._timing,
-                peak_memory_bytes=self._memory_bytes,
-                conditions=self._conditions,
-                inputs=tuple(self._inputs),
-            )
+        return builder.complete(self._result())
+
+    def _result(self) -> BenchResult:
+        return BenchResult(
+            board=self._builder.target.name,
+            cell=self._job.cell,
+            timing=self._timing,
+            peak_memory_bytes=self._memory_bytes,
+            conditions=self._conditions,
+            inputs=tuple(self._inputs),
         )
 
     def _with_processing(self, model: LoadedModel, timing: BenchTiming) -> BenchTiming:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -47,9 +48,9 @@ class SweepRecorder(Recorder[BenchResult]):
         """List the cells that never began or lost their link. One that crashed is not measured again."""
         return tuple(job for job in self.plan.jobs if not _answered(self._kept.get((board, job.cell))))
 
-    def interrupt(self) -> Interrupted:
+    def interrupt(self, partial: Sequence[BenchResult] = ()) -> Interrupted:
         self._unfinished = "interrupted"
-        return super().interrupt()
+        return super().interrupt(partial)
 
     def conclude(self, allow_unreachable: int) -> Run[BenchResult]:
         self._unfinished = "not measured yet"

@@ -28,11 +28,14 @@ class EvalPasses:
     folder: RunFolder | None
     _passes: dict[tuple[str | None, bool], EvalResult] = field(default_factory=dict)
 
-    def scored(self, request: ModelRequest, original: bool = False) -> EvalResult:
+    def scored(self, request: ModelRequest, original: bool = False, reference: bool = False) -> EvalResult:
+        """Score a pass. That of a `reference` is no result of its own, so it publishes nothing."""
         key = (request.backend, original)
         if key not in self._passes:
             log = f"{'source' if original else request.backend}.log" if self._passes else "runtime.log"
-            result = _score(ResultBuilder(self.target, request, self.folder, log), self.dataset)
+            result = _score(
+                ResultBuilder(self.target, request, self.folder, log), self.dataset, not reference
+            )
             self._passes[key] = result
             if result.backend and result.backend.accelerator == "cpu":
                 self._passes.setdefault(("cpu", original), result)
@@ -40,10 +43,11 @@ class EvalPasses:
 
     def compared(self, result: EvalResult, request: ModelRequest, original: Model | None) -> EvalResult:
         """Add the CPU's scores of the model, and of the `original` that it was converted from."""
-        on_cpu = replace(request, backend="cpu")
-        others = {"cpu": self.scored(on_cpu)}
+        own, on_cpu = result, replace(request, backend="cpu")
+        self.target.publish(lambda: own)
+        others = {"cpu": self.scored(on_cpu, reference=True)}
         if original and self.target.agent.connected:
-            others["source"] = self.scored(replace(on_cpu, model=original, variants={}), True)
+            others["source"] = self.scored(replace(on_cpu, model=original, variants={}), True, reference=True)
         for name, other in others.items():
             result = _beside(result, name, other)
         references = [reference for reference in (result.cpu, result.source) if reference]
@@ -70,12 +74,13 @@ def _beside(result: EvalResult, name: str, other: EvalResult) -> EvalResult:
     return replace(result, findings=(*result.findings, Finding("no-reference", "warning", message, why.hint)))
 
 
-def _score(builder: ResultBuilder, dataset: Dataset) -> EvalResult:
+def _score(builder: ResultBuilder, dataset: Dataset, publish: bool) -> EvalResult:
     """Score one pass. If it breaks off there are no metrics, as those of a part would pass for the whole."""
     from npufleet.operations.evaluate.scores import ClassScores, ObjectScores
 
     feeder = None
     failed: list[InputResult] = []
+    scored: list[InputResult] = []
     outcome = EvalResult(board=builder.target.name)
     with builder.recording(), builder.load() as loaded:
         feeder, model = Feeder(loaded, runs=1, pictures=False), loaded.candidate.model
@@ -86,6 +91,17 @@ def _score(builder: ResultBuilder, dataset: Dataset) -> EvalResult:
         scores = ClassScores(pairing) if dataset.by_folder else ObjectScores(pairing, dataset, model.layout)
         known = {None, *pairing.of_model.values()}
         photos = [photo for photo in dataset.photos if photo.class_index in known]
+
+        def so_far() -> EvalResult:
+            assert feeder
+            metrics = (scores.metrics() if scored else None) or {}
+            if main := [f"{name} {metrics[name]:.4f}" for name in MAIN_METRICS if name in metrics]:
+                message = f"the first {len(scored)} of {len(photos)} photos score {', '.join(main)}"
+                builder.note(Finding("partial-score", "info", message))
+            return EvalResult(board=builder.target.name, timing=feeder.timing(), inputs=(*scored, *failed))
+
+        if publish:
+            builder.publish(so_far)
         for photo, result in zip(
             photos, feeder.results([Input(photo.path, "") for photo in photos]), strict=True
         ):
@@ -93,6 +109,7 @@ def _score(builder: ResultBuilder, dataset: Dataset) -> EvalResult:
                 failed.append(result)
             else:
                 scores.add(photo, result)
+                scored.append(InputResult(input=result.input))
         builder.note(*pairing.findings, *scores.findings)
         if metrics := scores.metrics():
             outcome = replace(

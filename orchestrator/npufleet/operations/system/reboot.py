@@ -46,7 +46,7 @@ def reboot(target: Target, argv: Sequence[str], timeout_s: float, settle_s: floa
             return "it restarted, and test_command fails"
         return None
 
-    time.sleep(settle_s)
+    target.sleep(settle_s)
     wait_for(target, timeout_s, _PAUSE_S, obstacle)
 
 
@@ -71,4 +71,4 @@ def wait_for(
             raise BoardError(
                 f"the board was not ready after {timeout_s:g} s: {cause}", "Read its serial console."
             )
-        time.sleep(min(pause_s, left_s))
+        target.sleep(min(pause_s, left_s))

@@ -51,6 +51,9 @@ def verify_model(
     """With `conclusive`, an answer that could not be verified fails too."""
     wanted = npu_wanted(target.facts(), target.settings, request.wanted(target.settings))
     builder, tested = ResultBuilder(target, request, folder), Answers(folder)
+    builder.publish(
+        lambda: VerifyResult(board=target.name, timing=tested.timing, inputs=tuple(tested.results))
+    )
     with measuring_lock(target, lock_timeout_s):
         only_cpu = not wanted and _starts_on_cpu(target, request)
         # The CPU goes first, so that its result outlives a delegate that takes the board down.

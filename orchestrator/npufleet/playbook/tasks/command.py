@@ -167,7 +167,7 @@ def _reboot(call: TaskCall) -> TaskOutcome:
         reboot.reboot_program(target, argv)
         if call.check:
             return {"changed": True, "rebooted": True, "elapsed": 0}
-        time.sleep(given.get("pre_reboot_delay", 0))
+        target.sleep(given.get("pre_reboot_delay", 0))
         started = time.monotonic()
         waits = given.get("reboot_timeout", 600), given.get("post_reboot_delay", 0)
         with call.connections.reconnecting(target, given.get("connect_timeout")):
@@ -179,7 +179,7 @@ def _wait_for_connection(call: TaskCall) -> TaskOutcome:
     if call.check:
         return {"skipped": True, "msg": "nothing is waited for under --check"}
     started = time.monotonic()
-    time.sleep(call.arguments.get("delay", 0))
+    call.connections.workers.sleep(call.arguments.get("delay", 0))
     connect_timeout_s = call.arguments.get("connect_timeout")
     with call.target(connect=False) as target, call.connections.reconnecting(target, connect_timeout_s):
         reboot.wait_for(target, call.arguments.get("timeout", 600), call.arguments.get("sleep", 1))
