@@ -20,7 +20,7 @@ from npufleet.playbook.listener import PlayListener, TaskLine
 from npufleet.playbook.located import Condition
 from npufleet.playbook.state import PlayState
 from npufleet.playbook.structure import Task
-from npufleet.text.templates import Variables, as_data
+from npufleet.text.templates import Rendered, Variables, as_data
 
 Value = TypeVar("Value")
 _Calls = Generator[TaskCall, TaskOutcome, TaskOutcome]
@@ -74,6 +74,7 @@ class TaskRun:
         self.ignored = False
         self._state, self._task, self._listener = state, task, listener
         self._sleep = state.connections.workers.sleep
+        self._memo: dict[str, Rendered] = {}
         self._item: dict[str, Any] = {}
         self._delegate: str | None = None
         self._quiet = False
@@ -103,7 +104,8 @@ class TaskRun:
         return dict(self._state.playbook.secrets.hide(outcome))
 
     def variables(self) -> Variables:
-        return Variables(self._state.raw_variables(self.host.name, self._task, self.saved, self._item))
+        raw = self._state.raw_variables(self.host.name, self._task, self.saved, self._item)
+        return Variables(raw, memo=self._memo)
 
     def _keyword(self, name: str, convert: Callable[[Any], Value], default: Value) -> Value:
         keywords = self._task.keywords

@@ -19,6 +19,8 @@ from npufleet.text.textfile import MAX_BYTES
 from npufleet.text.yamlfile import Unsafe, Vaulted
 
 _MAX_CHAIN = 40
+_ABSENT = object()
+_BY_CHANCE = re.compile(r"\b(random|shuffle|lipsum|now)\b")
 # The function through which a typed template passes each value that it writes.
 _NOTE = "_deploy_note"
 _LAZY_FILTERS = (
@@ -71,18 +73,29 @@ class Usage:
     branches: bool
 
 
+@dataclass(frozen=True)
+class Rendered:
+    """A variable's value, with the raw values of all that it was worked out from, itself included."""
+
+    value: Any
+    sources: Mapping[str, Any]
+
+
 class Variables(Mapping[str, Any]):
     """Layers of variables, of which the last wins. A value is rendered when it is first read.
 
     Results are remembered, so make a new one when a layer changes. One that is held in another's
-    value, as in `hostvars`, keeps its own scope.
+    value, as in `hostvars`, keeps its own scope. Those that share a `memo` render a value again only
+    if its sources differ, so that a loop does not pay for a long list at each item.
     """
 
-    def __init__(self, *layers: Mapping[str, Any]) -> None:
+    def __init__(self, *layers: Mapping[str, Any], memo: dict[str, Rendered] | None = None) -> None:
         self._raw: dict[str, Any] = {}
         for layer in layers:
             self._raw.update(layer._raw if isinstance(layer, Variables) else layer)
-        self._rendered: dict[str, Any] = {}
+        self._rendered: dict[str, Rendered] = {}
+        self._memo = {} if memo is None else memo
+        self._sources: dict[tuple[str, ...], dict[str, Any]] = {}
         self._unset: list[str] = []
 
     def __getitem__(self, name: str) -> Any:
@@ -105,8 +118,20 @@ class Variables(Mapping[str, Any]):
                 TemplateError(f"'{name}' {cause}: {route}", "Give one of them a plain value.")
             )
         if name not in self._rendered:
-            self._rendered[name] = self._expand(self._raw[name], (*chain, name))
-        return self._rendered[name]
+            known = self._memo.get(name)
+            if known is None or not self._holds(known):
+                sources = self._sources[(*chain, name)] = {name: self._raw[name]}
+                known = self._memo[name] = Rendered(self._expand(self._raw[name], (*chain, name)), sources)
+            self._rendered[name] = known
+        self._note_sources(chain, self._rendered[name].sources)
+        return self._rendered[name].value
+
+    def _holds(self, known: Rendered) -> bool:
+        return all(self._raw.get(name, _ABSENT) is raw for name, raw in known.sources.items())
+
+    def _note_sources(self, chain: tuple[str, ...], sources: Mapping[str, Any]) -> None:
+        if chain:
+            self._sources[chain].update(sources)
 
     def _expand(self, value: Any, chain: tuple[str, ...]) -> Any:
         """Render `value`, leaving in place of each part that fails something that raises when used."""
@@ -130,6 +155,10 @@ class Variables(Mapping[str, Any]):
 
         try:
             template, names, lone = _compile(source, typed)
+            self._note_sources(chain, {name: self._raw.get(name, _ABSENT) for name in names})
+            if _BY_CHANCE.search(source):
+                # No variable has this name, so the value never holds for another scope.
+                self._note_sources(chain, {"": None})
             known = {name: self._resolve(name, chain) for name in names if name in self._raw}
             scope = {"lookup": self._lookup, **known}
             result = (
