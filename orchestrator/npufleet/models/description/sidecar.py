@@ -6,7 +6,7 @@ import os
 import re
 import reprlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -43,14 +43,38 @@ class Sidecar:
 
 
 def find_sidecar(model: Path) -> Path | None:
-    names = (name + suffix for name in (model.name, model.stem) for suffix in (".yaml", ".yml"))
-    return next((path for path in map(model.with_name, names) if os.path.isfile(path)), None)
+    return next(iter(_candidates(model)), None)
+
+
+def _candidates(model: Path) -> list[Path]:
+    """List the YAML files that are named after the model, in any case, with the one that counts first."""
+    names = [name + suffix for name in (model.name, model.stem) for suffix in (".yaml", ".yml")]
+    try:
+        listed = sorted(os.listdir(model.parent))
+    except OSError:
+        listed = names
+    found = [entry for name in names for entry in listed if entry.lower() == name.lower()]
+    if sum(entry.lower() == model.name.lower() for entry in listed) > 1:
+        # Two models differ only in case, so their files must not be mixed up.
+        found = [entry for entry in found if Path(entry).stem in (model.name, model.stem)]
+    found.sort(key=lambda entry: entry not in names)
+    return [path for path in map(model.with_name, dict.fromkeys(found)) if os.path.isfile(path)]
 
 
 def read_sidecar(model: Path) -> Sidecar:
-    path = find_sidecar(model)
-    if path is None:
+    paths = _candidates(model)
+    if not paths:
         return Sidecar()
+    sidecar = _read(paths[0])
+    hint = "Keep this model's settings in one file."
+    ignored = [
+        Finding("second-yaml", "warning", f"{paths[0]} is read, and {other.name} is not", hint)
+        for other in paths[1:]
+    ]
+    return replace(sidecar, findings=(*ignored, *sidecar.findings))
+
+
+def _read(path: Path) -> Sidecar:
     from npufleet.text.yamlfile import read_yaml
 
     document = read_yaml(path, ModelError)
