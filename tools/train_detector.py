@@ -18,7 +18,6 @@ from pathlib import Path
 import flatbuffers
 import numpy as np
 import onnx
-import onnxruntime
 import torch
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
@@ -31,6 +30,7 @@ from torch.nn import functional
 
 from npufleet import samples
 from npufleet.lab.scenes import LABELS, draw_scene
+from npufleet_agent.telemetry import turn_off_telemetry
 
 SIZE, STRIDE = 192, 8
 GRID = SIZE // STRIDE
@@ -346,6 +346,9 @@ def predictors(folder):
     """File name -> a function from a letterboxed picture to [4 + classes, anchors], boxes in pixels."""
     interpreter = Interpreter(str(folder / samples.DETECTOR_TFLITE.name))
     interpreter.allocate_tensors()
+    turn_off_telemetry()
+    import onnxruntime
+
     session = onnxruntime.InferenceSession(folder / samples.DETECTOR_ONNX.name)
 
     def with_tflite(pixels):

@@ -83,6 +83,7 @@ CallName = Literal[
     "tuning.restore_governor",
     "tuning.set_governor",
     "tuning.unpin",
+    "writers.expect",
 ]
 # The module behind each prefix. It loads on first use, which keeps the start quick.
 MODULES = {
@@ -106,6 +107,7 @@ MODULES = {
     "store": "store.uploads",
     "tracing": "system.tracing",
     "tuning": "system.tuning",
+    "writers": "store.writers",
 }
 
 _STORAGE_FAULTS = {
@@ -165,6 +167,9 @@ def as_failure(fault: Exception) -> Failure:
         return Failure(f"the board's Python lacks the module {fault.name}", hint)
     if isinstance(fault, MemoryError):
         return Failure("the board ran out of memory", "Use a smaller model or input.", "memory")
+    if isinstance(fault, ModuleNotFoundError):
+        hint = "Add it to the image. On Yocto, python3-modules has the whole standard library."
+        return Failure(f"the board's Python lacks a module: {fault}", hint)
     place = traceback.extract_tb(fault.__traceback__)[-1]
     return Failure(
         f"the agent met {type(fault).__name__} in {place.name}: {fault}",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 from npufleet_agent.bytecode import install
@@ -16,6 +17,13 @@ def main() -> int:
 
         work(*map(int, sys.argv[2:]))
         return 0
-    from npufleet_agent.by_hand import run
-
+    if sys.getfilesystemencoding() != "utf-8":
+        # The store's names are UTF-8 in any locale.
+        os.execv(sys.executable, [sys.executable, "-Xutf8", *sys.argv])
+    try:
+        from npufleet_agent.by_hand import run
+    except ModuleNotFoundError as fault:
+        sys.exit(
+            f"error: {fault}\nAdd it to the image. On Yocto, python3-modules has the whole standard library."
+        )
     return run(sys.argv[1:])

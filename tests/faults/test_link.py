@@ -1,9 +1,14 @@
 """The link is cut, goes silent, or the board reboots."""
 
+import contextlib
+import hashlib
 import signal
+from pathlib import Path
 
 import pytest
 
+from npufleet_agent.session import Session
+from npufleet_agent.system import files
 from support import belt, servers
 from support.relay import Relay
 from support.waiting import until
@@ -147,3 +152,44 @@ def test_an_upload_that_resumes_takes_the_lock_and_the_governor_again(site, rela
             assert "measuring on this board" in site.json("bench", belt.MODEL, *words, code=1).err
         finally:
             process.kill()
+
+
+def writers(folder):
+    """The pids whose output goes to a file in the folder."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/fd/1"):
+        with contextlib.suppress(OSError):
+            if path.readlink().is_relative_to(folder):
+                found.append(path.parts[2])
+    return found
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["push", "copy"])
+def test_a_stalled_upload_leaves_nothing_behind(site, monkeypatch, command):
+    monkeypatch.setenv("DEPLOY_LINK_TIMEOUT", "4")
+    model = belt.padded(site.folder, 12)
+    with servers.dropbear() as server, Relay(server.port, round_trip_ms=4) as relay:
+        site.add("a", None, server, ansible_port=relay.port)
+        relay.go_silent(after_bytes=6 * MB)
+        site.json(command, "-b", "a", model, *([site.folder / "copied"] if command == "copy" else []))
+        assert relay.connections >= 2
+        until(lambda: not site.processes("a") and not writers(site.folder), 20)
+    assert list(site.store("a").glob("incoming/*")) == []
+
+
+@pytest.mark.parametrize("old_agent_ends", ["before", "after"])
+def test_a_cut_copy_is_not_kept_once_another_has_finished(tmp_path, old_agent_ends):
+    old, new = (Session(str(tmp_path / "store"), "") for _ in range(2))
+    path = str(tmp_path / "file")
+    entry = {"sha256": hashlib.sha256(b"whole").hexdigest(), "size": 5, "mode": 0o644}
+    rules = dict.fromkeys(("like_source", "validate", "backup"))
+    rules["attributes"] = dict.fromkeys(("mode", "owner", "group"))
+    for session, token, data in ((old, "one", b"wh"), (new, "two", b"whole")):
+        files.resume(session, path, token, entry, None)
+        files.write(session, path, token, 0, data)
+    if old_agent_ends == "before":
+        old.settle("parking")
+    files.commit(new, path, "two", entry, rules)
+    old.settle("parking")
+    assert [file.name for file in tmp_path.rglob("*") if file.is_file()] == ["file"]

@@ -100,9 +100,7 @@ def test_only_operations_talk_to_an_agent(folder):
 
 
 def test_only_the_executor_and_the_connections_start_threads_for_boards():
-    users = {
-        module for module, path in SOURCES.items() if ".for_each(" in path.read_text(encoding="utf-8")
-    }
+    users = {module for module, path in SOURCES.items() if ".for_each(" in path.read_text(encoding="utf-8")}
     assert users == {"npufleet.execution.connections", "npufleet.execution.executor"}
 
 

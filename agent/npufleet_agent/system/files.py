@@ -78,8 +78,7 @@ def begin(session: Session, path: str, token: str, source: str | None = None) ->
 @call
 def resume(session: Session, path: str, token: str, entry: Message, earlier: str | None) -> Message:
     """Like `begin`, but go on from a cut copy, whose agent may still hold it under the `earlier` token."""
-    key = hashlib.sha256(os.fsencode(path) + entry["sha256"].encode()).hexdigest()
-    parked = session.path("incoming", key)
+    parked = _parked(session, path, entry)
     session.settle("parking")
     part = begin(session, path, token)
     for left in [*([_part(path, earlier)] if earlier else []), parked]:
@@ -88,7 +87,7 @@ def resume(session: Session, path: str, token: str, entry: Message, earlier: str
             if stat.S_ISREG(status.st_mode) and status.st_uid == os.geteuid():
                 os.replace(left, part)
                 break
-    session.defer("parking", lambda: _park(part, parked))
+    session.defer("parking", lambda: _park(part, parked, path, entry))
     with explained(path):
         return {"part": part, "arrived": block_hashes(part, entry["size"])}
 
@@ -122,6 +121,7 @@ def commit(session: Session, path: str, token: str, entry: Message, rules: Messa
                 _validate(session, [word.replace("%s", part) for word in rules["validate"]])
             backup = _back_up(path) if rules["backup"] and os.path.isfile(path) else None
             disk.move_durably(part, path)
+            _discard(_parked(session, path, entry))
             return backup
     finally:
         session.settle("part")
@@ -200,12 +200,19 @@ def _part(path: str, token: str) -> str:
     return os.path.join(os.path.dirname(path), f".{token}.part")
 
 
-def _park(part: str, parked: str) -> None:
+def _parked(session: Session, path: str, entry: Message) -> str:
+    return session.path("incoming", hashlib.sha256(os.fsencode(path) + entry["sha256"].encode()).hexdigest())
+
+
+def _park(part: str, parked: str, path: str, entry: Message) -> None:
     """Where the store is on another disk this fails, and the part is discarded."""
     with contextlib.suppress(OSError):
         os.chmod(part, 0o600)
         os.makedirs(os.path.dirname(parked), exist_ok=True)
         os.replace(part, parked)
+        # An agent outlives a stalled link, so another may have finished the copy meanwhile.
+        if os.path.getsize(path) == entry["size"] and disk.digest_of(path) == entry["sha256"]:
+            os.unlink(parked)
 
 
 def _discard(part: str) -> None:

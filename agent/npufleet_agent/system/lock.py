@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import fcntl
 import json
 import os
@@ -68,7 +69,7 @@ def holder(session: Session) -> Message | None:
 def _open() -> int:
     path = sysroot.real(PATH)
     flags = os.O_NOFOLLOW | os.O_NONBLOCK
-    hint = f"Remove {PATH} on the board, and check that every login can write to /tmp."
+    hint = f"Remove {PATH} on the board."
     try:
         # In a sticky folder the kernel may refuse O_CREAT on another user's file, even to root.
         with contextlib.suppress(FileExistsError):
@@ -80,6 +81,11 @@ def _open() -> int:
         except OSError:
             descriptor = os.open(path, flags | os.O_RDONLY)
     except OSError as fault:
+        if not os.path.lexists(path):
+            if fault.errno == errno.EROFS:
+                # No login can make the file, so all meet at its folder. An older deploy cannot measure here.
+                return os.open(os.path.dirname(path), os.O_RDONLY | os.O_DIRECTORY)
+            hint = "Check that the board has a /tmp with some room, to which every login can write."
         raise Failure(f"the measuring lock {PATH} cannot be opened: {fault.strerror}", hint) from None
     found = os.fstat(descriptor)
     if not stat.S_ISREG(found.st_mode) or found.st_nlink > 1:

@@ -33,7 +33,15 @@ class Child:
         self._stopping = threading.Lock()
         # The worker dies with the thread that starts it, so this must run on the main thread.
         self.process = subprocess.Popen(
-            [sys.executable, agent_path, "worker", str(their_input), str(their_output), str(os.getpid())],
+            [
+                sys.executable,
+                "-Xutf8",
+                agent_path,
+                "worker",
+                str(their_input),
+                str(their_output),
+                str(os.getpid()),
+            ],
             stdin=subprocess.DEVNULL,
             stdout=their_log,
             stderr=their_log,
@@ -103,7 +111,13 @@ class Child:
         status = self.process.returncode
         hint = "Its last words are in the runtime's log. Try --backend cpu to tell the model from the driver."
         if status is None or status >= 0:
-            return Failure(f"the runtime exited with status {status} during {self.phase}", hint, "crash")
+            printed = self.printed()
+            self.log.add(printed.encode())
+            missing = [line for line in printed.splitlines() if line.startswith("ModuleNotFoundError")]
+            message = ": ".join(
+                [f"the runtime exited with status {status} during {self.phase}", *missing[-1:]]
+            )
+            return Failure(message, hint, "crash")
         if -status == signal.SIGKILL:
             hint = "The kernel does that when memory runs out: see `dmesg`, and try a smaller model or input."
         return Failure(f"the runtime died with {signal_name(-status)} during {self.phase}", hint, "crash")

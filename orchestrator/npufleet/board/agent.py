@@ -15,6 +15,7 @@ from npufleet.board.launch import SUDO_PROMPT, agent_command, start_failure
 from npufleet.board.link import Link
 from npufleet.errors import AgentError, BoardError, DeployError, LinkLostError
 from npufleet.inventory import Settings
+from npufleet.platforms.stdlib import stdlib_hint
 from npufleet.results.encoding import from_data
 from npufleet.transport import Dialer, Process, Transport
 from npufleet_agent import bootstrap
@@ -159,7 +160,7 @@ class Agent:
         message, blob = self._link.receive(self._timeouts.popleft())
         if "error" in message:
             error = checked(_ErrorReply, message["error"])
-            raise AgentError(error.message, error.hint, error.code)
+            raise AgentError(error.message, stdlib_hint(error.message) or error.hint, error.code)
         return Reply(message.get("value"), blob)
 
     def pipelined(self, calls: Iterable[Call]) -> Iterator[tuple[Call, Reply]]:

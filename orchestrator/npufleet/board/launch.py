@@ -9,6 +9,7 @@ import sys
 from npufleet.board.bundle import bootstrap_source, zipapp
 from npufleet.errors import BoardError
 from npufleet.inventory import Settings
+from npufleet.platforms.stdlib import stdlib_hint
 
 SUDO_PROMPT = "[npufleet-sudo]"
 
@@ -18,8 +19,12 @@ _OLD_PYTHON = "npufleet: Python is too old:"
 _PYTHONS = ("python3", *(f"python3.{minor}" for minor in range(14, 7, -1)), "python")
 # Valid in every Python, so that an old one can say so.
 _STARTER = (
-    "import sys; sys.version_info < (3, 8) and sys.exit("
-    f'"{_OLD_PYTHON} " + sys.version.split()[0]); exec(sys.argv.pop(1))'
+    "import os, sys; sys.version_info < (3, 8) and sys.exit("
+    f'"{_OLD_PYTHON} " + sys.version.split()[0]); '
+    # File names are UTF-8 in any locale. A variable would do that too, but reach the user's commands.
+    'sys.getfilesystemencoding() == "utf-8" or '
+    'os.execv(sys.executable, [sys.executable, "-Xutf8", "-c"] + sys.argv[1:]); '
+    "exec(sys.argv.pop(1))"
 )
 
 
@@ -65,11 +70,8 @@ def start_failure(settings: Settings, errors: str) -> BoardError:
             f"sudo did not start the agent: {last}",
             "Give sudo's password with -K or ansible_become_password, or leave out --become.",
         )
-    if "ModuleNotFoundError" in last:
-        return BoardError(
-            f"the board's Python lacks part of its standard library: {last}",
-            "On Yocto, add python3-modules to the image.",
-        )
+    if hint := stdlib_hint(last):
+        return BoardError(f"the board's Python lacks part of its standard library: {last}", hint)
     if settings.launcher:
         return BoardError(
             f"the agent did not start under deploy_launcher: {last}",

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 
 from npufleet.errors import BoardError, DeployError, LinkLostError
+from npufleet.platforms.stdlib import stdlib_hint
 from npufleet.transport import Process, Transport
 from npufleet_agent import protocol
 from npufleet_agent.protocol import Frame, Message, ProtocolError
@@ -89,7 +90,8 @@ class Link:
             words = self._process.errors().strip().rpartition("\n")[2]
             if self.fault is None and status and words:
                 self.fault = BoardError(
-                    f"the agent ended with status {status}: {words}", "Repeat the command."
+                    f"the agent ended with status {status}: {words}",
+                    stdlib_hint(words) or "Repeat the command.",
                 )
         self.fault = self.fault or LinkLostError("the connection was lost", _CHECK_LINK)
         return self.fault

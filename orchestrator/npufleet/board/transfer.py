@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -158,7 +159,9 @@ def _calls(
 ) -> Iterator[Call]:
     for delivery, ranges in work:
         if is_striped(agent, sum(length for _, length in ranges)):
-            agent.transport.send_ranges(delivery.file.path, delivery.part, ranges, on_sent)
+            tag = secrets.token_hex(16)
+            yield "writers.expect", b"", {"tag": tag}
+            agent.transport.send_ranges(delivery.file.path, delivery.part, ranges, on_sent, tag)
         else:
             for offset, data in range_chunks(delivery.file.path, ranges):
                 yield delivery.write, data, {**delivery.arguments, "offset": offset}

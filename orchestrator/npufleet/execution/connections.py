@@ -151,7 +151,9 @@ class Connections:
         self.dialer.close()
 
     def tell(self, event: Event) -> None:
-        self.listener(replace(event, text=self.secrets.hide_text(event.text)))
+        """Pass an event on, with secrets hidden, unless it only follows from the links being cut."""
+        if not self.aborted:
+            self.listener(replace(event, text=self.secrets.hide_text(event.text)))
 
     def _lock(self, name: str) -> threading.RLock:
         return self._locks.setdefault(name, threading.RLock())

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from npufleet.inventory import Settings
 from npufleet.platforms import catalogue, compilers
 from npufleet.platforms.catalogue import GENERIC, BackendSpec, CompilerSpec, Soc
+from npufleet.platforms.stdlib import stdlib_hint
 from npufleet.results.boards import Facts, Offer, PathFacts
 
 # The packages that run each format, best first. Vendors build their delegates for tflite_runtime.
@@ -121,7 +122,7 @@ def runtime_obstacle(spec: BackendSpec, facts: Facts) -> Obstacle | None:
             name, error = next(iter(errors.items()))
             return (
                 f"{name} is installed but does not work: {error}",
-                "Check that it was built for this numpy.",
+                stdlib_hint(error or "") or "Check that it was built for this numpy.",
             )
     return None
 

@@ -44,12 +44,14 @@ class Transport(Protocol):
         target: str,
         ranges: Sequence[tuple[int, int]],
         on_sent: Callable[[int], None],
+        tag: str = "",
     ) -> None:
         """Write (offset, length) ranges of `source` at the same offsets of the board's file `target`.
 
         The ranges are shared among parallel channels, and written as the login user. Offsets are
         multiples of 64 KiB. `on_sent` gets each count of bytes sent. The caller checks the result by
         its hash. Raises LinkLostError, or BoardError with the board's words if it could not write.
+        The processes that write carry `tag`, by which the agent ends them if the link stalls.
         """
 
     def abort(self) -> None:

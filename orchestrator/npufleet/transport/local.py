@@ -134,7 +134,12 @@ class LocalTransport:
         return 1
 
     def send_ranges(
-        self, source: Path, target: str, ranges: Sequence[tuple[int, int]], on_sent: Callable[[int], None]
+        self,
+        source: Path,
+        target: str,
+        ranges: Sequence[tuple[int, int]],
+        on_sent: Callable[[int], None],
+        tag: str = "",
     ) -> None:
         try:
             descriptor = os.open(Path.home() / target, os.O_WRONLY | os.O_CREAT, 0o666)

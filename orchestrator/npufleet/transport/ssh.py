@@ -136,7 +136,12 @@ class SshTransport:
         return max(1, min(wanted, share, size // (2 * self._window)))
 
     def send_ranges(
-        self, source: Path, target: str, ranges: Sequence[tuple[int, int]], on_sent: Callable[[int], None]
+        self,
+        source: Path,
+        target: str,
+        ranges: Sequence[tuple[int, int]],
+        on_sent: Callable[[int], None],
+        tag: str = "",
     ) -> None:
         width = self.stripes_for(sum(length for _, length in ranges))
         # Scattered ranges each need a channel, however small they are.
@@ -144,7 +149,7 @@ class SshTransport:
         waiting = plan_stripes(ranges, width)
         with UploadSource(source) as file, Watchdog(STALL_S, self._link.abort) as watchdog:
             while waiting:
-                upload = Upload(file, target, watchdog.touch)
+                upload = Upload(file, target, tag, watchdog.touch)
                 try:
                     waiting = self._start_wave(upload, waiting[:width], watchdog) + waiting[width:]
                     upload.send(on_sent)

@@ -40,10 +40,11 @@ def plan_stripes(ranges: Sequence[Range], width: int) -> list[Range]:
     return sorted(stripes, key=lambda stripe: -stripe[1])
 
 
-def _writer(target: str, offset: int) -> str:
+def _writer(target: str, offset: int, tag: str) -> str:
     # `read` holds the command back until all have started: an early exit would make Dropbear close
     # the others. `1<>` opens without truncating, so no dd option beyond BusyBox's is needed.
     script = f"read go && exec dd bs={BLOCK} seek={offset // BLOCK} 1<>{shlex.quote(target)}"
+    script = f"export NPUFLEET_WRITER={shlex.quote(tag)}; {script}"
     return f"exec sh -c {shlex.quote(script)}"
 
 
@@ -78,10 +79,11 @@ class _Stripe:
 class Upload:
     """One wave of stripes, fed by the calling thread: a thread for each would halve a fleet's speed."""
 
-    def __init__(self, source: UploadSource, target: str, on_progress: Callable[[], None]) -> None:
+    def __init__(self, source: UploadSource, target: str, tag: str, on_progress: Callable[[], None]) -> None:
         self.stripes: list[_Stripe] = []
         self._source = source
         self._target = target
+        self._tag = tag
         self._on_progress = on_progress
         self._changed = threading.Event()
 
@@ -90,7 +92,7 @@ class Upload:
         refused = []
 
         def start_one(offset: int, length: int) -> None:
-            channel = run(_writer(self._target, offset))
+            channel = run(_writer(self._target, offset, self._tag))
             if channel is None:
                 refused.append((offset, length))
                 return

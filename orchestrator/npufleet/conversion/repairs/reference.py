@@ -46,7 +46,7 @@ def run_reference(
                 capture_output=True,
                 encoding="utf-8",
                 errors="replace",
-                env={**os.environ, "ORT_DISABLE_TELEMETRY": "1"},
+                env={"ORT_DISABLE_TELEMETRY": "1", **os.environ},
                 timeout=_TIMEOUT_S,
             )
         except subprocess.TimeoutExpired:

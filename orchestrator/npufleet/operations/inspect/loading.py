@@ -34,7 +34,7 @@ def check_loading(model: Model) -> list[Finding]:
             capture_output=True,
             encoding="utf-8",
             errors="replace",
-            env={**os.environ, "ORT_DISABLE_TELEMETRY": "1"},
+            env={"ORT_DISABLE_TELEMETRY": "1", **os.environ},
             timeout=_TIMEOUT_S,
         )
     except subprocess.TimeoutExpired:

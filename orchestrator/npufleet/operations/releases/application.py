@@ -92,7 +92,7 @@ class ApplicationControl:
             completed = run_command(self.target, lines.health, lines.health_timeout_s)
             if completed.rc == 0 or time.monotonic() + _HEALTH_PAUSE_S > deadline:
                 return _require_success("health", completed)
-            time.sleep(_HEALTH_PAUSE_S)
+            self.target.sleep(_HEALTH_PAUSE_S)
 
     def _start(self, stopped_on: Hello) -> None:
         try:
