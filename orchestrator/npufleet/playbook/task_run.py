@@ -125,8 +125,8 @@ class TaskRun:
             self._item = as_data(loop_variables(task, item, index))
             self._sleep(self._keyword("pause", values.seconds, 0.0) if index else 0)
             outcome = self._register((yield from self._once()))
-            self._report(outcome, self._keyword("label", values.anything, item))
             results.append({**outcome, **self._item, "ansible_loop_var": task.plain("loop_var", "item")})
+            self._report(outcome, self._keyword("label", values.anything, item))
             if outcome.get("unreachable"):
                 break
         return _summary(results)
