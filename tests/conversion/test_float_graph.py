@@ -10,6 +10,7 @@ from PIL import Image
 
 from npufleet.conversion import float_graph
 from npufleet.conversion.balancing import balance_channels, find_chains
+from npufleet.conversion.bias_correction import correct_biases
 from npufleet.conversion.calibration import Histogram, choose_ranges, measure_tensors
 from npufleet.conversion.from_onnx import onnx_outputs
 from npufleet.conversion.onnx_qdq import remove_qdq
@@ -125,6 +126,16 @@ def test_faint_channels_are_raised_through_a_silu_and_the_output_stays(tmp_path)
     trace.run([X])
     peaks = np.abs(trace.values(trace.file.ops[0].outputs[0])).max((0, 1, 2))
     assert peaks.max() / peaks.min() < 2
+
+
+def test_a_bias_makes_up_for_the_rounding_of_its_weights(tmp_path):
+    """Beside a weight of 127, each 0.4 rounds to nothing."""
+    inner = [T("w", (2, 1, 1, 6), data=[[127] + [0.4] * 5, [127] + [1] * 5]), T("b", (2,), data=[0, 0])]
+    ops = [Node("CONV_2D", ["x", "w", "b"], ["y"], options=options("Conv2D", strideW=1, strideH=1))]
+    path = make.tflite(tmp_path / "m.tflite", [T("x", X.shape)], [T("y", (1, 4, 5, 2))], ops, inner)
+    graph = TfliteGraph.load(path)
+    correct_biases(graph, {"x": histogram(np.full(X.shape, 3))}, per_tensor=False)
+    assert graph.constant(graph.ops[0].inputs[2]).tolist() == pytest.approx([5 * 0.4 * 3, 0])
 
 
 def test_float16_weights_are_widened(tmp_path):

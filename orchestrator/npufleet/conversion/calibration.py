@@ -34,8 +34,17 @@ class Histogram:
     def __init__(self) -> None:
         self.low, self.high = 0.0, 0.0
         self._counts = np.zeros(_BINS, np.float32)
+        self._sums: Array = np.zeros(())
+        self._inputs = 0
+
+    @property
+    def channel_means(self) -> Array:
+        """The mean of each channel, where the tensor is a grid of features."""
+        return self._sums / self._inputs
 
     def add(self, values: Array) -> None:
+        if values.ndim == 4:
+            self._sums, self._inputs = self._sums + values.mean(axis=(0, 1, 2)), self._inputs + 1
         self.low, self.high = min(self.low, float(values.min())), max(self.high, float(values.max()))
         self._counts += np.bincount(values.ravel().view(np.uint32) >> _DROPPED_BITS, minlength=_BINS)
 

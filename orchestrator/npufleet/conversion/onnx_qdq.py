@@ -9,6 +9,8 @@ import numpy as np
 if TYPE_CHECKING:
     from npufleet.models.onnx.edit import OnnxGraph
 
+_KEEPING_SIGNS = ("MaxPool", "AveragePool", "GlobalAveragePool", "Flatten", "Reshape", "Transpose")
+
 
 def remove_qdq(graph: OnnxGraph) -> int:
     """Store the weights as floats, and drop each pair of QuantizeLinear and DequantizeLinear. Count both."""
@@ -18,7 +20,10 @@ def remove_qdq(graph: OnnxGraph) -> int:
     constants = {tensor.name: tensor for tensor in body.initializer}
     quantizers = {node.output[0]: node for node in body.node if node.op_type == "QuantizeLinear"}
     removed = 0
+    never_negative: set[str] = set()
     for node in list(body.node):
+        if node.op_type in _KEEPING_SIGNS and node.input[0] in never_negative:
+            never_negative.update(node.output)
         if node.op_type != "DequantizeLinear" or not all(name in constants for name in node.input[1:]):
             continue
         scale, *rest = (numpy_helper.to_array(constants[name]) for name in node.input[1:])
@@ -34,7 +39,9 @@ def remove_qdq(graph: OnnxGraph) -> int:
             # Quantizers drop a ReLU where the range itself starts at zero.
             clips = zero.dtype.kind in "iu" and bool((zero == np.iinfo(zero.dtype).min).all())
             real_input = quantizers[node.input[0]].input[0]
-            node.CopyFrom(helper.make_node("Relu" if clips else "Identity", [real_input], node.output))
+            kind = "Relu" if clips and real_input not in never_negative else "Identity"
+            node.CopyFrom(helper.make_node(kind, [real_input], node.output))
+            never_negative.update(node.output if clips else ())
         else:
             continue
         removed += 1

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from npufleet.conversion import float_graph
 from npufleet.conversion.balancing import balance_channels, find_chains
+from npufleet.conversion.bias_correction import correct_biases
 from npufleet.conversion.calibration import choose_ranges, measure_tensors
 from npufleet.conversion.converters import ONNX2TF, QUANTIZER
 from npufleet.conversion.from_onnx import match_outputs, onnx_outputs, run_onnx2tf
@@ -81,6 +82,8 @@ class Quantization:
         self._did("calibrate", f"Measured each tensor's range on {len(paths)} input(s).")
         ranges = choose_ranges(graph, self.model.layout, measured, self._takes_photos)
         float_graph.soften_pool_padding(graph, ranges)
+        correct_biases(graph, measured, per_tensor)
+        graph.prune()
         ready = self.folder / "calibrated.tflite"
         graph.save(ready)
         self.listener(Event("stage", None, "quantizing"))
