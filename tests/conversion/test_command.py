@@ -87,6 +87,7 @@ def test_boards_give_the_targets_and_one_that_fails_costs_no_file(work):
     work.add("broken", python="/no/python")
     converted, broken = Fleet().convert("int8.tflite", "out.tflite").results
     assert (converted.status, [one.target for one in converted.targets]) == ("ok", ["imx8mp"])
+    assert converted.simulated
     assert (broken.board, broken.status) == ("broken", "failed")
     assert Fleet().convert("int8.tflite", "out.tflite", targets="genio700").ok
 

@@ -86,6 +86,7 @@ def _show_tables(result: ConvertResult) -> None:
                 (" ".join(filter(None, (one.target, one.bsp))), _summary(one.before), _summary(one.after))
                 for one in result.targets
             ],
+            "The targets' facts come from simulated boards." if result.simulated else None,
         )
 
 

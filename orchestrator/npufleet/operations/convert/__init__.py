@@ -67,6 +67,7 @@ class Convert(ReadingOptions, Operation[ConvertResult]):
     def prepare(self) -> None:
         self._facts = [supposed_facts(find_soc(soc), None) for soc in self.targets]
         self._board_facts: dict[str, Facts] = {}
+        self._simulated: bool | None = None
         model = load_model(self.model, source=self.source, labels=self.labels, overrides=self.layout or {})
         sidecar = read_sidecar(model.file.path)
         original = self.source or sidecar.source
@@ -97,6 +98,8 @@ class Convert(ReadingOptions, Operation[ConvertResult]):
     def on_board(self, target: Target, folder: RunFolder | None) -> Sequence[ConvertResult]:
         """A board only gives its facts. It has a result of its own only if that fails."""
         self._board_facts[target.name] = target.facts()
+        if target.simulated:
+            self._simulated = True
         return ()
 
     def finish(self, recorder: Recorder[ConvertResult]) -> Run[ConvertResult]:
@@ -111,5 +114,10 @@ class Convert(ReadingOptions, Operation[ConvertResult]):
                 result = convert_model(self._request, targets, Path(work), recorder.folder, self.listener)
         except Exception as fault:
             result = ConvertResult(board=None, **failure(as_deploy_error(fault)))
-        result = replace(result, model=ModelId(file.path.stem, file.sha256), source_bytes=file.size)
+        result = replace(
+            result,
+            model=ModelId(file.path.stem, file.sha256),
+            source_bytes=file.size,
+            simulated=self._simulated,
+        )
         return recorder.finish(results=[result, *recorder.results])
