@@ -7,9 +7,9 @@ import os
 import sys
 
 from npufleet_agent.calls import Failure, as_failure
+from npufleet_agent.loaded_release import LoadedRelease
 from npufleet_agent.protocol import Message
 from npufleet_agent.session import Session
-from npufleet_agent.store import releases, uploads
 from npufleet_agent.worker import runner
 
 _PICTURE = "img_vis.jpg"
@@ -34,25 +34,17 @@ def run(arguments: list[str]) -> int:
 
 
 def _run(session: Session, name: str, source: str, conf: float | None) -> None:
-    release = releases.describe(session, name)
-    manifest = release["manifest"]
-    plan = manifest["plan"]
     os.stat(source)
-    os.environ.update(plan["env"])
-    if plan["cache_key"]:
-        cache = uploads.cache_folder(session, plan["cache_key"])["path"]
-        os.environ.update({key: value.replace("{cache}", cache) for key, value in plan["cache_env"].items()})
-    model = runner.Runner(lambda phase: None)
-    path = session.path("releases", release["release"], manifest["model"])
-    decoding, first = {"labels": release["labels"], "conf": conf}, {"name": source, "path": source}
-    loaded = runner.load(model, plan, path, manifest["layout"], decoding, first=first)
-    _say(f"Backend: {plan['backend']} ({_share(plan, loaded['placement'])})")
+    release = LoadedRelease(session, name, conf, source)
+    _say(f"Backend: {release.plan['backend']} ({_share(release.plan, release.partitions)})")
     try:
-        result, picture = runner.infer(model, source, runs=None, picture=True, raw=False, path=source)
+        result, picture = runner.infer(
+            release.runner, source, runs=None, picture=True, raw=False, path=source
+        )
     except ImportError as fault:
         raise Failure(str(fault), "Install Pillow here, or use `deploy run`, which does without.") from None
     samples = sorted(result["samples_ms"])
-    _say(f"Time: {samples[len(samples) // 2]:.1f} ms (the first inference took {loaded['first_ms']:.1f} ms)")
+    _say(f"Time: {samples[len(samples) // 2]:.1f} ms (the first inference took {release.first_ms:.1f} ms)")
     for line in _lines(result["decoded"]):
         _say(line)
     if picture:
@@ -61,8 +53,7 @@ def _run(session: Session, name: str, source: str, conf: float | None) -> None:
         _say(f"Saved {_PICTURE}")
 
 
-def _share(plan: Message, placement: Message) -> str:
-    partitions = placement.get("partitions")
+def _share(plan: Message, partitions: int | None) -> str:
     if plan["accelerator"] == "cpu":
         return "on the CPU"
     if partitions is None:

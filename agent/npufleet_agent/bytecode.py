@@ -18,16 +18,17 @@ _PACKAGE = "npufleet_agent."
 
 
 class _Importer:
-    def __init__(self, archive: str, cache: str) -> None:
+    def __init__(self, archive: str, cache: str | None, shown_as: str | None = None) -> None:
         self._archive = zipimport.zipimporter(archive)
+        self._shown_as = shown_as or self._archive.archive
         self._cache = cache
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         for ending in (".py", "/__init__.py") if name.startswith(_PACKAGE) else ():
-            origin = f"{self._archive.archive}/{name.replace('.', '/')}{ending}"
+            member = name.replace(".", "/") + ending
             with contextlib.suppress(OSError):
-                source = self._archive.get_data(origin)
-                is_package = ending != ".py"
+                source = self._archive.get_data(member)
+                origin, is_package = f"{self._shown_as}/{member}", ending != ".py"
                 return ModuleSpec(name, self, origin=origin, loader_state=source, is_package=is_package)  # type: ignore[arg-type]
         return None
 
@@ -36,23 +37,28 @@ class _Importer:
 
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__ is not None
-        exec(self._code(module.__spec__), module.__dict__)
+        exec((self._cached_code if self._cache else _compiled)(module.__spec__), module.__dict__)
 
-    def _code(self, spec: ModuleSpec) -> CodeType:
+    def _cached_code(self, spec: ModuleSpec) -> CodeType:
         path = f"{self._cache}/{spec.name}.{sys.implementation.cache_tag}"
         with contextlib.suppress(OSError), open(path, "rb") as file:
             stated, data = file.read(4), file.read()
             if data and stated == _checksum(data):
                 kept: CodeType = marshal.loads(data)
                 return kept
-        code: CodeType = compile(spec.loader_state, str(spec.origin), "exec", dont_inherit=True)
+        code = _compiled(spec)
         data = marshal.dumps(code)
         # A torn write fails its checksum, so it needs no rename.
         with contextlib.suppress(OSError):
-            os.makedirs(self._cache, exist_ok=True)
+            os.makedirs(os.path.dirname(path), exist_ok=True)
             with open(path, "wb") as part:
                 part.write(_checksum(data) + data)
         return code
+
+
+def _compiled(spec: ModuleSpec) -> CodeType:
+    code: CodeType = compile(spec.loader_state, str(spec.origin), "exec", dont_inherit=True)
+    return code
 
 
 def _checksum(data: bytes) -> bytes:
@@ -65,3 +71,9 @@ def install(agent_path: str) -> None:
     if os.path.basename(agents) == "agents" and os.stat(agents).st_uid == os.geteuid():
         cache = os.path.join(os.path.dirname(agents), "cache", "bytecode", name)
         sys.meta_path.insert(0, _Importer(agent_path, cache))
+
+
+def pin(archive: str) -> None:
+    """Keep importing from the archive as it is now, though a push replaces it under a running application."""
+    descriptor = os.open(archive, os.O_RDONLY)
+    sys.meta_path.insert(0, _Importer(f"/proc/self/fd/{descriptor}", None, archive))

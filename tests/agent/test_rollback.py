@@ -5,6 +5,8 @@ import os
 
 import pytest
 
+from npufleet.platforms.plan import Plan
+from npufleet.results.encoding import to_data
 from npufleet_agent.calls import answer
 from npufleet_agent.session import Session
 from npufleet_agent.store import history, releases, uploads
@@ -15,7 +17,9 @@ def push(session, content):
     uploads.offer(session, {digest: len(content)})
     uploads.write(session, digest, 0, content)
     uploads.commit(session, digest, len(content))
-    staged = releases.stage(session, "belt", {"sha256": digest, "files": {"model.tflite": digest}}, "")
+    plan = to_data(Plan(backend="cpu", accelerator="cpu", engine="tflite", runtime=None, threads=1))
+    manifest = {"sha256": digest, "model": "model.tflite", "files": {"model.tflite": digest}}
+    staged = releases.stage(session, "belt", {**manifest, "plan": plan, "layout": {}}, "")
     releases.activate(session, "belt", staged["release"], token="rollout")
 
 
@@ -37,7 +41,7 @@ def contents(folder):
     ],
 )
 def test_a_check_answers_as_the_rollback_does_and_changes_nothing(tmp_path, pushed, to, outcome):
-    session = Session(str(tmp_path / "store"), "")
+    session = Session(str(tmp_path / "store"), __file__)
 
     def rollback(**more):
         return answer(

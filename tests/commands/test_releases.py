@@ -31,6 +31,7 @@ def test_a_push_installs_a_whole_release_once(site):
     release = site.store("a") / "current/parts"
     assert release.is_symlink()
     assert sorted(path.name for path in release.iterdir()) == [
+        "env.sh",
         "labels.txt",
         "manifest.json",
         "model.tflite",

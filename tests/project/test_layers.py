@@ -28,7 +28,19 @@ ORDERS = {
         ),
         *("text", "samples"),
     ],
-    AGENT: ["bootstrap", "main", "by_hand", "server", "system", "worker", "runtimes", "vision", "store"],
+    AGENT: [
+        "bootstrap",
+        "main",
+        "by_hand",
+        "library",
+        "loaded_release",
+        "server",
+        "system",
+        "worker",
+        "runtimes",
+        "vision",
+        "store",
+    ],
 }
 SOURCES = {
     ".".join(path.relative_to(top.parent).with_suffix("").parts).removesuffix(".__init__"): path

@@ -87,6 +87,18 @@ def write_atomically(path: str, text: str, durable: bool = True) -> None:
         raise
 
 
+def link_or_copy(source: str, target: str) -> None:
+    part = scratch_name(target)
+    try:
+        os.link(source, part)
+    except OSError:
+        import shutil
+
+        shutil.copyfile(source, part)
+        sync(part)
+    move_durably(part, target)
+
+
 def point(link: str, target: str) -> None:
     """Make or switch a symlink by one rename."""
     part = scratch_name(link)

@@ -6,12 +6,11 @@ import contextlib
 import hashlib
 import json
 import os
-import shutil
 
 from npufleet_agent.calls import Failure, call
 from npufleet_agent.protocol import Message
 from npufleet_agent.session import Session
-from npufleet_agent.store import collection, disk, switches
+from npufleet_agent.store import collection, disk, environment, switches
 from npufleet_agent.store.history import current_release, read_history, write_history
 
 FORMAT = 1
@@ -33,6 +32,9 @@ def read_manifest(session: Session, release: str) -> Message:
 
 
 def switch(session: Session, name: str, release: str) -> None:
+    # An older deploy's release lacks these. A full disk must not stand in the way of a rollback.
+    with contextlib.suppress(OSError, Failure):
+        _equip(session, release)
     disk.point(session.path("current", name), os.path.join("..", "releases", release))
 
 
@@ -53,6 +55,7 @@ def stage(session: Session, name: str, manifest: Message, labels: str) -> Messag
             write_history(session, name, history["line"], [*history["aside"], release])
         mended = _build(session, release, manifest["files"], {"manifest.json": text, "labels.txt": labels})
         _link_agent(session)
+        _equip(session, release)
     return {"release": release, "written": mended}
 
 
@@ -268,17 +271,16 @@ def _build(session: Session, release: str, files: dict[str, str], texts: dict[st
         path = os.path.join(folder, name)
         if name in texts:
             disk.write_atomically(path, texts[name])
-            continue
-        part = disk.scratch_name(path)
-        try:
-            os.link(session.path("files", files[name]), part)
-        except OSError:
-            shutil.copyfile(session.path("files", files[name]), part)
-            disk.sync(part)
-        disk.move_durably(part, path)
+        else:
+            disk.link_or_copy(session.path("files", files[name]), path)
     if wrong:
         disk.sync(session.path("releases"))
     return bool(wrong)
+
+
+def _equip(session: Session, release: str) -> None:
+    environment.install_library(session)
+    environment.write_script(session, release, read_manifest(session, release))
 
 
 def _link_agent(session: Session) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +43,15 @@ def read_arrays(data: bytes, name: str, specs: list[TensorSpec]) -> tuple[Array,
         arrays = _in_order(_load(data, name), name, specs)
     else:
         arrays = _split_bytes(data, name, specs)
+    return tuple(_fitted(array, name, spec) for array, spec in zip(arrays, specs))
+
+
+def fit_arrays(given: Any, name: str, specs: list[TensorSpec]) -> tuple[Array, ...]:
+    """As `read_arrays`, for one array, a list of them in the inputs' order, or a dict by name."""
+    if not isinstance(given, dict):
+        is_several = isinstance(given, (list, tuple)) and all(hasattr(each, "dtype") for each in given)
+        given = {f"arr_{place}": each for place, each in enumerate(given if is_several else [given])}
+    arrays = _in_order({key: np.asarray(each) for key, each in given.items()}, name, specs)
     return tuple(_fitted(array, name, spec) for array, spec in zip(arrays, specs))
 
 

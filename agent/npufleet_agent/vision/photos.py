@@ -44,6 +44,20 @@ def read_photo(data: bytes, name: str, least_side: int) -> UprightPhoto:
         raise _read_error(data, name, error) from error
 
 
+def frame_photo(frame: Any) -> UprightPhoto:
+    """From a PIL image, or a uint8 array of RGB or grey pixels."""
+    from PIL import Image
+
+    if isinstance(frame, Image.Image):
+        # It is the caller's, so it is not decoded at a fraction of its size.
+        return _decoded(frame, max(frame.size))
+    pixels = np.asarray(frame)
+    if pixels.dtype != np.uint8 or not pixels.size or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,)):
+        hint = "Give uint8 RGB pixels of the shape [height, width, 3]. OpenCV's are BGR: frame[..., ::-1]."
+        raise InputError(f"frame: holds {pixels.dtype} {list(pixels.shape)}, which is no photo", hint)
+    return _decoded(Image.fromarray(np.ascontiguousarray(pixels)), max(pixels.shape))
+
+
 def _decoded(image: Image, least_side: int) -> UprightPhoto:
     width, height = image.size
     share = max(PICTURE_SIDE / max(width, height), least_side / min(width, height))

@@ -65,10 +65,14 @@ class Processor:
         self._size = (self._image["width"], self._image["height"]) if self._image else (0, 0)
         self._table = pixel_table(self._image, self._inputs[0]) if self._image else np.empty(0)
 
+    @property
+    def takes_photos(self) -> bool:
+        return bool(self._image)
+
     def read(self, data: bytes, name: str) -> Sample:
         if is_array_file(data, name):
             return Sample(name, arrays=read_arrays(data, name, self._inputs))
-        if not self._image:
+        if not self.takes_photos:
             raise InputError(f"{name}: this model takes tensors, not photos", input_hint(self._inputs))
         return Sample(name, photo=read_photo(data, name, max(self._size)))
 

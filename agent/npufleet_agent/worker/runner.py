@@ -96,7 +96,7 @@ class Runner:
     def _alone(self, tensors: Arrays, runs: int | None) -> tuple[Arrays, list[float]]:
         if not self.layout.get("stateful"):
             return self.invoke(tensors, runs)
-        self._forget_state(tensors)
+        self.forget_state(tensors)
         outputs, _ = self.invoke(tensors)
         return outputs, self.invoke(tensors, runs)[1]
 
@@ -105,7 +105,7 @@ class Runner:
 
         tensors = list(tensors)
         if self._previous is None and self.layout.get("stateful"):
-            self._forget_state(tensors)
+            self.forget_state(tensors)
         for index, spec in enumerate(self.layout["inputs"]):
             if self._previous is not None and "state" in spec:
                 given = self.layout["outputs"][spec["state"]]
@@ -113,7 +113,7 @@ class Runner:
         self._previous, samples = self.invoke(tensors)
         return self._previous, samples
 
-    def _forget_state(self, tensors: Arrays) -> None:
+    def forget_state(self, tensors: Arrays) -> None:
         """TFLite's own reset reaches neither resource variables nor what a delegate holds."""
         with contextlib.suppress(AttributeError):
             del self.runtime

@@ -11,6 +11,16 @@ import npufleet_agent
 
 _PACKAGE = Path(npufleet_agent.__file__).parent
 _ENTRY = b"import sys\n\nfrom npufleet_agent.main import main\n\nsys.exit(main())\n"
+_LIBRARY = b'''"""Runs the releases that deploy pushed to this board: `load(name)` gives a model."""
+
+from npufleet_agent.bytecode import pin as _pin
+
+_pin(__spec__.loader.archive)
+
+from npufleet_agent.library import Error, load
+
+__all__ = ["Error", "load"]
+'''
 
 
 @functools.cache
@@ -23,7 +33,7 @@ def zipapp() -> bytes:
     buffer = io.BytesIO()
     # Stored, since a small image's Python may have no zlib.
     with zipfile.ZipFile(buffer, "w") as archive:
-        for name, data in sorted({**members, "__main__.py": _ENTRY}.items()):
+        for name, data in sorted({**members, "__main__.py": _ENTRY, "npufleet_board.py": _LIBRARY}.items()):
             member = zipfile.ZipInfo(name)
             member.create_system = 3
             member.external_attr = 0o644 << 16
