@@ -64,6 +64,7 @@ def _share(plan: Message, partitions: int | None) -> str:
 def _lines(decoded: Message) -> list[str]:
     if "tensors" in decoded:
         why = [f"Not decoded: {decoded['undecoded']}."] if "undecoded" in decoded else []
+        why += [f"Extra: {decoded['extra']}"] if "extra" in decoded else []
         return [*why, *(f"  {tensor['name']} {tensor['shape']}" for tensor in decoded["tensors"])]
     found = decoded.get("detections") or decoded.get("classes") or decoded.get("segments") or []
     columns = ("class_id", "label", "score", "box", "mask_area")

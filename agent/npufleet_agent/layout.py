@@ -130,3 +130,9 @@ class Layout(_LayoutDetails):
 def head_of(layout: Layout) -> HeadSpec:
     """The layout's head, or an empty one."""
     return layout.get("head") or {}
+
+
+def layout_of(manifest: dict[str, Any]) -> Layout:
+    """A release's layout. One with hooks keeps it where a deploy that would ignore them does not look."""
+    layout: Layout = (manifest.get("hooks") or manifest)["layout"]
+    return layout

@@ -94,6 +94,8 @@ class BoardModel:
         with _as_error():
             release = LoadedRelease(self._session, self._name)
             self._require_accelerator(release)
+            if release.runner.processor.hooks:
+                release.runner.processor.hooks.load()
             if release.runner.layout.get("stateful"):
                 release.runner.forget_state(release.runner.first_inputs)
         # An older deploy's release has no env.sh, and the application's next start will look for one.

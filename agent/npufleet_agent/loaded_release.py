@@ -7,6 +7,7 @@ import os
 import warnings
 
 from npufleet_agent.calls import Failure
+from npufleet_agent.layout import layout_of
 from npufleet_agent.protocol import Message
 from npufleet_agent.session import Session
 from npufleet_agent.store import environment, releases, uploads
@@ -25,6 +26,9 @@ class LoadedRelease:
         self.plan: Message = self.manifest["plan"]
         self._folder = session.path("releases", self.id)
         self._decoding = {"labels": described["labels"], "conf": conf}
+        if hooks := self.manifest.get("hooks"):
+            path = os.path.join(self._folder, "hooks.py")
+            self._decoding["hooks"] = {"name": hooks["name"], "functions": hooks["functions"], "path": path}
         self._first = {"name": first_input, "path": first_input} if first_input else None
         cache = _writable_cache(session, self.plan)
         try:
@@ -42,7 +46,7 @@ class LoadedRelease:
             os.environ.pop(name, None)
         os.environ.update(environment.driver_variables(self.plan, cache))
         self.runner = runner.Runner(lambda phase: None)
-        path, layout = os.path.join(self._folder, self.manifest["model"]), self.manifest["layout"]
+        path, layout = os.path.join(self._folder, self.manifest["model"]), layout_of(self.manifest)
         loaded = runner.load(self.runner, self.plan, path, layout, self._decoding, first=self._first)
         self.first_ms: float = loaded["first_ms"]
         # How many pieces of the graph the accelerator holds. None is unknown.

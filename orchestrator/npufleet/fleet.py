@@ -198,6 +198,7 @@ class Fleet:
         runs: int | None = None,
         raw: bool = False,
         carry_state: bool = False,
+        hooks: PathLike | None = None,
         out: PathLike | None = None,
         **options: Unpack[ModelKeywords],
     ) -> Run[ModelResult]:
@@ -218,6 +219,7 @@ class Fleet:
         max_latency_ms: float | None = None,
         min_speedup: float | None = None,
         lock_timeout_s: float | None = None,
+        hooks: PathLike | None = None,
         out: PathLike | None = None,
         **options: Unpack[ModelKeywords],
     ) -> Run[VerifyResult]:
@@ -255,6 +257,7 @@ class Fleet:
         allow_unreachable: int = 0,
         forks: int | None = None,
         resume: PathLike | None = None,
+        hooks: PathLike | None = None,
         out: PathLike | None = None,
         **options: Unpack[BenchKeywords],
     ) -> Run[BenchResult]:
@@ -279,6 +282,7 @@ class Fleet:
         min_top1: float | None = None,
         max_drop: float | None = None,
         lock_timeout_s: float | None = None,
+        hooks: PathLike | None = None,
         out: PathLike | None = None,
         **options: Unpack[EvalKeywords],
     ) -> Run[EvalResult]:
@@ -328,6 +332,7 @@ class Fleet:
         health: str | None = None,
         health_timeout_s: float | None = None,
         lock_timeout_s: float | None = None,
+        hooks: PathLike | None = None,
         out: PathLike | None = None,
         **options: Unpack[ModelKeywords],
     ) -> Run[PushResult]:

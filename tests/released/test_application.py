@@ -48,6 +48,7 @@ def test_the_release_breaks_no_application(site, released):
     assert released("status").only["models"][0]["intact"]
 
 
+@pytest.mark.slow
 def test_the_release_s_releases_gain_an_env_sh_and_stay_the_same(site, released):
     second = belt.version(site.folder, 2)
     for model in (belt.MODEL, second):
@@ -56,3 +57,14 @@ def test_the_release_s_releases_gain_an_env_sh_and_stay_the_same(site, released)
     application.output(site, "sh", "-c", 'cmp "$NPUFLEET_MODEL" "$0"', second)
     site.json("rollback", "-b", "a", "detector")
     application.output(site, "sh", "-c", 'cmp "$NPUFLEET_MODEL" "$0"', belt.MODEL)
+
+
+@pytest.mark.slow
+def test_the_release_gives_no_answer_without_the_hooks(site, released):
+    (site.folder / "mine.py").write_text("def prepare(image, context):\n    return image.rotate(180)\n")
+    site.json(*pushing(belt.MODEL), "--hooks", "mine.py")
+    assert released("status").only["models"][0]["intact"]
+    for command, *words in (("run", belt.PHOTO), ("verify", belt.PHOTO), ("bench", "--backend", "cpu")):
+        outcome = released(command, "detector", *words)
+        assert (outcome.code, outcome.only["status"]) == (1, "failed")
+        assert "this release has hooks, which need a newer deploy" in outcome.only["error"]["message"]

@@ -10,6 +10,7 @@ import contextlib
 import json
 import os
 
+from npufleet_agent.layout import layout_of
 from npufleet_agent.protocol import Message
 from npufleet_agent.session import Session
 from npufleet_agent.store import disk
@@ -33,7 +34,7 @@ def script_path(session: Session, release: str) -> str:
 def write_script(session: Session, release: str, manifest: Message) -> None:
     """Its paths are the release's own, so that a later push cannot part the model from its cache."""
     plan, folder = manifest["plan"], session.path("releases", release)
-    image = manifest["layout"].get("image") or {}
+    image = dict(layout_of(manifest).get("image") or {})
     cache = session.path("cache", "graphs", plan["cache_key"]) if plan["cache_key"] else None
     variables = {
         "NPUFLEET_MODEL": os.path.join(folder, manifest["model"]),

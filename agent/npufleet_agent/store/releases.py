@@ -44,7 +44,7 @@ def damaged_files(session: Session, release: str, files: dict[str, str]) -> list
 
 
 @call
-def stage(session: Session, name: str, manifest: Message, labels: str) -> Message:
+def stage(session: Session, name: str, manifest: Message, labels: str, hooks: str = "") -> Message:
     """Build a release from stored files, or mend it, without making it current."""
     text = _manifest_text(manifest)
     release = _release_id(text)
@@ -53,7 +53,8 @@ def stage(session: Session, name: str, manifest: Message, labels: str) -> Messag
         if release not in history["line"] + history["aside"]:
             # Listed first, or another agent would collect it.
             write_history(session, name, history["line"], [*history["aside"], release])
-        mended = _build(session, release, manifest["files"], {"manifest.json": text, "labels.txt": labels})
+        texts = {"manifest.json": text, "labels.txt": labels, "hooks.py": hooks}
+        mended = _build(session, release, manifest["files"], texts)
         _link_agent(session)
         _equip(session, release)
     return {"release": release, "written": mended}

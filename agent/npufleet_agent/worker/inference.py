@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import time
-from typing import TYPE_CHECKING, Callable
+from typing import TYPE_CHECKING, Callable, Iterator
 
 from npufleet_agent.calls import Failure, Reply
 from npufleet_agent.layout import Layout
@@ -28,16 +28,15 @@ def process(
     """The reply's bytes are the picture, of `picture_size` bytes, and then the tensors as an .npz file."""
     _import_pillow()
     started = time.perf_counter()
-    try:
+    with _input_faults():
         prepared = processor.prepare(processor.read(data, name))
-    except InputError as fault:
-        raise Failure(fault.message, fault.hint, "input") from None
     pre_ms = (time.perf_counter() - started) * 1000
     outputs, samples = invoke(prepared.tensors)
     started = time.perf_counter()
-    decoded = processor.decode(prepared, outputs)
-    post_ms = (time.perf_counter() - started) * 1000
-    drawn = (processor.draw(prepared, decoded, outputs) if picture else None) or b""
+    with _input_faults():
+        decoded = processor.decode(prepared, outputs)
+        post_ms = (time.perf_counter() - started) * 1000
+        drawn = (processor.draw(prepared, decoded, outputs) if picture else None) or b""
     value = {
         "decoded": decoded,
         "samples_ms": samples,
@@ -47,6 +46,14 @@ def process(
         "odd_outputs": odd_outputs(layout, outputs),
     }
     return Reply(value, drawn + (_npz(processor, outputs) if raw else b""))
+
+
+@contextlib.contextmanager
+def _input_faults() -> Iterator[None]:
+    try:
+        yield
+    except InputError as fault:
+        raise Failure(fault.message, fault.hint, "input") from None
 
 
 def _import_pillow() -> None:

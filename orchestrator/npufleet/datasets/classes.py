@@ -35,9 +35,9 @@ class Pairing:
     findings: tuple[Finding, ...] = ()
 
 
-def pair_classes(model: Model, dataset: Dataset) -> Pairing:
-    """Raises FileError if the dataset cannot measure this model."""
-    _check_task(model, dataset)
+def pair_classes(model: Model, dataset: Dataset, hooks: Collection[str] = ()) -> Pairing:
+    """Raises FileError if the dataset cannot measure this model, with these of the user's functions."""
+    _check_task(model, dataset, hooks)
     present = {truth.class_index for photo in dataset.photos for truth in photo.objects}
     present |= {photo.class_index for photo in dataset.photos if photo.class_index is not None}
     if not present:
@@ -62,9 +62,12 @@ def pair_classes(model: Model, dataset: Dataset) -> Pairing:
     return Pairing(pairing.names, pairing.of_model, (*pairing.findings, finding))
 
 
-def _check_task(model: Model, dataset: Dataset) -> None:
+def _check_task(model: Model, dataset: Dataset, hooks: Collection[str]) -> None:
+    takes_photos = model.layout.get("image") or "prepare" in hooks
+    if takes_photos and "decode" in hooks:
+        return
     task, name = model.layout["task"], model.file.path.name
-    if task not in ("classify", "detect", "segment", "pose") or not model.layout.get("image"):
+    if task not in ("classify", "detect", "segment", "pose") or not takes_photos:
         hint = "eval scores classifiers and detectors of photos. If it is one, pass --task."
         raise FileError(model.file.path, f"cannot be scored: its task is {task}, or it takes no photos", hint)
     if dataset.by_folder and task != "classify":

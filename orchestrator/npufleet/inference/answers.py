@@ -59,7 +59,7 @@ class Answers:
         """Run each input once. With none, a model of photos gets our own, and any other gets noise."""
         layout = model.candidate.model.layout
         processor = Processor(layout, **model.decoding)
-        default = Input(str(samples.EVERYDAY_PHOTO), "coffee") if layout.get("image") else _GENERATED
+        default = Input(str(samples.EVERYDAY_PHOTO), "coffee") if processor.takes_photos else _GENERATED
         for done, item in enumerate(inputs or [default]):
             model.target.report(f"running on {model.candidate.plan.backend}", done, len(inputs) or 1)
             name = item.path if inputs else Path(item.path).name
@@ -110,7 +110,7 @@ class Answers:
     def draw(self, name: str) -> bytes | None:
         """Draw one input's answer on its photo, which is read again rather than kept."""
         answer = self.answers[name]
-        processor = Processor(answer.layout, answer.labels, answer.conf, answer.iou)
+        processor = Processor(answer.layout, answer.labels, answer.conf, answer.iou, hooks=answer.hooks)
         prepared = _prepare(processor, self._inputs[name], name)
         return processor.draw(prepared, processor.decode(prepared, answer.outputs), answer.outputs)
 
@@ -128,7 +128,8 @@ class Answers:
         self.results.append(checked(InputResult, {**decoded, "input": name, "picture": picture}))
         self._inputs[name] = item
         layout = model.candidate.model.layout
-        self.answers[name] = Answer(name, layout, outputs, Prepared([], fit=prepared.fit), **model.decoding)
+        kept = replace(prepared, tensors=[], photo=None)
+        self.answers[name] = Answer(name, layout, outputs, kept, **model.decoding)
 
 
 def answers_on_host(request: ModelRequest, inputs: Sequence[Input]) -> tuple[Answers, DeployError | None]:

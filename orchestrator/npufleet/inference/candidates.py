@@ -12,7 +12,8 @@ from npufleet.board.target import Target
 from npufleet.board.transfer import LocalFile, download
 from npufleet.errors import BoardError, ModelError
 from npufleet.inference.compilation import compile_for, compiled_with_other_args
-from npufleet.inference.manifest import Digest, Manifest
+from npufleet.inference.hooks import HookFile
+from npufleet.inference.manifest import HOOKS_FILE, Digest, Manifest
 from npufleet.inference.request import ModelRequest
 from npufleet.local_paths import cache_folder
 from npufleet.models import Model, ModelFile, load_model, read_model
@@ -36,6 +37,8 @@ class Candidate:
     plan: Plan
     model: Model
     findings: tuple[Finding, ...] = ()
+    # Those that were pushed with the release.
+    hooks: HookFile | None = None
 
     @property
     def all_findings(self) -> tuple[Finding, ...]:
@@ -64,10 +67,10 @@ def candidates(
 ) -> Iterator[Candidate | Finding]:
     """Yield each candidate, or the finding that rules it out. Each is compiled only when it is asked for."""
     wanted = request.wanted(target.settings)
-    model, installed = request.model_for(target.facts().soc), None
+    model, installed, hooks = request.model_for(target.facts().soc), None, None
     if model is None:
         installed = installed_release(target, request)
-        model = as_source(installed.model) or installed.model
+        model, hooks = as_source(installed.model) or installed.model, installed.hooks
         if compiled_with_other_args(installed.plan.compiled_by, request):
             installed = None
         elif installed.plan.serves(wanted):
@@ -80,7 +83,8 @@ def candidates(
         if isinstance(plan, Finding):
             yield plan
         elif installed is None or plan != replace(installed.plan, compiled_by=None, padded_outputs=False):
-            yield from builder.forms(plan, model)
+            for form in builder.forms(plan, model):
+                yield form if isinstance(form, Finding) else replace(form, hooks=hooks)
 
 
 def model_id(name: str, model: Model) -> ModelId:
@@ -231,10 +235,12 @@ def installed_release(target: Target, request: ModelRequest) -> Candidate:
     model = Model(
         file=file,
         source=source,
-        layout=cast(Layout, {**manifest.layout, **state}),
+        layout=cast(Layout, {**(manifest.hooks or manifest).layout, **state}),
         labels=described.labels,
         findings=(),
         variants={},
     )
     plan = replace(manifest.plan, threads=request.threads or manifest.plan.threads)
-    return Candidate(plan, model, tuple(check_answers(model)))
+    path = f"{target.agent.hello.folder}/releases/{described.release}/{HOOKS_FILE}"
+    hooks = HookFile(manifest.hooks.name, manifest.hooks.functions, path=path) if manifest.hooks else None
+    return Candidate(plan, model, tuple(check_answers(model)), hooks)

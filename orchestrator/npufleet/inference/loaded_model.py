@@ -125,7 +125,12 @@ class LoadedModel:
 
     @property
     def decoding(self) -> dict[str, Any]:
-        """The keywords of the vision code's Processor."""
+        """The keywords of the vision code's Processor, for this computer, which runs no code of a board's."""
+        if self.candidate.hooks and not self.request.hooks:
+            raise BoardError(
+                f"the release '{self.request.name}' has hooks, and this needs them on this computer",
+                f"Name your {self.candidate.hooks.name} with --hooks. A board's code never runs here.",
+            )
         return _decoding(self.request, self.candidate)
 
     def reload(self, options: Mapping[str, str]) -> None:
@@ -157,7 +162,8 @@ class LoadedModel:
 
 
 def _decoding(request: ModelRequest, candidate: Candidate) -> dict[str, Any]:
-    return {"labels": list(candidate.model.labels), "conf": request.conf, "iou": request.iou}
+    hooks = to_data(request.hooks or candidate.hooks)
+    return {"labels": list(candidate.model.labels), "conf": request.conf, "iou": request.iou, "hooks": hooks}
 
 
 def _input_hint(request: ModelRequest, candidate: Candidate) -> str | None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from npufleet.errors import UsageError
+from npufleet.inference.hooks import HookFile
 from npufleet.inference.inputs import Input
 from npufleet.inference.variants import load_variants
 from npufleet.inventory import Settings
@@ -58,6 +59,8 @@ class ModelRequest:
     carry_state: bool = False
     # They take the place of the inventory's.
     compiler_args: tuple[str, ...] | None = None
+    # They take the place of a release's.
+    hooks: HookFile | None = None
 
     def wanted(self, settings: Settings) -> str:
         """Name the backend that is asked for on a board."""

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from npufleet.inference.hooks import read_hooks
 from npufleet.inference.request import TIMEOUT_S, ModelRequest, read_request
 from npufleet.models.description.settings import OVERRIDES, Override, checked_overrides
 from npufleet.operations import parsers
@@ -96,6 +97,15 @@ class BackendOptions(ThreadOptions):
 
     def read_request(self, model: PathLike) -> ModelRequest:
         return replace(super().read_request(model), backend=self.backend)
+
+
+class HookOptions(ReadingOptions):
+    hooks = option(
+        parsers.path, "A Python file with your own prepare, decode or draw.", metavar="FILE", holds="file"
+    )
+
+    def read_request(self, model: PathLike) -> ModelRequest:
+        return replace(super().read_request(model), hooks=read_hooks(self.hooks) if self.hooks else None)
 
 
 class LockOptions(OptionSet):

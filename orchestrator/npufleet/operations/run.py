@@ -17,14 +17,14 @@ from npufleet.models import Model
 from npufleet.models.tensor_inputs import has_state
 from npufleet.operations import parsers
 from npufleet.operations.base import Operation
-from npufleet.operations.model_options import BackendOptions
+from npufleet.operations.model_options import BackendOptions, HookOptions
 from npufleet.operations.options import argument, option, several, switch
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
 from npufleet.results.records import InputResult, ModelResult
 
 
-class RunModel(BackendOptions, Operation[ModelResult]):
+class RunModel(BackendOptions, HookOptions, Operation[ModelResult]):
     """Run MODEL, a file or a release's name, on photos, folders, globs or .npy tensors.
 
     What a board lacks is copied to it; no release changes. Pictures land in the run's folder.

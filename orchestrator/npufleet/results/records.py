@@ -144,6 +144,8 @@ class InputResult:
     embedding: tuple[float, ...] | None = field(default=None, metadata=IF_SET)
     # Why the values were not decoded as the family that their shapes suggested.
     undecoded: str | None = field(default=None, metadata=IF_SET)
+    # Whatever else the user's decode hook returned.
+    extra: Any = field(default=None, metadata=IF_SET)
 
 
 @dataclass(frozen=True, kw_only=True)

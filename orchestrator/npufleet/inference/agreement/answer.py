@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from npufleet.board.agent import checked
+from npufleet.errors import BoardError
 from npufleet.results.records import InputResult
-from npufleet_agent.layout import Layout, head_of
+from npufleet_agent.layout import Layout
 from npufleet_agent.runtimes.base import Arrays
-from npufleet_agent.vision import Prepared, Processor
+from npufleet_agent.vision import InputError, Prepared, Processor
 
 # An object that drift pushes under the score threshold is still found, down to this share of it.
 _FAINT_SHARE = 0.3
@@ -29,16 +30,21 @@ class Answer:
     labels: Sequence[str] = ()
     conf: float | None = None
     iou: float | None = None
+    hooks: dict[str, Any] | None = None
 
-    @property
+    @functools.cached_property
     def threshold(self) -> float:
-        return head_of(self.layout).get("conf", 0.0) if self.conf is None else self.conf
+        return Processor(self.layout, (), self.conf, hooks=self.hooks).conf
 
     @functools.cached_property
     def decoded(self) -> InputResult:
         """The answer with its faint objects and all of its classes, which the user is not shown."""
-        processor = Processor(self.layout, self.labels, self.threshold * _FAINT_SHARE, self.iou, _ALL_CLASSES)
-        return checked(InputResult, {**processor.decode(self.prepared, self.outputs), "input": self.name})
+        faint = self.threshold * _FAINT_SHARE
+        processor = Processor(self.layout, self.labels, faint, self.iou, _ALL_CLASSES, self.hooks)
+        try:
+            return checked(InputResult, {**processor.decode(self.prepared, self.outputs), "input": self.name})
+        except InputError as fault:
+            raise BoardError(f"{self.name}: {fault.message}", fault.hint) from None
 
     def parts(self) -> dict[str, Any]:
         """Give the real values by meaning, as `Processor.slices` names them."""

@@ -18,8 +18,8 @@ from npufleet.operations.bench.measure import measure_cells
 from npufleet.operations.bench.request import BenchRequest, hashes_of, resumed
 from npufleet.operations.bench.sweep import SweepRecorder
 from npufleet.operations.model_options import (
+    HookOptions,
     LockOptions,
-    ReadingOptions,
     backend_names,
 )
 from npufleet.operations.options import option, several, switch
@@ -52,7 +52,7 @@ def _governor(value: Any) -> str:
     return str(value)
 
 
-class Bench(LockOptions, ReadingOptions, Operation[BenchResult]):
+class Bench(LockOptions, HookOptions, Operation[BenchResult]):
     """Measure every model x board x backend x thread count, and write a report.
 
     All boards work at once, each on one cell at a time. MODEL is a file or a release's name.
@@ -124,7 +124,9 @@ class Bench(LockOptions, ReadingOptions, Operation[BenchResult]):
             "models": tuple(_stored_path(model) for model in self.models if model not in photos),
             "inputs": tuple(map(_stored_path, (*photos, *self.inputs))),
             "threads": self.thread_counts,
-            **to_data({"source": self.source, "labels": self.labels, "layout": self.layout}),
+            **to_data(
+                {"source": self.source, "labels": self.labels, "hooks": self.hooks, "layout": self.layout}
+            ),
         }
         self._request = BenchRequest(**given)
         self._earlier = read_run(self.resume) if self.resume else None

@@ -9,7 +9,7 @@ from typing import Any
 from npufleet.errors import FileError, UsageError
 from npufleet.inference.request import is_model_file
 from npufleet.operations.bench.plan import BenchPlan, Method, by_row_name, plan_cells
-from npufleet.operations.model_options import ReadingOptions
+from npufleet.operations.model_options import HookOptions
 from npufleet.results.encoding import from_data, to_data
 from npufleet.results.folder import DOCUMENT
 from npufleet.results.stored import StoredRun
@@ -22,6 +22,7 @@ _FREE = ("timeout_s", "force")
 class _StoredModelOptions:
     source: str | None = None
     labels: str | None = None
+    hooks: str | None = None
     layout: dict[str, Any] | None = None
     conf: float | None = None
     iou: float | None = None
@@ -50,9 +51,7 @@ class BenchRequest(Method, _StoredModelOptions):
             raise UsageError(
                 "--source fits only one model", "Write `source:` in the YAML file beside each model."
             )
-        options = ReadingOptions(
-            **{item.name: getattr(here, item.name) for item in fields(_StoredModelOptions)}
-        )
+        options = HookOptions(**{item.name: getattr(here, item.name) for item in fields(_StoredModelOptions)})
         requests = by_row_name({model: options.read_request(model) for model in dict.fromkeys(here.models)})
         return plan_cells(requests, self.backends, self.threads, here.inputs, self)
 
@@ -66,6 +65,7 @@ class BenchRequest(Method, _StoredModelOptions):
             inputs=tuple(map(found, self.inputs)),
             source=self.source and found(self.source),
             labels=self.labels and found(self.labels),
+            hooks=self.hooks and found(self.hooks),
         )
 
 
@@ -88,6 +88,9 @@ def stored_request(stored: StoredRun) -> BenchRequest:
 def resumed(stored: StoredRun, asked: BenchRequest) -> tuple[BenchRequest, BenchPlan]:
     """Give the stored request and its plan. What `asked` repeats of it must agree."""
     request = stored_request(stored)
+    if request.hooks and not asked.hooks:
+        hint = "Name that file again with --hooks. A stored run starts no code by itself."
+        raise UsageError(f"{stored.folder} was started with the hooks {request.hooks}", hint)
     before, blank = to_data(request.absolute()), to_data(BenchRequest(models=()))
     for name, value in to_data(asked.absolute()).items():
         if name not in _FREE and value not in (blank[name], before[name], {}):

@@ -18,6 +18,7 @@ from npufleet.operations.base import Operation
 from npufleet.operations.evaluate.passes import EvalPasses
 from npufleet.operations.gates import GateOptions, GateOutcome, at_least, at_most, gate_failure
 from npufleet.operations.model_options import (
+    HookOptions,
     LockOptions,
     ThreadOptions,
     backend_names,
@@ -25,6 +26,7 @@ from npufleet.operations.model_options import (
 from npufleet.operations.options import argument, option, several, switch
 from npufleet.platforms.plan import npu_wanted
 from npufleet.results.evaluation import EvalResult
+from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
 from npufleet.results.records import failure
 
@@ -32,7 +34,7 @@ from npufleet.results.records import failure
 _USUAL_CONF = 0.001
 
 
-class Evaluate(LockOptions, ThreadOptions, Operation[EvalResult]):
+class Evaluate(LockOptions, ThreadOptions, HookOptions, Operation[EvalResult]):
     """Measure the accuracy of MODEL on each board, beside its latency and the CPU's score.
 
     DATASET is a COCO JSON file, a YOLO dataset's folder or YAML file, or a folder with a folder per class.
@@ -69,9 +71,13 @@ class Evaluate(LockOptions, ThreadOptions, Operation[EvalResult]):
         if not self._dataset.by_folder and self.min_top1 is not None:
             raise UsageError("a dataset of objects gives no top-1", "Use --min-map.")
         if model:
-            pair_classes(model, self._dataset)
+            pair_classes(model, self._dataset, self._request.hooks.functions if self._request.hooks else ())
         self.asked = {"dataset": self._dataset.path, "limit": self.limit, "conf": conf, "iou": self.iou}
         self.findings = self._dataset.findings
+        if self._original and self.hooks:
+            message = "the source is not scored, since the hooks may not fit its inputs and outputs"
+            self._original = None
+            self.findings += (Finding("no-reference", "warning", message, "Run eval on the source itself."),)
 
     def on_board(self, target: Target, folder: RunFolder | None) -> Iterator[EvalResult]:
         """Yield a result for each backend. A missed gate, or a photo that cannot be read, fails it."""

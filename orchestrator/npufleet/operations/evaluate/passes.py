@@ -84,11 +84,17 @@ def _score(builder: ResultBuilder, dataset: Dataset, publish: bool) -> EvalResul
     outcome = EvalResult(board=builder.target.name)
     with builder.recording(), builder.load() as loaded:
         feeder, model = Feeder(loaded, runs=1, pictures=False), loaded.candidate.model
+        hooks = loaded.request.hooks or loaded.candidate.hooks
+        functions = hooks.functions if hooks else ()
         try:
-            pairing = pair_classes(model, dataset)
+            pairing = pair_classes(model, dataset, functions)
         except FileError as fault:
             raise BoardError(fault.message, fault.hint) from None
-        scores = ClassScores(pairing) if dataset.by_folder else ObjectScores(pairing, dataset, model.layout)
+        layout = model.layout.copy()
+        if "decode" in functions:
+            # Of the user's own objects, only the boxes are scored.
+            layout["task"] = "detect"
+        scores = ClassScores(pairing) if dataset.by_folder else ObjectScores(pairing, dataset, layout)
         known = {None, *pairing.of_model.values()}
         photos = [photo for photo in dataset.photos if photo.class_index in known]
 

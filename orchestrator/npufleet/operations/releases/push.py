@@ -18,6 +18,7 @@ from npufleet.operations.batches import batch_sizes, in_batches
 from npufleet.operations.gates import GateOptions
 from npufleet.operations.model_options import (
     BackendOptions,
+    HookOptions,
     LockOptions,
 )
 from npufleet.operations.options import argument, option, switch
@@ -51,7 +52,7 @@ def _unused(settings: Settings) -> list[Finding]:
     return [Finding("rollout-settings-unused", "warning", message, hint)] if names else []
 
 
-class Push(GateOptions, LockOptions, BackendOptions, Operation[PushResult]):
+class Push(GateOptions, LockOptions, BackendOptions, HookOptions, Operation[PushResult]):
     """Make MODEL each board's current release of its name. An unchanged file is not sent again.
 
     With --rollout, --serial, --verify, a gate or an application command it is a rollout: a failure on any
@@ -127,7 +128,8 @@ class Push(GateOptions, LockOptions, BackendOptions, Operation[PushResult]):
                 hint = "Give the name of the release that your application opens."
                 raise UsageError("a rollout needs --name", hint)
             # Boards that differ only in their commands or gates share one reading of the model.
-            key = repr([push.model, *(getattr(push, shared.name) for shared in BackendOptions.declared())])
+            shared = (getattr(push, declared.name) for declared in BackendOptions.declared())
+            key = repr([push.model, push.hooks, *shared])
             request = requests[key] = requests.get(key) or push.read_request(Path(push.model))
             push._request = replace(request, name=push.name or check_release_name(request.name))
             push._inputs, findings = find_inputs(push.verify or ())

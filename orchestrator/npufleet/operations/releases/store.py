@@ -80,9 +80,9 @@ def stage(target: Target, request: ModelRequest, candidate: Candidate) -> tuple[
     sent_bytes = target.upload(map(local_file, filter(None, [candidate.model.file, candidate.model.source])))
     target.report("installing")
     manifest = to_data(_manifest(request, candidate))
+    texts = {"labels": _labels(candidate), "hooks": request.hooks.source if request.hooks else ""}
     built = checked(
-        _Built,
-        target.agent.call("releases.stage", name=request.name, manifest=manifest, labels=_labels(candidate)),
+        _Built, target.agent.call("releases.stage", name=request.name, manifest=manifest, **texts)
     )
     return built.release, replace(
         preview(target, request, candidate), changed=built.written, sent_bytes=sent_bytes
@@ -120,7 +120,7 @@ def _manifest(request: ModelRequest, candidate: Candidate) -> Manifest:
     model, named = candidate.model, request.model or candidate.model
     name = f"model.{model.file.format}"
     source = {f"source.{model.source.format}": model.source.sha256} if model.source else {}
-    return Manifest(
+    manifest = Manifest(
         sha256=(model.source or model.file).sha256,
         compiled_sha256=candidate.model_id(request.name).compiled_sha256,
         pushed_sha256=(named.source or named.file).sha256,
@@ -134,6 +134,11 @@ def _manifest(request: ModelRequest, candidate: Candidate) -> Manifest:
         plan=candidate.plan,
         layout=dict(model.layout),
     )
+    if (hooks := request.hooks) and hooks.source:
+        return manifest.with_hooks(
+            hooks.name, hooks.functions, hashlib.sha256(hooks.source.encode()).hexdigest()
+        )
+    return manifest
 
 
 def _stable_path(target: Target, name: str, manifest: Manifest) -> str:

@@ -14,6 +14,7 @@ from npufleet.operations.base import Operation
 from npufleet.operations.gates import GateOptions
 from npufleet.operations.model_options import (
     BackendOptions,
+    HookOptions,
     LockOptions,
 )
 from npufleet.operations.options import option, several
@@ -25,7 +26,7 @@ from npufleet.results.verification import VerifyResult
 _WITH_COMMAND = ("command", "require", "timeout", "lock_timeout")
 
 
-class Verify(GateOptions, LockOptions, BackendOptions, Operation[VerifyResult]):
+class Verify(GateOptions, LockOptions, BackendOptions, HookOptions, Operation[VerifyResult]):
     """Did the NPU run MODEL, is its answer right, and is it faster than the CPU?
 
     Exits 1 where the NPU was wanted and not used, or on a wrong answer. With no INPUT it uses a photo of a

@@ -53,6 +53,9 @@ DOCUMENTATION:
     lock_timeout:
       description: How long to wait while someone else measures on a board (10m).
       type: raw
+    hooks:
+      description: A Python file with your own prepare, decode or draw.
+      type: raw
     source:
       description: The original of a compiled or converted model.
       type: raw

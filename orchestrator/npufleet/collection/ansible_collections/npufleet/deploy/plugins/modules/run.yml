@@ -31,6 +31,9 @@ DOCUMENTATION:
     threads:
       description: CPU threads (all cores).
       type: raw
+    hooks:
+      description: A Python file with your own prepare, decode or draw.
+      type: raw
     source:
       description: The original of a compiled or converted model.
       type: raw
