@@ -1,4 +1,4 @@
-"""The short script that people copy to a board: infer once, print the time, save a picture."""
+"""The short script that people copy to a board: warm up, time one inference, save a picture."""
 
 import sys
 import time
@@ -12,7 +12,10 @@ interpreter.allocate_tensors()
 (source,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
 photo = Image.open(sys.argv[2]).convert("RGB")
 pixels = np.asarray(photo.resize(tuple(source["shape"][2:0:-1])))
-interpreter.set_tensor(source["index"], pixels[None].astype(source["dtype"]))
+tensor = pixels[None].astype(source["dtype"])
+interpreter.set_tensor(source["index"], tensor)
+interpreter.invoke()
+interpreter.set_tensor(source["index"], tensor)
 started = time.perf_counter()
 interpreter.invoke()
 print(f"{(time.perf_counter() - started) * 1000:.1f} ms")

@@ -1,6 +1,7 @@
-"""The main job, repeated: a model and a photo to 8 OpenSSH boards, one inference, timing and picture back.
+"""The main job, repeated: a model and a photo to OpenSSH boards, inference, timing and picture back.
 
 The peers are scp and ssh in parallel, and ansible-playbook with pipelining, each running by_hand.py.
+It runs on 1 board and on 8, or on the one of these counts that is given.
 """
 
 import json
@@ -11,7 +12,8 @@ from pathlib import Path
 
 from rig import DEPLOY, SSH_ARGS, medians, needs, report, rig, servers
 
-BOARDS = 8
+# By the count of boards: the peer, and how many times as fast deploy should be.
+TARGETS = {"1": ("scp and ssh", 1.5), "8": ("Ansible", 6)}
 MODEL = needs.KIT / "models/mobilenet_v2_1.0_224_quant.tflite"
 PHOTO = needs.KIT / "images/burger.jpg"
 SCRIPT = Path(__file__).with_name("by_hand.py")
@@ -38,34 +40,35 @@ def ansible(bench, program):
     )
     shared = ["-o", "ControlMaster=auto", "-o", "ControlPersist=10s"]
     variables = {"ansible_pipelining": True, "ansible_ssh_args": shlex.join([*SSH_ARGS, *shared])}
-    return [program, "-i", "inventory.yml", "-f", BOARDS, "-e", json.dumps(variables), "job.yml"]
+    return [program, "-i", "inventory.yml", "-f", len(bench.boards), "-e", json.dumps(variables), "job.yml"]
 
 
-def main():
-    if not MODEL.exists():
-        sys.exit("This needs the model kit: set NPUFLEET_KIT to its folder.")
+def measure(boards, peer, least):
     python = needs.board_python("tflite")
     with rig() as bench:
-        for _ in range(BOARDS):
+        for _ in range(boards):
             bench.add(servers.openssh(python=python), ansible_python_interpreter=python)
         contenders = {
             "deploy": lambda: bench.seconds([DEPLOY, "run", MODEL, PHOTO]),
             "scp and ssh": lambda: bench.seconds(*map(scp_and_ssh, bench.boards)),
         }
-        program = shutil.which("ansible-playbook")
-        if program:
-            contenders["Ansible"] = lambda: bench.seconds(ansible(bench, program))
-        else:
-            print("ansible-playbook is not on PATH, so it is left out.")
+        if peer == "Ansible":
+            if program := shutil.which("ansible-playbook"):
+                contenders[peer] = lambda: bench.seconds(ansible(bench, program))
+            else:
+                print("ansible-playbook is not on PATH, so it is left out.")
         first = medians(contenders, 1)
         print("The first time:", ", ".join(f"{name} {seconds:.2f} s" for name, seconds in first.items()))
-        times = medians(contenders, 5)
-    for peer, least in (("scp and ssh", 1), ("Ansible", 6)):
-        if peer in times:
-            ratio = times[peer] / times["deploy"]
-            figure = f"{times['deploy']:.2f} s against {times[peer]:.2f} s for {peer}, {ratio:.2f}x"
-            report("The main job, repeated", figure, f"over {least}x", ratio > least)
+        times = medians(contenders, 5 if boards > 1 else 15)
+    ours = times.pop("deploy")
+    for name, seconds in times.items():
+        figure = f"{ours:.2f} s against {seconds:.2f} s for {name}, {seconds / ours:.2f}x"
+        wanted = least if name == peer else 1
+        report(f"The main job on {boards}, repeated", figure, f"over {wanted}x", seconds / ours > wanted)
 
 
 if __name__ == "__main__":
-    main()
+    if not MODEL.exists():
+        sys.exit("This needs the model kit: set NPUFLEET_KIT to its folder.")
+    for count in sys.argv[1:] or TARGETS:
+        measure(int(count), *TARGETS[count])

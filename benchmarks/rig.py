@@ -61,22 +61,24 @@ class Cost:
 
 
 class Rig:
-    def __init__(self, folder: Path, stack: contextlib.ExitStack) -> None:
+    def __init__(self, folder: Path, stack: contextlib.ExitStack, round_trip_ms: float) -> None:
+        self._round_trip_ms = round_trip_ms
         self.folder = folder
         self.boards: list[Board] = []
         self.hosts: dict[str, dict[str, Any]] = {}
         self._stack = stack
+        # An installed deploy has its bytecode, so a checkout must be free to write its own.
         kept = {
             name: value
             for name, value in os.environ.items()
-            if not name.startswith(("XDG_", "SSH_", "DEPLOY_"))
+            if not name.startswith(("XDG_", "SSH_", "DEPLOY_", "PYTHONDONTWRITEBYTECODE"))
         }
         self.env = {**kept, "HOME": str(folder)}
 
     def start(self, server: Any) -> Board:
         """Start a server behind its relay."""
         running = self._stack.enter_context(server)
-        relay = self._stack.enter_context(Relay(running.port, ROUND_TRIP_MS))
+        relay = self._stack.enter_context(Relay(running.port, self._round_trip_ms))
         return Board(f"board-{len(self.boards):03}", running, relay)
 
     def add(self, server: Any, **variables: Any) -> Board:
@@ -127,11 +129,11 @@ class Rig:
 
 
 @contextlib.contextmanager
-def rig() -> Iterator[Rig]:
+def rig(round_trip_ms: float = ROUND_TRIP_MS) -> Iterator[Rig]:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 16384), most))
     with tempfile.TemporaryDirectory(prefix="rig-") as folder, contextlib.ExitStack() as stack:
-        yield Rig(Path(folder), stack)
+        yield Rig(Path(folder), stack, round_trip_ms)
 
 
 def medians(contenders: dict[str, Callable[[], float]], rounds: int) -> dict[str, float]:
