@@ -34,19 +34,19 @@ def encode(message: Message, blob: bytes = b"") -> bytes:
 
 def read_frame(read: Callable[[int], bytes]) -> Frame:
     """Read one frame through `read`, which may return short. Raises EOFError when the input ends."""
-    text_size, blob_size = _LENGTHS.unpack(_exactly(read, _LENGTHS.size))
+    text_size, blob_size = _LENGTHS.unpack(read_exactly(read, _LENGTHS.size))
     if text_size > MAX_MESSAGE_BYTES or blob_size > MAX_BLOB_BYTES:
         raise ProtocolError(f"a frame claims {text_size + blob_size} bytes")
     try:
-        message = json.loads(_exactly(read, text_size))
+        message = json.loads(read_exactly(read, text_size))
     except (ValueError, RecursionError):
         raise ProtocolError("a frame does not hold JSON") from None
     if not isinstance(message, dict):
         raise ProtocolError("a frame does not hold a JSON object")
-    return message, _exactly(read, blob_size)
+    return message, read_exactly(read, blob_size)
 
 
-def _exactly(read: Callable[[int], bytes], size: int) -> bytes:
+def read_exactly(read: Callable[[int], bytes], size: int) -> bytes:
     pieces = []
     while size:
         piece = read(min(size, CHUNK_BYTES))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import queue
 import signal
@@ -37,7 +38,19 @@ class _HostLink:
         if self._early:
             data, self._early = self._early[:limit], self._early[limit:]
             return bytes(data)
-        data = os.read(self._input, limit)
+        return self._read_from(self._input, limit)
+
+    def read_frame(self) -> Frame:
+        """The next frame, with its blob joined if that came in pieces over lanes."""
+        message, blob = protocol.read_frame(self.read)
+        pieces = [
+            protocol.read_exactly(functools.partial(self._read_from, lane), size)
+            for lane, size in message.get("pieces", ())
+        ]
+        return message, blob or b"".join(pieces)
+
+    def _read_from(self, descriptor: int, limit: int) -> bytes:
+        data = os.read(descriptor, limit)
         self.heard_at = time.monotonic()
         return data
 
@@ -59,7 +72,7 @@ def serve(folder: str, agent_path: str, login_home: str = "") -> None:
 
     def listen() -> None:
         while True:
-            frame = protocol.read_frame(link.read)
+            frame = link.read_frame()
             if "call" in frame[0]:
                 requests.put(frame)
 

@@ -14,10 +14,11 @@ from npufleet_agent.session import Session
 @call
 def expect(session: Session, tag: str) -> None:
     """When this session ends, kill the writers that the host starts with this random tag."""
-    session.defer("writers", lambda: _kill(f"NPUFLEET_WRITER={tag}".encode()))
+    session.defer("writers", lambda: kill_writers(tag))
 
 
-def _kill(mark: bytes) -> None:
+def kill_writers(tag: str) -> None:
+    mark = f"NPUFLEET_WRITER={tag}".encode()
     # A writer starts as a shell with the mark in its script, and becomes a `dd` with it in its environment.
     for path in glob.glob("/proc/[0-9]*/cmdline") + glob.glob("/proc/[0-9]*/environ"):
         with contextlib.suppress(OSError), open(path, "rb") as file:

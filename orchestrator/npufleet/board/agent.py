@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from npufleet.board.bundle import zipapp
 from npufleet.board.identity import check_serial
 from npufleet.board.launch import SUDO_PROMPT, agent_command, start_failure
-from npufleet.board.link import Link
+from npufleet.board.link import Lane, Link
 from npufleet.errors import AgentError, BoardError, DeployError, LinkLostError
 from npufleet.inventory import Settings
 from npufleet.platforms.stdlib import stdlib_hint
@@ -84,6 +84,8 @@ class Agent:
         self._timeouts: collections.deque[float] = collections.deque()
         self._open: contextlib.ExitStack | None = None
         self._renewals: list[Callable[[], object]] = []
+        # None until `open_lanes` has tried, on this connection.
+        self.lanes: list[Lane] | None = None
 
     @property
     def open(self) -> bool:
@@ -131,6 +133,7 @@ class Agent:
     def close(self) -> None:
         opened, self._open = self._open, None
         self._timeouts.clear()
+        self.lanes = None
         if opened:
             opened.close()
 
@@ -151,7 +154,7 @@ class Agent:
 
     def send(self, name: CallName, blob: bytes = b"", /, **args: Any) -> None:
         """Send a call without waiting. `sent_ahead` bounds how many are unanswered."""
-        self._link.send({"call": name, "args": args}, blob)
+        self._link.send({"call": name, "args": args}, blob, self.lanes or ())
         timeout_s = args.get("timeout_s", 0)
         self._timeouts.append(float("inf") if timeout_s is None else _CALL_TIMEOUT_S + 4 * timeout_s)
 

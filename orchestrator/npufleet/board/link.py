@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import itertools
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 from npufleet.errors import BoardError, DeployError, LinkLostError
 from npufleet.platforms.stdlib import stdlib_hint
@@ -19,6 +21,16 @@ _CHECK_LINK = "Check the board's power and network, then repeat the command."
 _NOISE_LIMIT_BYTES = 1 << 20
 # No further reply is read while this much waits, which bounds what a board can make us hold.
 _WAITING_BYTES = 4 << 20
+# Half of Dropbear's window, so that a lane has room for one piece while another is on its way.
+_PIECE_BYTES = 12 << 10
+
+
+@dataclass(frozen=True)
+class Lane:
+    """A command on the board that copies its input into the agent's pipe `descriptor`."""
+
+    descriptor: int
+    writer: Process
 
 
 class Link:
@@ -35,6 +47,7 @@ class Link:
         self._read_bytes = self._queued_bytes = self._taken_bytes = 0
         self._writing = threading.Lock()
         self._closed = threading.Event()
+        self._turns = itertools.count()
         self.fault: DeployError | None = None
         self._in_background(self._watch)
 
@@ -61,13 +74,23 @@ class Link:
         self._in_background(self._listen)
         self._in_background(self._beat)
 
-    def send(self, message: Message, blob: bytes = b"") -> None:
+    def send(self, message: Message, blob: bytes = b"", lanes: Sequence[Lane] = ()) -> None:
+        """Send a call. A large blob is dealt out among `lanes`, in the order in which the agent reads."""
+        pieces = []
+        if lanes and _PIECE_BYTES < len(blob) <= protocol.MAX_BLOB_BYTES:
+            pieces, blob = list(self._deal(blob, lanes)), b""
+            message = {**message, "pieces": [(lane.descriptor, len(piece)) for lane, piece in pieces]}
         try:
             data = protocol.encode(message, blob)
         except ProtocolError as fault:
             raise BoardError(f"this is too large to send at once: {fault}") from None
         self._unanswered.append(None)
         self._write(data)
+        try:
+            for lane, piece in pieces:
+                lane.writer.write(piece)
+        except LinkLostError:
+            raise self.loss() from None
 
     def receive(self, timeout_s: float) -> Frame:
         try:
@@ -106,6 +129,10 @@ class Link:
                 self._process.wait(self._timeout_s)
         self._closed.set()
         self._process.close()
+
+    def _deal(self, blob: bytes, lanes: Sequence[Lane]) -> Iterator[tuple[Lane, bytes]]:
+        for start in range(0, len(blob), _PIECE_BYTES):
+            yield lanes[next(self._turns) % len(lanes)], blob[start : start + _PIECE_BYTES]
 
     def _write(self, data: bytes) -> None:
         if self.fault:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
+import os
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from npufleet.board.agent import checked, sent_ahead
+from npufleet.board.lanes import open_lanes
 from npufleet.board.transfer import LocalFile, stored_path
 from npufleet.errors import AgentError, BoardError, DeployError
 from npufleet.inference.inputs import Input, read_input
@@ -47,6 +50,15 @@ def storable(inputs: Sequence[Input]) -> dict[str, LocalFile]:
         if isinstance(data, bytes):
             stored[item.path] = LocalFile(Path(item.path), hashlib.sha256(data).hexdigest(), len(data))
     return stored
+
+
+def streamed_bytes(inputs: Sequence[Input], stored: Mapping[str, LocalFile]) -> int:
+    """The size of the inputs that travel with their calls."""
+    total = 0
+    for item in inputs:
+        with contextlib.suppress(OSError):
+            total += 0 if item.path in stored else os.path.getsize(item.path)
+    return total
 
 
 def failed_input(name: str, problem: Problem) -> InputResult:
@@ -98,6 +110,7 @@ class Feeder:
         return self.runs or (1 if index else None)
 
     def _on_board(self, inputs: Sequence[Input]) -> Iterator[Reply | Problem]:
+        open_lanes(self.model.target.agent, streamed_bytes(inputs, self.stored))
         sending = (self._send(item, self._runs_for(index)) for index, item in enumerate(inputs))
         for problem in sent_ahead(sending, _WINDOW):
             yield problem or self._receive()

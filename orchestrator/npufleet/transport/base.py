@@ -35,6 +35,12 @@ class Transport(Protocol):
     def start(self, command: str) -> Process:
         """Start a shell command line, which the caller has quoted."""
 
+    def start_all(self, commands: Sequence[str]) -> Sequence[Process | None]:
+        """Start many commands in the time of one. None stands for one that did not start."""
+
+    def lanes_for(self, size: int) -> int:
+        """How many channels should carry calls with `size` bytes in all. 1 means the agent's own."""
+
     def stripes_for(self, size: int) -> int:
         """How many channels `size` bytes should travel on. 1 means that striping gains nothing."""
 

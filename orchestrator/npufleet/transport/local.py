@@ -130,6 +130,12 @@ class LocalTransport:
             self._processes.append(process)
         return process
 
+    def start_all(self, commands: Sequence[str]) -> list[LocalProcess]:
+        return [self.start(command) for command in commands]
+
+    def lanes_for(self, size: int) -> int:
+        return 1
+
     def stripes_for(self, size: int) -> int:
         return 1
 

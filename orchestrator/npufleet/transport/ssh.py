@@ -33,6 +33,11 @@ _STRIPES_PER_FLEET = 256
 _MAX_DROPBEAR_STRIPES = 64
 # OpenSSH allows a connection ten commands, and its window is large.
 _MAX_OTHER_STRIPES = 4
+_MAX_LANES = 32
+# Starting lanes takes as long as sending so many windows may.
+_LANE_WINDOWS = 8
+# With Dropbear's window, this gives about 12 MB/s.
+_ROUND_TRIP_PER_LANE_S = 0.002
 
 
 class SshProcess:
@@ -113,6 +118,27 @@ class SshTransport:
             raise self._refusal(watchdog)
         self._window = channel.out_window_size or self._window
         return SshProcess(channel, self._link, self._opening)
+
+    def start_all(self, commands: Sequence[str]) -> list[SshProcess | None]:
+        started: list[SshProcess | None] = [None] * len(commands)
+
+        def start_one(index: int, command: str) -> None:
+            if channel := self._run(command):
+                started[index] = SshProcess(channel, self._link, self._opening)
+
+        threads = [threading.Thread(target=start_one, args=each, daemon=True) for each in enumerate(commands)]
+        with self._opening_channels(), Watchdog(STALL_S, self._link.abort):
+            for thread in threads:
+                thread.start()
+            for thread in threads:
+                thread.join()
+        return started
+
+    def lanes_for(self, size: int) -> int:
+        # A board infers on less than a large window carries.
+        if not self._link.is_dropbear or size <= _LANE_WINDOWS * self._window:
+            return 1
+        return min(self.stripes_for(size), _MAX_LANES, math.ceil(self._round_trip_s / _ROUND_TRIP_PER_LANE_S))
 
     def stripes_for(self, size: int) -> int:
         # Starting stripes takes as long as sending a few windows does.
