@@ -60,12 +60,23 @@ def test_a_store_keeps_its_releases_and_their_history(site, store):
     current = store / "current/detector/model.tflite"
     versions = {number: belt.version(site.folder, number).read_bytes() for number in (1, 2, 3, 4)}
     assert current.read_bytes() == versions[3]
-    assert site.json("push", "-b", BOARD, "v3.tflite", "--name", "detector").only["changed"] is False
     for number in (2, 1):
         site.json("rollback", "-b", BOARD, "detector")
         assert current.read_bytes() == versions[number]
     site.json("rollback", "-b", BOARD, "detector", "--to", hashlib.sha256(versions[4]).hexdigest())
     assert current.read_bytes() == versions[4]
+
+
+def test_a_push_of_the_same_file_gives_the_stored_manifest(site, store):
+    def manifest():
+        found = json.loads((store / "current/detector/manifest.json").read_text())
+        # The key covers the delegate's size, and the lab's stand-in is compiled anew on each computer.
+        del found["plan"]["cache_key"]
+        return found
+
+    before = manifest()
+    site.json("push", "-b", BOARD, belt.version(site.folder, 3), "--name", "detector")
+    assert manifest() == before
 
 
 @pytest.mark.parametrize("agent", ["released", "today"])

@@ -18,6 +18,8 @@ from npufleet_agent.store import disk
 from npufleet_agent.system import facts, lock, shell
 
 _KEY = "application"
+# Holds a command back until its input is written, so that it cannot run before its pid is noted.
+_ON_A_LINE = ("sh", "-c", 'read -r _ && exec "$@" </dev/null', "sh")
 
 
 @call
@@ -32,7 +34,7 @@ def stop(
             session.defer(_KEY, lambda: _start_at_the_end(session, name, start, timeout_s))
         if not stop:
             return None
-        command = shell.Command(session, stop)
+        command = shell.Command(session, [*_ON_A_LINE, *stop], stdin=b"\n")
     with command:
         if start:
             with contextlib.suppress(OSError):
