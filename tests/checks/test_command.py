@@ -1,13 +1,10 @@
 """`deploy inspect`, and its checks in the other commands."""
 
 import re
-import shutil
 
-import onnx
 import pytest
 
 from npufleet import samples
-from npufleet.models import load_model
 from support import graphs
 from support.modelmaker import T, tflite
 from support.site import findings
@@ -52,16 +49,7 @@ def test_mediateks_logistic_on_a_genio_700(site):
     shown = site.deploy("inspect", model, "--target", "genio700", "--source", samples.DETECTOR_ONNX)
     assert shown.code == 1
     assert "tflite_op_export_spec='builtin_ignore_version'" in shown.out
-    assert "onnx.utils.extract_model('parts.onnx'" in shown.out
-
-
-def test_the_advised_cut_can_be_pasted(site):
-    shutil.copy(samples.DETECTOR_ONNX, "parts.onnx")
-    advice = findings(site.json("inspect", "parts.onnx", "--target", "genio700").only)["cut-head"]
-    eval(re.search(r"onnx\.utils.*\]\)", advice["hint"])[0], {"onnx": onnx})
-    cut = load_model("cut.onnx").file
-    makers = {op.name for op in cut.ops for output in cut.outputs if output.index in op.outputs}
-    assert (len(cut.outputs), makers) == (2, {"Conv"})
+    assert re.search(r"`deploy convert \S*parts.onnx --cut-at [^`\n]*`", shown.out)
 
 
 def test_a_socs_variant_is_what_is_checked(site):

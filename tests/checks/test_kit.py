@@ -90,7 +90,7 @@ def test_the_pose_head_is_cut_at_its_nine_last_convolutions():
     (result,) = inspect(needs.kit("models/yolo11n-pose_rebuilt.onnx"), "genio700").results
     (advice,) = [finding.hint for finding in result.findings if finding.code == "cut-head"]
     names = [
-        f"'/model.23/cv{part}.{level}/cv{part}.{level}.2/Conv_output_0'" for part in "234" for level in "012"
+        f" /model.23/cv{part}.{level}/cv{part}.{level}.2/Conv_output_0 " for part in "234" for level in "012"
     ]
     assert all(name in advice for name in names)
     assert advice.count("Conv_output_0") == 9

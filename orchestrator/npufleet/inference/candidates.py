@@ -20,6 +20,7 @@ from npufleet.models import Model, ModelFile, load_model, read_model
 from npufleet.models.checks.answers import check_answers
 from npufleet.platforms.availability import EXTERNAL, compiler_of, takes_plain
 from npufleet.platforms.catalogue import BackendSpec, CompilerSpec, backends, npu_name
+from npufleet.platforms.checks.advice import advised
 from npufleet.platforms.checks.backend import blocks, check_model, wrong_npu
 from npufleet.platforms.compilers import CompileError
 from npufleet.platforms.plan import AUTO, Plan, plans, specs_for
@@ -81,7 +82,7 @@ def candidates(
     builder = _CandidateBuilder(target, request, to_run)
     for plan in builder.plans(model.file, wanted):
         if isinstance(plan, Finding):
-            yield plan
+            yield from builder.advised([plan], model)
         elif installed is None or plan != replace(installed.plan, compiled_by=None, padded_outputs=False):
             for form in builder.forms(plan, model):
                 yield form if isinstance(form, Finding) else replace(form, hooks=hooks)
@@ -130,12 +131,16 @@ class _CandidateBuilder:
         if compiled and spec and takes_plain(spec, self._facts):
             yield self.build(plan, model, plain=True)
 
+    def advised(self, findings: list[Finding], model: Model) -> list[Finding]:
+        """A release has no file of the user's for `convert` to start from."""
+        return advised(findings, model, self._facts) if self._request.model else findings
+
     def build(self, plan: Plan, model: Model, *, plain: bool = False) -> Candidate | Finding:
         specs = specs_for(model.file, self._facts, self._target.settings)
         spec = next(spec for spec in specs if spec.id == plan.backend)
         if model.file.compiled_for and not self._loads(spec, specs, model.file):
             return self._from_source(plan, model, any(_compiles(other, model.file) for other in specs))
-        findings = check_model(model, spec, self._facts)
+        findings = self.advised(check_model(model, spec, self._facts), model)
         if not self._request.force and any(map(blocks, findings)):
             return _refusal(findings)
         if spec.experimental:
@@ -183,7 +188,7 @@ class _CandidateBuilder:
             made = compile_for(self._target, compiler, candidate.model.file, self._request)
         except CompileError as fault:
             refusal = Finding("compile-failed", "warning", fault.message, fault.hint)
-            return self._refusals.setdefault(compiler.id, refusal)
+            return self._refusals.setdefault(compiler.id, self.advised([refusal], candidate.model)[0])
         return Candidate(
             replace(candidate.plan, compiled_by=made.compiled_by, padded_outputs=made.padded_outputs),
             replace(candidate.model, file=made.file, source=candidate.model.file),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any
 from npufleet.cli.invocation import Invocation
 from npufleet.cli.operation_command import OperationCommand
 from npufleet.cli.tables import backend_cell, board_cell, right, show_line, show_table, size
-from npufleet.cli.terminal import console, text
+from npufleet.cli.terminal import console, text, wrapped
 from npufleet.errors import UsageError
 from npufleet.execution.executor import Executor
 from npufleet.operations.inspect import Inspect
@@ -202,9 +201,9 @@ def _show_findings(findings: list[Finding]) -> None:
 
 
 def _show_item(label: str, value: str, label_style: str, style: str = "") -> None:
-    """Long words stay whole, so that tensor names and flags can be copied."""
+    """Long words and commands stay whole, so that they can be copied."""
     width = max(min(console().width, _LINE_WIDTH) - len(label), 30)
-    for line in textwrap.wrap(value, width, break_long_words=False, break_on_hyphens=False):
+    for line in map(str.lstrip, wrapped(value, width).splitlines()):
         show_line(text("") + text(label, label_style) + text(line, style))
         label = " " * len(label)
 

@@ -11,13 +11,11 @@ from typing import Any
 from npufleet.conversion.samples import Samples
 from npufleet.errors import FileError, ModelError, UsageError
 from npufleet.models import Model
-from npufleet.models.checks.graph import arithmetic
+from npufleet.models.checks.graph import arithmetic, onnx_integer_ops
 from npufleet.models.cutting import computed_tensor
 from npufleet.models.description.sidecar import read_sidecar
 from npufleet.operations.convert.outlook import takes_floats
 from npufleet.results.boards import Facts
-
-_ONNX_INTEGER_OPS = ("QLinear", "QGemm", "DynamicQuantize", "ConvInteger", "MatMulInteger", "MatMulNBits")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +57,7 @@ class ConvertRequest:
             computed_tensor(file, name)
         if self.quantizes and self.output.suffix.lower() == ".onnx":
             raise UsageError("deploy quantizes only to TFLite", "Give -o a name that ends in .tflite.")
-        integer_ops = sorted({op.name for op in file.ops if op.name.startswith(_ONNX_INTEGER_OPS)})
+        integer_ops = onnx_integer_ops(file)
         if self.changes_format and integer_ops:
             cause = f"is quantized with {', '.join(integer_ops)}, which cannot be turned into TFLite"
             raise ModelError(file.path, cause, "Give the float model that it was made from.")

@@ -27,6 +27,7 @@ from npufleet.operations.parsers import PathLike
 from npufleet.platforms import catalogue
 from npufleet.platforms.availability import soc_of
 from npufleet.platforms.catalogue import BackendSpec, Soc
+from npufleet.platforms.checks.advice import advised
 from npufleet.platforms.checks.backend import blocks, check_model
 from npufleet.platforms.checks.forecast import forecast
 from npufleet.platforms.checks.notes import cut_advice, notes_for, notes_on_bsps, notes_without_target
@@ -178,7 +179,7 @@ class Inspect(BackendOptions, Operation[InspectResult]):
         result = InspectResult(board=board, target=facts.soc, bsp=facts.bsp)
         spec, findings = first_choice(specs, facts, wanted, model.file.format)
         if spec is None:
-            return self._completed(result, model, findings)
+            return self._completed(result, model, findings, facts)
         result = replace(result, backend=Backend(spec.id, None, spec.accelerator, None))
         checked = (as_source(model) if spec.accelerator in ("cpu", "gpu") else None) or model
         findings += check_model(checked, spec, facts)
@@ -195,8 +196,8 @@ class Inspect(BackendOptions, Operation[InspectResult]):
             findings += notes_on_bsps(checked.file, spec, facts) if not (board or facts.bsp) else ()
         if facts.npu:
             # The usual way onto a Genio is mtk_converter, which keeps the head whole.
-            findings += cut_advice(model, "warning" if soc_of(facts).family == "genio" else "info")
-        return self._completed(result, model, findings)
+            findings += cut_advice(model, "warning" if soc_of(facts).family == "genio" else "info", facts)
+        return self._completed(result, model, findings, facts)
 
     def _loaded_here(self, model: Model) -> list[Finding]:
         """Each file is loaded once, however many boards and targets it is checked for."""
@@ -205,9 +206,12 @@ class Inspect(BackendOptions, Operation[InspectResult]):
                 self._loading[model.file.sha256] = check_loading(model)
         return self._loading.get(model.file.sha256, [])
 
-    def _completed(self, result: InspectResult, model: Model, findings: list[Finding]) -> InspectResult:
+    def _completed(
+        self, result: InspectResult, model: Model, findings: list[Finding], facts: Facts | None = None
+    ) -> InspectResult:
+        findings = advised(findings, model, facts) if self._request.model else findings
         if self._original and any(finding.code in _CURED_BY_CUTTING for finding in findings):
-            findings = [*findings, *cut_advice(self._original, "warning")]
+            findings = [*findings, *cut_advice(self._original, "warning", facts)]
         distinct = dict.fromkeys([*findings, *self._on_scaling, *self._loaded_here(model), *model.findings])
         ordered = sorted(distinct, key=lambda finding: _SEVERITIES.index(finding.severity))
         if ordered and ordered[0].severity == "error":

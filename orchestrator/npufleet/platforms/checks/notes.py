@@ -9,6 +9,7 @@ from npufleet.models.checks.answers import check_answers, head_cuts
 from npufleet.models.checks.graph import arithmetic
 from npufleet.platforms.availability import soc_of
 from npufleet.platforms.catalogue import BackendSpec
+from npufleet.platforms.checks.advice import cut_head_hint
 from npufleet.platforms.checks.backend import FIXED_SHAPE_ADVICE, full_integer_advice, shared_scale_risk
 from npufleet.platforms.checks.runtime import check_kernels, first_bsp_for, too_new_for
 from npufleet.platforms.op_support import OpSupport, bsps, op_support_of
@@ -87,18 +88,11 @@ def notes_on_bsps(file: ModelFile, spec: BackendSpec, facts: Facts) -> Iterator[
         yield Finding("bsp-needed", "info", message, "Check yours with --bsp or --board.")
 
 
-def cut_advice(onnx: Model, severity: Severity) -> list[Finding]:
-    cuts = [tensor.name for tensor in head_cuts(onnx)] if onnx.file.format == "onnx" else []
-    if not cuts:
+def cut_advice(onnx: Model, severity: Severity, facts: Facts | None = None) -> list[Finding]:
+    if onnx.file.format != "onnx" or not head_cuts(onnx):
         return []
-    name = onnx.file.path.name
-    inputs = [tensor.name for tensor in onnx.file.inputs]
     message = (
-        f"{name} joins boxes and scores in one output. Quantized whole, they share one int8 scale, and boxes "
-        "in pixels then crush every score to 0. Cut its head before you convert it."
+        f"{onnx.file.path.name} joins boxes and scores in one output. Quantized whole, they share one int8 "
+        "scale, and boxes in pixels then crush every score to 0. Its head must be cut first."
     )
-    hint = (
-        f"In Python: onnx.utils.extract_model({name!r}, 'cut.onnx', {inputs!r}, {cuts!r}). "
-        f"deploy decodes such a head; --source {name} lends it the labels."
-    )
-    return [Finding("cut-head", severity, message, hint)]
+    return [Finding("cut-head", severity, message, cut_head_hint(onnx, facts))]

@@ -144,8 +144,7 @@ def _unreadable(file: ModelFile, support: OpSupport, refused: list[Op]) -> Itera
             "compiler-lacks-ops",
             "warning",
             f"NeuroPilot 6's op table lacks {', '.join(names)}, so ncc-tflite will probably refuse it.",
-            "`deploy convert --target` rewrites grouped convolutions, which need CONV_2D version 6, and "
-            "lowers versions where it can. Cut the model before other ops, or use --backend neuron-stable.",
+            "Cut the model before those ops, or use --backend neuron-stable.",
         )
 
 
