@@ -140,6 +140,12 @@ def test_a_file_beside_the_model_never_runs(site, mine):
     assert not list(site.folder.glob("ran-*"))
 
 
+def test_the_table_shows_an_answer_of_the_user_s_own_kind(site, mine):
+    site.add("a")
+    mine.write_text("def decode(outputs, context):\n    return {'extra': {'rows': outputs[0].shape[1]}}\n")
+    assert "{'rows': 8}" in site.deploy("run", belt.MODEL, belt.PHOTO, "--hooks", mine).out
+
+
 def test_an_error_names_the_user_s_line(site, mine):
     site.add("a")
     mine.write_text("import json\n\ndef decode(outputs, context):\n    return json.loads('{')\n")

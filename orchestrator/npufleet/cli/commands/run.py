@@ -91,6 +91,7 @@ def _rows(item: InputResult) -> list[tuple[object, ...]]:
     ]
     rows += [(_name(found), "", f"{found.mask_area} px") for found in item.segments or ()]
     rows += [("embedding", "", f"{len(item.embedding)} values")] if item.embedding else []
+    rows += [] if item.extra is None else [("extra", "", f"{item.extra!s:.80}")]
     rows += [
         (found.get("name"), "", f"{found.get('shape')}, {found.get('min')} to {found.get('max')}")
         for found in item.tensors or ()
