@@ -25,9 +25,9 @@ class Session:
         """A path in the store."""
         return os.path.join(self.folder, *parts)
 
-    def hold(self, value: object) -> None:
+    def hold(self, value: object, kind: type | None = None) -> None:
         """Keep an object, such as the worker, from one call to the next. There is one of each class."""
-        self._held[type(value)] = value
+        self._held[kind or type(value)] = value
 
     def held(self, kind: type[Held]) -> Held | None:
         return self._held.get(kind)

@@ -20,6 +20,8 @@ from npufleet_agent.session import Session
 
 # numpy's BLAS threads spin after each use, and would take cores from the runtime that is being timed.
 _WORKER_ENV = {"PYTHONUNBUFFERED": "1", "OPENBLAS_NUM_THREADS": "1"}
+# Variables that the loader, Python and numpy have read before a spare worker could be given them.
+_READ_AT_START = ("LD_", "GLIBC_", "MALLOC_", "PYTHON", "NPY_", "OPENBLAS_", "OMP_")
 
 
 class Child:
@@ -56,11 +58,14 @@ class Child:
 
     def ask(self, name: CallName, args: Message, blob: bytes, timeout_s: float) -> Reply:
         """Make a call in the worker. The deadline starts anew with each phase that it announces."""
+        return self._await_reply(protocol.encode({"call": name, "args": args}, blob), timeout_s)
+
+    def _await_reply(self, request: bytes, timeout_s: float) -> Reply:
         if self.process.returncode is not None:
             raise Failure("the model's process has ended", code="crash")
         self._deadline = time.monotonic() + timeout_s
         try:
-            self._write(protocol.encode({"call": name, "args": args}, blob))
+            self._write(request)
             reply, blob = protocol.read_frame(self._read)
             while "phase" in reply:
                 self.phase = reply["phase"]
@@ -150,12 +155,41 @@ class Child:
             self._watched = []
 
 
+class Spare(Child):
+    """A worker that does its imports while the host reads the facts and plans."""
+
+    def __init__(self, agent_path: str) -> None:
+        super().__init__(agent_path, {})
+        with contextlib.suppress(BrokenPipeError):
+            os.write(self._requests, protocol.encode({"call": "spare.import_ahead"}))
+
+    def adopt(self, env: dict[str, str], timeout_s: float) -> bool:
+        """Make it like a worker that started with `env`, or close it. A new one will show any fault again."""
+        if not any(name.startswith(_READ_AT_START) for name in env):
+            with contextlib.suppress(Failure):
+                self._await_reply(b"", timeout_s)
+                self.ask("spare.adopt", {"env": env}, b"", timeout_s)
+                return True
+        self.close()
+        return False
+
+
 @call
-def start(session: Session, env: dict[str, str]) -> None:
+def start_spare(session: Session) -> None:
+    """Start the process that the next `start` will take. Any fault is left for that call to meet."""
+    with contextlib.suppress(OSError):
+        spare = Spare(session.agent_path)
+        session.hold(spare)
+        session.defer("spare", spare.kill)
+
+
+@call
+def start(session: Session, env: dict[str, str], timeout_s: float) -> None:
     """Start a worker, in place of any earlier one."""
     stop(session)
-    worker = Child(session.agent_path, env)
-    session.hold(worker)
+    spare = session.drop(Spare)
+    worker = spare if spare and spare.adopt(env, timeout_s) else Child(session.agent_path, env)
+    session.hold(worker, Child)
     session.defer("worker", worker.kill)
 
 

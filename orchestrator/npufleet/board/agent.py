@@ -100,8 +100,11 @@ class Agent:
         """Open a bare connection, with no agent at its far end."""
         return self._dialer.dial(self.settings.endpoint)
 
-    def connect(self) -> None:
-        """Connect, in place of any earlier connection, and start the agent."""
+    def connect(self, spare_worker: bool = False) -> None:
+        """Connect, in place of any earlier connection, and start the agent.
+
+        With `spare_worker`, the process that will hold a model begins its imports at once.
+        """
         self.close()
         with contextlib.ExitStack() as stack:
             self.transport = self.dial()
@@ -110,7 +113,13 @@ class Agent:
             self._link = Link(self.transport, process, self._link_timeout_s)
             stack.callback(self._link.close)
             self._handshake(process)
-            hello = checked(Hello, self.call("facts.hello", link_timeout_s=self._link_timeout_s))
+            if spare_worker:
+                self.send("child.start_spare")
+            self.send("facts.hello", link_timeout_s=self._link_timeout_s)
+            if spare_worker:
+                with contextlib.suppress(AgentError):
+                    self.receive()
+            hello = checked(Hello, self.receive().value)
             check_serial(self.settings.serial, hello.serials)
             self.hello = hello
             self._open = stack.pop_all()

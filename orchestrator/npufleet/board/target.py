@@ -36,12 +36,12 @@ class Target:
         self._listener = listener
         self._facts: Facts | None = None
 
-    def connect(self) -> None:
+    def connect(self, spare_worker: bool = False) -> None:
         """Does nothing while the connection lives."""
         if not self.agent.connected:
             self.report("connecting")
             self._facts = self.identity = None
-            self.agent.connect()
+            self.agent.connect(spare_worker)
             hello = self.agent.hello
             self.simulated = hello.simulated
             # Clones share all that is in their image, but no boot id. Containers share that, but no root.

@@ -26,7 +26,7 @@ class Worker:
         self.stop()
         self._running = True
         self._agent.send("lock.holder")
-        self._agent.send("child.start", env=dict(env))
+        self._agent.send("child.start", env=dict(env), timeout_s=self._timeout_s)
         self.send(first_call, blob, **args)
         self.lock_holder = self._agent.receive().value
         self._agent.receive()

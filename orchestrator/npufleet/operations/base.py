@@ -36,6 +36,8 @@ class Operation(OptionSet, Generic[R]):
     changes_boards: ClassVar[bool] = False
     # It leaves pictures, logs or measurements, so it gets a run folder even without --out.
     measures: ClassVar[bool] = False
+    # It loads a model first thing, so a worker is started along with the agent.
+    loads_at_once: ClassVar[bool] = False
     # A board may have several results.
     has_cells: ClassVar[bool] = False
 
@@ -95,7 +97,7 @@ class Operation(OptionSet, Generic[R]):
 
     def connect(self, target: Target) -> None:
         """Start the board's agent. An operation that reports on that step itself overrides this."""
-        target.connect()
+        target.connect(spare_worker=self.loads_at_once)
 
     def on_board(self, target: Target, folder: RunFolder | None) -> R | Iterable[R]:
         """Work on one board, in a thread of its own. An exception becomes that board's failure."""

@@ -31,6 +31,7 @@ class RunModel(BackendOptions, HookOptions, Operation[ModelResult]):
     """
 
     command_name, result_type, measures = "run", ModelResult, True
+    loads_at_once = True
 
     model = argument(parsers.path, holds="model")
     inputs = several(parsers.paths, positional=True, required=True, holds="inputs", aliases=("input",))
