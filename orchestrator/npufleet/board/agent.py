@@ -98,7 +98,7 @@ class Agent:
 
     def dial(self) -> Transport:
         """Open a bare connection, with no agent at its far end."""
-        return self._dialer.dial(self.settings.endpoint)
+        return self._dialer.dial(self.settings.endpoint, meanwhile=zipapp)
 
     def connect(self, spare_worker: bool = False) -> None:
         """Connect, in place of any earlier connection, and start the agent.

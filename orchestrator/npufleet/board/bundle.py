@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import io
 import zipfile
 from pathlib import Path
 
 import npufleet_agent
+from npufleet.caching import once
 
 _PACKAGE = Path(npufleet_agent.__file__).parent
 _ENTRY = b"import sys\n\nfrom npufleet_agent.main import main\n\nsys.exit(main())\n"
@@ -23,7 +23,7 @@ __all__ = ["Error", "load"]
 '''
 
 
-@functools.cache
+@once
 def zipapp() -> bytes:
     members = {
         path.relative_to(_PACKAGE.parent).as_posix(): path.read_bytes()
@@ -41,6 +41,6 @@ def zipapp() -> bytes:
     return buffer.getvalue()
 
 
-@functools.cache
+@once
 def bootstrap_source() -> str:
     return (_PACKAGE / "bootstrap.py").read_text(encoding="utf-8")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import sys
 import threading
 from collections.abc import Iterator
@@ -38,8 +39,12 @@ def progress() -> Iterator[Listener]:
 class _Lines:
     def __init__(self) -> None:
         self._stages: dict[str | None, str] = {}
+        self._importing = threading.Thread(target=_import_tables, name="imports", daemon=True)
 
     def show(self, event: Event) -> None:
+        # From here on this computer mostly waits, so it prepares for the results.
+        if event.text.startswith("loading") and self._importing.ident is None:
+            self._importing.start()
         if event.kind == "warning":
             say("warning", f"{event.board}: {event.text}" if event.board else event.text)
         elif self._stages.get(event.board) != event.text:
@@ -48,7 +53,13 @@ class _Lines:
                 sys.stderr.write(inert(f"{event.board}: {event.text}" if event.board else event.text) + "\n")
 
     def stop(self) -> None:
-        pass
+        if self._importing.is_alive():
+            self._importing.join()
+
+
+def _import_tables() -> None:
+    for name in ("rich.console", "rich.table"):
+        importlib.import_module(name)
 
 
 class _Live:

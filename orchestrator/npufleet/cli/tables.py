@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from rich import box
-from rich.table import Table
-from rich.text import Text
-
 from npufleet.cli.terminal import console, text
 from npufleet.results.records import Backend, Npu, Result
 
 if TYPE_CHECKING:
+    from rich.table import Table
+    from rich.text import Text
+
     from npufleet.report.tables import Field
     from npufleet.report.tables import Table as ReportTable
 
@@ -43,6 +42,10 @@ def right(*headings: str) -> list[str]:
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], caption: str | None = None) -> None:
     """Draw a table. A cell of None shows as a dash."""
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for heading in headings:
         table.add_column(
@@ -74,6 +77,8 @@ def show_report_table(table: ReportTable) -> None:
 
 
 def show_line(line: Table | Text | str) -> None:
+    from rich.table import Table
+
     console().print(text(line) if isinstance(line, str) else line, soft_wrap=not isinstance(line, Table))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any, Literal
 
 import yaml
 
+from npufleet.caching import once
 from npufleet.errors import UsageError, suggestion
 from npufleet.results.encoding import from_data
 
@@ -148,22 +148,22 @@ def _entries(name: str) -> dict[str, Any]:
     return {key: {**entry, "id": key} for key, entry in read_table(name).items()}
 
 
-@functools.cache
+@once
 def socs() -> dict[str, Soc]:
     return from_data(dict[str, Soc], _entries("socs"))
 
 
-@functools.cache
+@once
 def backends() -> dict[str, BackendSpec]:
     return from_data(dict[str, BackendSpec], _entries("backends"))
 
 
-@functools.cache
+@once
 def compilers() -> dict[str, CompilerSpec]:
     return from_data(dict[str, CompilerSpec], _entries("compilers"))
 
 
-@functools.cache
+@once
 def families() -> dict[str, Family]:
     return from_data(dict[str, Family], _entries("families"))
 

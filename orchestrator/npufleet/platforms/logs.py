@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from npufleet.caching import once
 from npufleet.platforms.catalogue import backends, read_table
 from npufleet.results.encoding import from_data
 from npufleet.results.findings import Finding, Severity
@@ -74,7 +74,7 @@ class _KnownLines:
     alarms: _Alarms
 
 
-@functools.cache
+@once
 def _known_lines() -> _KnownLines:
     return from_data(_KnownLines, read_table("logs"))
 

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
+from npufleet.caching import once
 from npufleet.platforms.catalogue import BackendSpec, read_table
 from npufleet.results.boards import Facts
 from npufleet.results.encoding import from_data
@@ -89,12 +90,12 @@ class Bsp:
     neutron: str | None = None
 
 
-@functools.cache
+@once
 def _accelerators() -> tuple[OpSupport, ...]:
     return from_data(tuple[OpSupport, ...], read_table("accelerators"))
 
 
-@functools.cache
+@once
 def runtime_limits() -> RuntimeLimits:
     return from_data(RuntimeLimits, read_table("runtimes"))
 

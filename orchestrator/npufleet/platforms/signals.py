@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
+from npufleet.caching import once
 from npufleet.platforms.catalogue import GENERIC, families, read_table, socs
 from npufleet.results import codes
 from npufleet.results.encoding import from_data
@@ -81,7 +81,7 @@ class Observation:
     evidence: Evidence
 
 
-@functools.cache
+@once
 def _table() -> dict[str, Signals]:
     return from_data(dict[str, Signals], read_table("signals"))
 

@@ -13,7 +13,7 @@ from npufleet.transport.endpoint import Endpoint
 from npufleet.transport.host_keys import HostKeys
 from npufleet.transport.local import LocalTransport
 from npufleet.transport.pool import Pool, interrupted
-from npufleet.transport.route import Router
+from npufleet.transport.route import Route, Router
 from npufleet.transport.ssh_args import parse_ssh_args
 
 if TYPE_CHECKING:
@@ -42,16 +42,20 @@ class Dialer:
         except UsageError as error:
             raise UsageError(f"{endpoint.name}: {error.message}", error.hint) from None
 
-    def dial(self, endpoint: Endpoint) -> Transport:
-        """Connect and log in. Raises UnreachableError, LoginError or HostKeyError."""
+    def dial(self, endpoint: Endpoint, meanwhile: Callable[[], object] = lambda: None) -> Transport:
+        """Connect and log in. Raises UnreachableError, LoginError or HostKeyError.
+
+        `meanwhile` is called on this thread, while an SSH server is awaited.
+        """
         if endpoint.local:
             return LocalTransport(self._pool)
         self.check(endpoint)
+        connector = self._shared_connector()
         outcome: queue.SimpleQueue[Transport | BaseException] = queue.SimpleQueue()
 
         def work() -> None:
             try:
-                outcome.put(self._dial_ssh(endpoint))
+                outcome.put(connector.open(self._route(endpoint)))
             except BaseException as error:
                 outcome.put(error)
 
@@ -61,6 +65,7 @@ class Dialer:
         # A name look-up cannot be interrupted, so it runs on a thread that abort() can leave behind.
         threading.Thread(target=work, name=f"dial {endpoint.name}", daemon=True).start()
         try:
+            meanwhile()
             result = outcome.get()
         finally:
             with self._lock:
@@ -87,18 +92,20 @@ class Dialer:
         """End every connection that is still open, jump hosts included."""
         self._pool.close()
 
-    def _dial_ssh(self, endpoint: Endpoint) -> Transport:
+    def _route(self, endpoint: Endpoint) -> Route:
         try:
-            route = self._router.route(endpoint)
+            return self._router.route(endpoint)
         except UsageError as error:
             # Other boards may be at work by now, so this is one board's failure.
             raise UnreachableError(error.message, error.hint) from None
+
+    def _shared_connector(self) -> Connector:
         from npufleet.transport.connector import Connector
 
         with self._lock:
             if self._connector is None:
                 self._connector = Connector(self._pool, self._host_keys, self._warn)
-        return self._connector.open(route)
+        return self._connector
 
     def _warn(self, message: str) -> None:
         with self._lock:
