@@ -12,6 +12,7 @@ from npufleet.events import Listener
 from npufleet.execution.connections import Connections
 from npufleet.execution.executor import Executor
 from npufleet.execution.login_options import LoginOptions
+from npufleet.execution.resident_model import ResidentModel
 from npufleet.inventory import Inventory
 from npufleet.operations.base import Operation
 from npufleet.operations.batches import Serial
@@ -25,6 +26,7 @@ from npufleet.operations.parsers import PathLike
 from npufleet.operations.pipeline import TracePipeline
 from npufleet.operations.releases import ListReleases, Push, Rollback
 from npufleet.operations.run import RunModel
+from npufleet.operations.run.resident import LoadModel
 from npufleet.operations.system import Copy, Exec, Fetch
 from npufleet.operations.verify import Verify
 from npufleet.results.bench import BenchResult
@@ -193,21 +195,42 @@ class Fleet:
     def run(
         self,
         model: PathLike,
-        inputs: Paths,
+        inputs: Paths = (),
         *,
         runs: int | None = None,
         raw: bool = False,
         carry_state: bool = False,
         hooks: PathLike | None = None,
+        every: int | None = None,
+        frames: int | None = None,
+        camera: str | None = None,
         out: PathLike | None = None,
         **options: Unpack[ModelKeywords],
     ) -> Run[ModelResult]:
-        """Run a model file or a release on photos or tensors. No release changes.
+        """Run a model file or a release on photos, tensors or videos. No release changes.
 
         `runs` sets the timed invokes per input. `raw` also saves the output tensors. `carry_state` takes
-        the inputs as one sequence.
+        the inputs as one sequence. `every` and `frames` choose among the frames of a video, or of `camera`,
+        a device on the board.
         """
         return self._execute(RunModel, locals())
+
+    def load(
+        self,
+        model: PathLike,
+        *,
+        carry_state: bool = False,
+        hooks: PathLike | None = None,
+        **options: Unpack[ModelKeywords],
+    ) -> ResidentModel:
+        """Keep a model file or a release loaded on the boards, for the length of a `with` block.
+
+        with fleet.load("model.tflite") as model:
+            run = model.run(frame)
+            outputs = model.invoke(tensor)
+        """
+        operation = LoadModel(**_keywords(locals()))
+        return ResidentModel(self._executor(), operation)
 
     def verify(
         self,

@@ -17,7 +17,7 @@ from support.needs import PROJECT
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
 # Examples with these are only parsed: they name an address, a device, a service or a file of the reader's.
 ONLY_PARSED = re.compile(
-    r"@192|/dev/video|v4l2src|street.mp4|systemctl|/opt/|/var/log|dmesg|\.dla|BOARD|20261225"
+    r"@192|/dev/video|v4l2src|street.mp4|systemctl|/opt/|/var/log|dmesg|\.dla|BOARD|--watch|20261225"
 )
 
 
@@ -87,10 +87,12 @@ def test_the_examples_of_sweeps_and_reports_run(reader):
 
 
 def test_the_python_example_runs(reader):
-    (example,) = blocks(PROJECT / "docs/python.md", "python")
+    example, loaded = blocks(PROJECT / "docs/python.md", "python")
     done = subprocess.run([sys.executable, "-c", example], capture_output=True, text=True, check=True)
     assert re.fullmatch(r"imx8mp-01 delegated [\d.]+ 8\n", done.stdout)
     assert (reader.store("imx8mp-01") / "current/detector/model.tflite").exists()
+    done = subprocess.run([sys.executable, "-c", loaded], capture_output=True, text=True, check=True)
+    assert done.stdout == "8\nfloat32\n"
 
 
 def test_every_command_is_in_the_manual():

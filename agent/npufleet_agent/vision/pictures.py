@@ -38,6 +38,12 @@ def class_colour(class_id: int) -> tuple[int, int, int]:
 
 
 def draw(photo: UprightPhoto, decoded: Json) -> bytes:
+    stream = io.BytesIO()
+    annotated(photo, decoded).save(stream, "JPEG", quality=88)
+    return stream.getvalue()
+
+
+def annotated(photo: UprightPhoto, decoded: Json) -> Image.Image:
     canvas = _Canvas(photo)
     detections = decoded.get("detections", [])
     segments = [one for one in decoded.get("segments", []) if one["label"].lower() not in _BACKGROUNDS]
@@ -53,9 +59,7 @@ def draw(photo: UprightPhoto, decoded: Json) -> bytes:
     segments.sort(key=lambda segment: -segment["mask_area"])
     canvas.legend([(one, f"{one['mask_area'] / pixels:.1%}") for one in segments])
     canvas.legend([(one, f"{one['score']:.2f}") for one in decoded.get("classes", []) if one["score"]])
-    stream = io.BytesIO()
-    canvas.image.save(stream, "JPEG", quality=88)
-    return stream.getvalue()
+    return canvas.image
 
 
 class _Canvas:

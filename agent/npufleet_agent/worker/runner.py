@@ -113,6 +113,9 @@ class Runner:
         self._previous, samples = self.invoke(tensors)
         return self._previous, samples
 
+    def end_sequence(self) -> None:
+        self._previous = None
+
     def forget_state(self, tensors: Arrays) -> None:
         """TFLite's own reset reaches neither resource variables nor what a delegate holds."""
         with contextlib.suppress(AttributeError):
@@ -156,6 +159,15 @@ def load(
         "placement": runner.guarded(runner.runtime.placement),
         "mean_only": runner.runtime.mean_only,
     }
+
+
+@call
+def reinterpret(runner: Runner, layout: Layout, decoding: Message) -> None:
+    """Change how inputs are prepared and outputs decoded, for the same graph. A sequence starts anew."""
+    from npufleet_agent.vision import Processor
+
+    runner.processor, runner.layout = Processor(layout, **decoding), layout
+    runner.end_sequence()
 
 
 def _first_tensors(processor: Processor, first: Message | None, blob: bytes) -> Arrays:

@@ -18,7 +18,7 @@ Op = TypeVar("Op", bound=Operation[Any])
 
 
 class OperationCommand(click.Command, Generic[Op]):
-    """`show` prints a run's tables. A command with ways of its own overrides one of the three steps."""
+    """`show` prints a run's tables. A command with ways of its own overrides one of its steps."""
 
     def __init__(self, operation: type[Op], show: Callable[[Run[Any]], None], **settings: Any) -> None:
         params = [*parameters(operation), *login_parameters(), *output_options()]
@@ -35,11 +35,13 @@ class OperationCommand(click.Command, Generic[Op]):
     def present(self, call: Invocation, operation: Op, run: Run[Any]) -> None:
         call.present(run, self.show)
 
+    def carry_out(self, call: Invocation, operation: Op) -> int:
+        run = self.execute(call, operation)
+        self.present(call, operation, run)
+        return run.exit_code or 0
+
     def _run(self, **values: Any) -> int:
         call = Invocation.take(values)
         if self.operation.changes_boards and not call.login.boards:
             raise UsageError(f"`{self.name}` must be told which boards", "Add --board NAME, or --board all.")
-        operation = self.build(call, values)
-        run = self.execute(call, operation)
-        self.present(call, operation, run)
-        return run.exit_code or 0
+        return self.carry_out(call, self.build(call, values))

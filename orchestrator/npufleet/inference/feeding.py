@@ -7,7 +7,7 @@ import functools
 import hashlib
 import os
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ from npufleet_agent.calls import Failure, Reply
 # streamed, which spares the board's flash.
 _STORED_INPUTS = 16
 # The input that the board works on, and those on their way meanwhile.
-_WINDOW = 4
+WINDOW = 4
 _REFUTED = "guessed-family-refuted"
 
 
@@ -57,7 +57,7 @@ def streamed_bytes(inputs: Sequence[Input], stored: Mapping[str, LocalFile]) -> 
     total = 0
     for item in inputs:
         with contextlib.suppress(OSError):
-            total += 0 if item.path in stored else os.path.getsize(item.path)
+            total += 0 if item.path in stored else len(item.data or b"") or os.path.getsize(item.path)
     return total
 
 
@@ -92,37 +92,42 @@ class Feeder:
 
     def results(self, inputs: Sequence[Input]) -> Iterator[InputResult]:
         """One result per input, in order. A bad input costs only itself."""
-        pillow = self.model.target.facts().packages.get("PIL")
-        on_board = (pillow and not pillow.error) or all(item.is_array for item in inputs)
-        outcomes = self._on_board(inputs) if on_board else self._on_host(inputs)
+        on_board = self._has_pillow or all(item.is_array for item in inputs)
+        if on_board:
+            open_lanes(self.model.target.agent, streamed_bytes(inputs, self.stored))
+        outcomes = (self._on_board if on_board else self._on_host)(inputs, self.pictures)
         for done, (item, outcome) in enumerate(zip(inputs, outcomes, strict=True), 1):
             self.model.target.report("running", done, len(inputs))
             if isinstance(outcome, Problem):
                 yield failed_input(item.path, outcome)
             else:
-                yield self._result(item, outcome, timed_on_board=bool(on_board))
+                yield self._result(item, outcome, timed_on_board=on_board)
 
     def timing(self) -> Timing:
         steady = self.model.timing(self.samples_ms)
         return replace(steady, pre_ms=_median(self._pre_ms), post_ms=_median(self._post_ms))
 
+    @property
+    def _has_pillow(self) -> bool:
+        pillow = self.model.target.facts().packages.get("PIL")
+        return bool(pillow and not pillow.error)
+
     def _runs_for(self, index: int) -> int | None:
         return self.runs or (1 if index else None)
 
-    def _on_board(self, inputs: Sequence[Input]) -> Iterator[Reply | Problem]:
-        open_lanes(self.model.target.agent, streamed_bytes(inputs, self.stored))
-        sending = (self._send(item, self._runs_for(index)) for index, item in enumerate(inputs))
-        for problem in sent_ahead(sending, _WINDOW):
+    def _on_board(self, inputs: Iterable[Input], pictures: bool) -> Iterator[Reply | Problem]:
+        sending = (self._send(item, self._runs_for(index), pictures) for index, item in enumerate(inputs))
+        for problem in sent_ahead(sending, WINDOW):
             yield problem or self._receive()
 
-    def _send(self, item: Input, runs: int | None) -> Problem | None:
+    def _send(self, item: Input, runs: int | None, picture: bool) -> Problem | None:
         stored = self.stored.get(item.path)
         data = b"" if stored else read_input(item)
         if isinstance(data, Problem):
             return data
         path = stored and stored_path(self.model.target.agent, stored.sha256)
         self.model.worker.send(
-            "runner.infer", data, name=item.path, path=path, runs=runs, picture=self.pictures, raw=self.raw
+            "runner.infer", data, name=item.path, path=path, runs=runs, picture=picture, raw=self.raw
         )
         return None
 
@@ -134,7 +139,7 @@ class Feeder:
                 raise
             return Problem(fault.message, fault.hint)
 
-    def _on_host(self, inputs: Sequence[Input]) -> Iterator[Reply | Problem]:
+    def _on_host(self, inputs: Iterable[Input], pictures: bool) -> Iterator[Reply | Problem]:
         from npufleet_agent.vision import Processor
         from npufleet_agent.worker.inference import process
 
@@ -150,12 +155,14 @@ class Feeder:
                 yield (
                     data
                     if isinstance(data, Problem)
-                    else process(processor, layout, data, item.path, remote, self.pictures, self.raw)
+                    else process(processor, layout, data, item.path, remote, pictures, self.raw)
                 )
             except Failure as fault:
                 yield Problem(fault.message, fault.hint)
 
-    def _result(self, item: Input, reply: Reply, timed_on_board: bool) -> InputResult:
+    def _result(
+        self, item: Input, reply: Reply, timed_on_board: bool, save_picture: bool = True
+    ) -> InputResult:
         processed = checked(_Processed, reply.value)
         self.samples_ms += processed.samples_ms
         self._warn_of(item, processed.odd_outputs)
@@ -170,7 +177,9 @@ class Feeder:
             hint = "Name its family, such as --family yolo-obb or --family yolox, and check --mean and --std."
             self.model.observed.findings.append(Finding(_REFUTED, "warning", message, hint))
         try:
-            picture = self._save(item.stem + ".jpg", reply.blob[: processed.picture_size])
+            picture = self._save(
+                item.stem + ".jpg", reply.blob[: processed.picture_size] if save_picture else b""
+            )
             raw = self._save(item.stem + ".npz", reply.blob[processed.picture_size :])
         except DeployError as fault:
             return replace(result, **failure(fault))

@@ -23,6 +23,12 @@ class Input:
 
     path: str
     stem: str
+    # An encoded photo that lies in memory. `path` is then only its name.
+    data: bytes | None = None
+
+    @property
+    def is_video(self) -> bool:
+        return Path(self.path).suffix.lower() in suffixes.VIDEOS
 
     @property
     def is_array(self) -> bool:
@@ -30,11 +36,12 @@ class Input:
 
 
 def find_inputs(
-    arguments: Iterable[str | os.PathLike[str]], repeats: bool = False
+    arguments: Iterable[str | os.PathLike[str]], repeats: bool = False, videos: bool = False
 ) -> tuple[list[Input], list[Finding]]:
     """List the inputs. A file that is named is always taken; folders and globs give photos and tensors.
 
-    A path that comes again is dropped, unless `repeats` are wanted.
+    A path that comes again is dropped, unless `repeats` are wanted. With `videos`, a folder or glob that
+    has nothing else gives those.
     """
     paths: list[str] = []
     strays: list[str] = []
@@ -45,6 +52,8 @@ def find_inputs(
         found = list(_expand(argument))
         # Beside photos, a .bin file is seldom a tensor.
         usable = _with_suffix(found, suffixes.PHOTOS | suffixes.ARRAYS) or _with_suffix(found, suffixes.RAW)
+        if videos and not usable:
+            usable = _with_suffix(found, suffixes.VIDEOS)
         if not usable:
             raise FileError(
                 argument,
@@ -66,6 +75,8 @@ def find_inputs(
 
 
 def read_input(item: Input) -> bytes | Problem:
+    if item.data is not None:
+        return item.data
     try:
         status = os.stat(item.path)
         # Opening a pipe would wait for ever, and each board reads the input anew.

@@ -138,6 +138,15 @@ class LoadedModel:
         plan = replace(self.candidate.plan, options={**self.candidate.plan.options, **options})
         _start(self.target, self.request, replace(self.candidate, plan=plan), self.worker, self._first, {})
 
+    def reinterpreted(self, request: ModelRequest, candidate: Candidate) -> LoadedModel:
+        """Give the loaded graph the layout and labels of a candidate that has the same file and plan."""
+        self.worker.ask(
+            "runner.reinterpret", layout=candidate.model.layout, decoding=_decoding(request, candidate)
+        )
+        return replace(
+            self, request=request, candidate=candidate, observed=replace(self.observed, candidate=candidate)
+        )
+
     def invoke(self, tensors: Arrays, runs: int | None = 1) -> tuple[Arrays, list[float]]:
         """Run tensors on the board. Return the raw outputs, and each invoke's milliseconds."""
         from npufleet_agent.worker.packing import pack, unpack

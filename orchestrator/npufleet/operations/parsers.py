@@ -62,6 +62,12 @@ def path(value: Any) -> PathLike:
     return value
 
 
+def camera(value: Any) -> str:
+    if not (text(value).startswith("/") and value.isprintable()):
+        raise UsageError(f"'{value}' is not a camera", "Give its device on the board, such as /dev/video0.")
+    return str(value)
+
+
 def items(value: Any) -> tuple[Any, ...]:
     """Take one value for a list of one."""
     if isinstance(value, Mapping):

@@ -17,18 +17,22 @@ from npufleet.results.stored import StoredResult, StoredRun
 from npufleet.version import __version__
 
 
-def render(runs: Sequence[StoredRun]) -> str:
+def render(runs: Sequence[StoredRun], turn: int | None = None) -> str:
+    """With a `turn`, the page loads itself again when the stamp beside it names another."""
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
     environment.filters.update(figure=tables.figure, board=tables.board_field, text=sections.as_text)
     environment.globals.update(label=_label, delegation=tables.delegation, doubts=tables.doubts)
     script = _asset("sorting.js")
+    if turn is not None:
+        script += f"const shownTurn = {turn};\n" + _asset("following.js")
     page = environment.from_string(_asset("page.html")).render(
         runs=[_view(stored) for stored in runs],
         version=__version__,
         style=Markup(_asset("page.css")),
         script=Markup(script),
+        follows=turn is not None,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return tables.showable(page.replace("\r\n", "\n").lstrip())

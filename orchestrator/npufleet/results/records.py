@@ -85,6 +85,8 @@ class Timing:
     runs: int | None = None
     pre_ms: float | None = None
     post_ms: float | None = None
+    # Of a video or a camera: the frames answered per second, with all the work around the model.
+    fps: float | None = field(default=None, metadata=IF_SET)
 
     @property
     def typical_ms(self) -> float | None:
@@ -131,6 +133,9 @@ class InputResult:
     """The model's answer for one input. `picture` and `raw` are relative to the run's folder."""
 
     input: str
+    # Of a video or a camera: the number from 0, and the time since the first frame.
+    frame: int | None = field(default=None, metadata=IF_SET)
+    time_s: float | None = field(default=None, metadata=IF_SET)
     status: Status = "ok"
     error: Problem | None = None
     picture: str | None = None
@@ -150,7 +155,7 @@ class InputResult:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelResult(Result):
-    """A model's run on one board. `log` is the runtime's output, relative to the run's folder."""
+    """A model's run on one board. `log` (the runtime's output) and `videos` are paths in the run's folder."""
 
     model: ModelId | None = None
     backend: Backend | None = None
@@ -158,3 +163,4 @@ class ModelResult(Result):
     timing: Timing | None = None
     log: str | None = None
     inputs: tuple[InputResult, ...] = ()
+    videos: tuple[str, ...] | None = field(default=None, metadata=IF_SET)

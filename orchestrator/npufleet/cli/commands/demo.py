@@ -26,8 +26,10 @@ from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
 from npufleet.results.records import ModelResult
 
+_LEFT_OUT = ("model", "inputs", "runs", "raw", "every", "frames", "camera", "watch")
 
-@click.command(params=[*parameters(RunModel, without=("model", "inputs", "runs", "raw")), *output_options()])
+
+@click.command(params=[*parameters(RunModel, without=_LEFT_OUT), *output_options()])
 @click.argument("model", required=False, type=click.Path(path_type=Path))
 @click.argument("photos", metavar="[PHOTO]...", nargs=-1)
 def demo(model: Path | None, photos: tuple[str, ...], **values: Any) -> int:

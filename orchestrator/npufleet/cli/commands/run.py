@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 
+from npufleet.cli.invocation import Invocation
 from npufleet.cli.operation_command import OperationCommand
 from npufleet.cli.tables import (
     backend_cell,
@@ -51,6 +52,18 @@ def show_run(run: Run[ModelResult]) -> None:
     found = [row for result in run.results for row in _found(result)]
     if found:
         show_table(["Board", "Input", "Found", *right("Score"), "Where"], found)
+    filmed = [row for result in run.results if (row := _filmed(run, result))]
+    if filmed:
+        caption = "Frames/s counts all the work: decoding, the link, the board and drawing."
+        show_table(["Board", *right("Frames", "Frames/s"), "Video"], filmed, caption)
+
+
+def _filmed(run: Run[ModelResult], result: ModelResult) -> tuple[object, ...] | None:
+    if not (result.timing and result.timing.fps):
+        return None
+    frames = sum(item.frame is not None and item.status == "ok" for item in result.inputs)
+    videos = "\n".join(os.path.join(run.folder or "", video) for video in result.videos or ())
+    return board_cell(result), frames, f"{result.timing.fps:.1f}", videos
 
 
 def _found(result: ModelResult) -> Iterator[tuple[object, ...]]:
@@ -65,16 +78,17 @@ def _found(result: ModelResult) -> Iterator[tuple[object, ...]]:
         )
         yield (
             board,
-            f"{len(done)} inputs",
+            f"{len(done)} {'inputs' if any(item.frame is None for item in done) else 'frames'}",
             ", ".join(f"{n} {name}" for name, n in things.most_common(_SHOWN_OBJECTS)),
         )
         return
     for item in done:
+        name = os.path.basename(item.input) + ("" if item.frame is None else f", frame {item.frame}")
         rows = _rows(item) or [("nothing",)]
         if len(rows) > _SHOWN_OBJECTS + 1:
             rows[_SHOWN_OBJECTS:] = [(f"and {len(rows) - _SHOWN_OBJECTS} more",)]
         for index, row in enumerate(rows):
-            yield board, "" if index else os.path.basename(item.input), *row
+            yield board, "" if index else name, *row
             board = ""
 
 
@@ -103,4 +117,13 @@ def _name(thing: Detection | ClassScore | Segment) -> str:
     return thing.label or f"class {thing.class_id}"
 
 
-command = OperationCommand(RunModel, show_run)
+class RunCommand(OperationCommand[RunModel]):
+    def carry_out(self, call: Invocation, operation: RunModel) -> int:
+        if not operation.watch:
+            return super().carry_out(call, operation)
+        from npufleet.cli.watch import Watch
+
+        return Watch(call, operation, self.show).until_interrupted()
+
+
+command = RunCommand(RunModel, show_run)

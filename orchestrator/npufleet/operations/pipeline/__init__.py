@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any
 
 from npufleet.board.target import Target
 from npufleet.board.transfer import LocalFile
@@ -27,12 +26,6 @@ _DURATION_S = 10.0
 _WITH_LAUNCH = ("launch", "duration", "print", "timeout", "lock_timeout")
 
 
-def _camera(value: Any) -> str:
-    if not (parsers.text(value).startswith("/") and value.isprintable()):
-        raise UsageError(f"'{value}' is not a camera", "Give its device on the board, such as /dev/video0.")
-    return str(value)
-
-
 class TracePipeline(LockOptions, BackendOptions, Operation[PipelineResult]):
     """Trace the NNStreamer pipeline that is built for MODEL on each board, or your own with --launch.
 
@@ -47,7 +40,7 @@ class TracePipeline(LockOptions, BackendOptions, Operation[PipelineResult]):
     video = option(
         parsers.path, "A video on this computer, in place of the test source.", metavar="FILE", holds="file"
     )
-    camera = option(_camera, "A camera on the board, such as /dev/video0.", metavar="DEVICE")
+    camera = option(parsers.camera, "A camera on the board, such as /dev/video0.", metavar="DEVICE")
     duration_s = option(
         parsers.duration_s, "How long to run after the first frame (10s).", metavar="DURATION"
     )

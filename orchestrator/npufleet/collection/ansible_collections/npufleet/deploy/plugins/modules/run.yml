@@ -2,8 +2,8 @@ DOCUMENTATION:
   module: run
   short_description: Run a model on photos; get results, timings and pictures
   description:
-  - Run MODEL, a file or a release's name, on photos, folders, globs or .npy tensors.
-  - What a board lacks is copied to it; no release changes. Pictures land in the run's folder.
+  - Run MODEL, a file or a release's name, on photos, folders, globs, .npy tensors or videos.
+  - What a board lacks is copied to it; no release changes. Pictures and videos land in the run's folder.
   options:
     model:
       description: A model's file, or where the command takes one, the name of a release.
@@ -13,7 +13,6 @@ DOCUMENTATION:
       description: Photos, tensors, folders or globs.
       type: list
       elements: raw
-      required: true
       aliases:
       - input
     runs:
@@ -25,6 +24,15 @@ DOCUMENTATION:
     carry_state:
       description: 'Take the inputs as one sequence: each starts from the state that the last left.'
       type: bool
+    every:
+      description: Of a video or a camera, take one frame in N.
+      type: raw
+    frames:
+      description: Of a video or a camera, take at most N frames.
+      type: raw
+    camera:
+      description: A camera on the board, such as /dev/video0.
+      type: raw
     backend:
       description: auto (the default), npu, gpu, cpu or a backend's name.
       type: raw
