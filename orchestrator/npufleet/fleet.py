@@ -100,17 +100,22 @@ class Fleet:
         forks: int = 32,
         on_event: Listener | None = None,
         ask: Callable[[str], str] | None = None,
+        tags: Mapping[str, str | int] | None = None,
     ) -> None:
         """`boards` holds Ansible patterns. `forks` bounds the boards worked on at once.
 
         `on_event` hears of progress, from many threads. `ask` answers an inventory's prompts. Inside a
         `with` block connections stay open between operations; outside, each closes its own.
+        `tags` are stored with every run.
         """
         options = LoginOptions(boards=boards, become=become, forks=forks)
         if not isinstance(inventory, Inventory | str | os.PathLike | None):
             raise UsageError(f"inventory is {inventory!r}", "Give a path, or Inventory.from_mapping(data).")
         if not isinstance(inventory, Inventory):
             inventory = Inventory.load() if inventory is None else Inventory.load(os.fspath(inventory))
+        if not isinstance(tags, Mapping | None):
+            raise UsageError(f"tags is {tags!r}", 'Give a mapping, such as {"build": 412}.')
+        self._tags = {str(key): str(value) for key, value in (tags or {}).items()}
         self.inventory, self._patterns = inventory, options.boards
         self._boards, self._become = inventory.select(*options.boards), options.become
         self._connections = Connections(
@@ -431,7 +436,7 @@ class Fleet:
         if self._connections.aborted:
             # Threads that outlive a Ctrl-C keep the dead ones, so they cannot go on with their work.
             self._connections = replace(self._connections)
-        return Executor(self.inventory, self._boards, self._connections, self._become)
+        return Executor(self.inventory, self._boards, self._connections, self._become, tags=self._tags)
 
 
 def _keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:

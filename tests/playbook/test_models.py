@@ -1,12 +1,14 @@
 """The model tasks, and the example playbooks."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import click
 import pytest
 
+from npufleet import samples
 from npufleet.cli.app import deploy
 from npufleet.playbook.tasks import ACTIONS
 from npufleet.samples import DETECTOR_ONNX, DETECTOR_TFLITE, PHOTO
@@ -146,10 +148,39 @@ def test_the_tflite_example_deploys_only_to_an_npu_and_the_health_check_passes_t
 def test_the_nightly_example_fails_on_a_slowdown(site):
     board = site.add("x", "imx8mp")
     settings = {"models": DETECTOR_TFLITE, "baseline": site.folder / "baseline.json", "runs": 8}
-    assert counts(example(site, "nightly.yml", **settings).only) == {"ok": 3, "changed": 1}
+    assert counts(example(site, "nightly.yml", **settings).only) == {"ok": 4, "changed": 1, "skipped": 3}
     board.behave(invoke_ms=100)
     result = example(site, "nightly.yml", code=1, **settings).only
     assert result["error"]["message"].startswith("Compare with the baseline")
+
+
+def test_the_nightly_example_fails_on_a_loss_of_accuracy_and_charts_it(site):
+    site.add("x", "imx8mp")
+    parts = json.loads(samples.PHOTO_TRUTH.read_text())["parts"]
+    names = sorted({part["label"] for part in parts})
+    shutil.copy(PHOTO, "belt.jpg")
+
+    def label(shift):
+        boxes = [(names.index(part["label"]), *part["box"]) for part in parts]
+        annotations = [
+            {"id": n, "image_id": 1, "category_id": kind, "bbox": [x + shift, y, right - x, bottom - y]}
+            for n, (kind, x, y, right, bottom) in enumerate(boxes, 1)
+        ]
+        categories = [{"id": n, "name": name} for n, name in enumerate(names)]
+        images = [{"id": 1, "file_name": "belt.jpg"}]
+        Path("val.json").write_text(
+            json.dumps({"images": images, "annotations": annotations, "categories": categories})
+        )
+
+    settings = {"models": DETECTOR_TFLITE, "baseline": site.folder / "baseline.json", "runs": 3}
+    settings |= {"dataset": site.folder / "val.json", "threshold": "100000%"}
+    label(0)
+    example(site, "nightly.yml", "--tag", "build=1", **settings)
+    label(20)
+    second = example(site, "nightly.yml", "--tag", "build=2", code=1, **settings)
+    assert second.only["error"]["message"].startswith("Compare the accuracy")
+    page = second.file("trend.html").read_text()
+    assert re.search(r"began at \S+/02-eval <small>build=2<.*map50_95 [\d.]+ -&gt;", page, re.DOTALL)
 
 
 def test_the_canary_example_restarts_the_service_only_after_a_change(site):

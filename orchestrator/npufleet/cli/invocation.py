@@ -38,11 +38,13 @@ class Invocation:
     as_json: bool = False
     out: str | None = None
     login: LoginOptions = field(default_factory=LoginOptions)
+    tags: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def take(cls, values: dict[str, Any]) -> Invocation:
         """Build it from the values of the shared parameters, which are removed from `values`."""
-        return cls(values.pop("as_json"), values.pop("out", None), take(LoginOptions, values, _LOGIN))
+        login = take(LoginOptions, values, _LOGIN)
+        return cls(values.pop("as_json"), values.pop("out", None), login, values.pop("run_tags", {}))
 
     def executor(self, listener: Listener, boards: Sequence[str] | None = None) -> Executor:
         """Read the inventory, and choose `boards` or else those of --board."""
@@ -58,7 +60,7 @@ class Invocation:
             forks=login.forks,
         )
         chosen = inventory.select(*(boards or login.boards or ["all"]))
-        return Executor(inventory, chosen, connections, login.become)
+        return Executor(inventory, chosen, connections, login.become, tags=self.tags)
 
     def execute(self, operation: Operation[R], boards: Sequence[str] | None = None) -> Run[R]:
         """Run an operation with a display of its progress. After Ctrl-C, give the results so far."""
@@ -67,7 +69,7 @@ class Invocation:
     def execute_here(self, operation: Operation[R]) -> Run[R]:
         """Like `execute`, for an operation that needs no board and no inventory."""
         return self._with_progress(
-            operation, lambda listener: Executor(connections=Connections(listener=listener))
+            operation, lambda listener: Executor(connections=Connections(listener=listener), tags=self.tags)
         )
 
     def _with_progress(self, operation: Operation[R], executor: Callable[[Listener], Executor]) -> Run[R]:

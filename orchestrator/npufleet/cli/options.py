@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from npufleet.cli.completion import complete_boards
+from npufleet.errors import UsageError
 from npufleet.operations.options import Option, OptionSet
 
 Options = TypeVar("Options", bound=OptionSet)
@@ -25,7 +26,26 @@ def json_option() -> click.Option:
 
 def output_options() -> list[click.Parameter]:
     help = "The run's folder. An earlier run is never overwritten."
-    return [json_option(), click.Option(["--out"], metavar="DIR", help=help)]
+    tag = click.Option(
+        ["--tag", "run_tags"],
+        metavar="KEY=VALUE",
+        multiple=True,
+        callback=_tags,
+        help="Store this with the run, as commit=3f2a1c.",
+    )
+    return [json_option(), click.Option(["--out"], metavar="DIR", help=help), tag]
+
+
+def _tags(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    tags: dict[str, str] = {}
+    for pair in () if context.resilient_parsing else pairs:
+        key, _, value = (part.strip() for part in pair.partition("="))
+        if not (key and value):
+            tasks = " To choose tasks, use --tags." if context.info_name == "play" else ""
+            raise UsageError(f"--tag is {pair!r}", f"Write KEY=VALUE, such as build=412.{tasks}")
+        if tags.setdefault(key, value) != value:
+            raise UsageError(f"--tag gives {key!r} two values", "Give each key once.")
+    return tags
 
 
 def parameters(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -32,6 +32,8 @@ class Executor:
     become: bool = False
     # A tighter bound on the boards at work than that of the connections.
     throttle: int | None = None
+    # Every run's document gets these.
+    tags: Mapping[str, str] = field(default_factory=dict)
 
     def execute(self, operation: Operation[R], out: PathLike | None = None) -> Run[R]:
         """Run it on every board. UsageError means that no board was touched; Ctrl-C raises Interrupted."""
@@ -42,11 +44,13 @@ class Executor:
         results = operation.on_host(boards, self.connections.dialer)
         if results is not None:
             recorder = operation.begin([], out)
+            recorder.tag(self.tags)
             return recorder.finish(results=list(results))
         targets = [self.connections.target(self.connections.login(board, self.become)) for board in boards]
         for target in targets:
             operation.check_settings(target.settings)
         recorder = operation.begin(targets, out)
+        recorder.tag(self.tags)
         recorder.hide(self.connections.secrets)
         with self.interruptible(recorder, targets):
             self._run_batches(operation, targets, recorder)

@@ -51,8 +51,9 @@ class Candidate:
     def backend(self, target: Target) -> Backend:
         plan = self.plan
         package = target.facts().packages.get(plan.runtime or "")
+        version = package.version if package else None
         return Backend(
-            plan.backend, plan.runtime, plan.accelerator, plan.threads, package.version if package else None
+            plan.backend, plan.runtime, plan.accelerator, plan.threads, version, target.facts().bsp
         )
 
 

@@ -46,6 +46,7 @@ def run_playbook(
         folder = RunFolder.create(out, "play") if out else None
         asked = {"playbook": path, "check": options.check}
         recorder = PlayRecorder("play", PlayResult, [], folder, asked, warnings)
+        recorder.tag(executor.tags)
         with executor.interruptible(recorder):
             try:
                 _run(runners, listener, TaskExecutor(listener, recorder))

@@ -23,7 +23,7 @@ _PERCENTILES = (1, 10, 25, 50, 75)
 _ROUGHNESS_WEIGHT = 1.5
 # Other load slows even the quickest runs, through shared caches and memory.
 _BUSY_ALLOWANCE = 0.2
-_RANKS = {"cpu": 0, "unknown": 1, "gpu": 2, "delegated": 3, "proven": 4}
+VERDICT_RANKS = {"cpu": 0, "unknown": 1, "gpu": 2, "delegated": 3, "proven": 4}
 # A change in one of these may be why the whole board is slower, and then that is no noise.
 _PLATFORM = ("soc", "bsp", "kernel", "governor", "cpu_limit_mhz", "cores")
 
@@ -107,14 +107,20 @@ def compare_pair(
             change_percent=_percent(change),
             noise_percent=_percent(noise if change >= 0 else -noise, signed=False),
         )
-    if base.npu and new.npu and _RANKS[new.npu.verdict] < _RANKS[base.npu.verdict]:
-        signal = f" (its signal was {new.npu.signal})" if new.npu.signal else ""
-        why = f"the NPU verdict fell from {base.npu.verdict} to {new.npu.verdict}{signal}"
+    if why := fallen_verdict(base, new):
         return _regression(found, "worse-verdict", why)
     if found.outcome == "slower":
         why = f"{found.change_percent:.0f}% slower, from {found.base_ms:.4g} to {found.new_ms:.4g} ms"
         return _regression(found, "slower", why)
     return found
+
+
+def fallen_verdict(base: BenchResult, new: BenchResult) -> str | None:
+    """Say how the NPU verdict got worse, if it did."""
+    if not (base.npu and new.npu) or VERDICT_RANKS[new.npu.verdict] >= VERDICT_RANKS[base.npu.verdict]:
+        return None
+    signal = f" (its signal was {new.npu.signal})" if new.npu.signal else ""
+    return f"the NPU verdict fell from {base.npu.verdict} to {new.npu.verdict}{signal}"
 
 
 def differences(base: BenchResult, new: BenchResult) -> tuple[Difference, ...]:
@@ -210,6 +216,7 @@ def _circumstances(result: BenchResult) -> dict[str, object]:
         runtime = " ".join(filter(None, (backend.runtime, backend.runtime_version))) or None
         found |= {"compiled_model": compiled and compiled[:12], "backend": backend.name}
         found |= {"runtime": runtime, "threads": backend.threads}
+        found |= {"bsp": backend.bsp} if backend.bsp else {}
     if npu := result.npu:
         found |= {"verdict": npu.verdict, "delegated_ops": npu.delegated_ops, "partitions": npu.partitions}
     if seen := result.conditions:

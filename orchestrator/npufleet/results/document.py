@@ -37,6 +37,8 @@ class Run(Generic[R_co]):
     exit_code: int | None = 0
     folder: Path | None = None
     options: dict[str, Any] = field(default_factory=dict)
+    # The user's own marks, such as a commit or a build number.
+    tags: dict[str, str] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
     results: tuple[R_co, ...] = ()
 

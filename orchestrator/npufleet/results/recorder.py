@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
@@ -55,6 +55,10 @@ class Recorder(Generic[R]):
         self._secrets = secrets
         if self.folder:
             self.folder.secrets = secrets
+
+    def tag(self, tags: Mapping[str, str]) -> None:
+        """Add these to the document's tags."""
+        self._run = replace(self._run, tags={**self._run.tags, **tags})
 
     def add(self, result: R) -> None:
         with self._lock:

@@ -53,6 +53,8 @@ class Backend:
     accelerator: str | None
     threads: int | None
     runtime_version: str | None = None
+    # The BSP that supplied the runtime and its driver.
+    bsp: str | None = field(default=None, metadata=IF_SET)
 
 
 @dataclass(frozen=True)

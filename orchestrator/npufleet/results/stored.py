@@ -41,6 +41,7 @@ class _Envelope:
     error: Problem | None = None
     exit_code: int | None = None
     options: dict[str, Any] = field(default_factory=dict)
+    tags: dict[str, str] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
     results: list[dict[str, Any]]
 

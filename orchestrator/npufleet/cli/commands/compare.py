@@ -3,32 +3,36 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import click
 
 from npufleet.cli.invocation import Invocation
 from npufleet.cli.options import output_options
-from npufleet.cli.tables import show_line, show_report_table
+from npufleet.cli.tables import board_cell, right, show_line, show_report_table, show_table
+from npufleet.cli.terminal import board_list, console, text, wrapped
 from npufleet.errors import FileError, UsageError
+from npufleet.operations import parsers
 from npufleet.report.tables import changes
 from npufleet.results import comparison
+from npufleet.results.answer_changes import PhotoChange
+from npufleet.results.board_comparison import MAX_DROP, BoardComparison, compare_accuracy, compare_answers
 from npufleet.results.comparison import THRESHOLD_PERCENT, Comparison
 from npufleet.results.document import Run, exit_code_of
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
-from npufleet.results.stored import read_run
+from npufleet.results.records import Result
+from npufleet.results.stored import StoredResult, read_run
+
+_MOST_PHOTOS = 20
 
 
 @click.command(params=output_options())
 @click.argument("base")
 @click.argument("new")
-@click.option(
-    "--threshold",
-    default=f"{THRESHOLD_PERCENT:g}%",
-    metavar="PERCENT",
-    help="The slowdown that passes (10%).",
-)
+@click.option("--threshold", metavar="PERCENT", help="For bench: the slowdown that passes (10%).")
+@click.option("--max-drop", metavar="SCORE", help="For eval: the loss of accuracy that passes (0.01).")
 @click.option(
     "--allow-unreachable",
     type=click.IntRange(0),
@@ -37,13 +41,49 @@ from npufleet.results.stored import read_run
     help="Pass with up to N boards absent from NEW.",
 )
 def compare(
-    base: str, new: str, threshold: str, allow_unreachable: int, as_json: bool, out: str | None
+    base: str, new: str, threshold: str | None, max_drop: str | None, allow_unreachable: int, **shared: Any
 ) -> int:
-    """Pair the cells of two sweeps, and show each change with its noise.
+    """Show what changed between two runs of bench (speed), eval (accuracy) or run (each photo's answer).
 
-    Exits 1 on a slowdown beyond both the threshold and the noise, on a worse NPU verdict, and on a cell
-    that stopped working or is missing.
+    Exits 1 on a slowdown beyond both the threshold and the noise, on a drop in accuracy, on a worse NPU
+    verdict, and on anything that stopped working or is missing.
     """
+    call = Invocation.take(shared)
+    percent, most = _percent(threshold), _drop(max_drop)
+    command, before, after = _read_pair(base, new)
+    for flag, value, owner in (("--threshold", threshold, "bench"), ("--max-drop", max_drop, "eval")):
+        if value is not None and command != owner:
+            raise UsageError(
+                f"{flag} is for runs of `{owner}`, and these are of `{command}`", "Leave it out."
+            )
+    results: Sequence[Result]
+    options: dict[str, Any] = {"base": base, "new": new}
+    if command == "bench":
+        results = cells = comparison.compare(before.results, after.results, percent, allow_unreachable)
+        options["threshold_percent"], findings = percent, _doubts(cells)
+    elif command == "eval":
+        options["max_drop"], findings = most, _unlike_evaluations(before.options, after.options)
+        results = compare_accuracy(before.results, after.results, most, allow_unreachable)
+    else:
+        results, findings = compare_answers(before.results, after.results, allow_unreachable), []
+    folder = RunFolder.create(call.out, "compare") if call.out else None
+    run: Run[Any] = Run(
+        command="compare",
+        exit_code=exit_code_of(results),
+        folder=folder.path if folder else None,
+        options=options,
+        tags=call.tags,
+        findings=tuple(findings),
+        results=tuple(results),
+    )
+    if folder:
+        folder.save(run)
+    return call.present(run, _SHOWS[command])
+
+
+def _percent(threshold: str | None) -> float:
+    if threshold is None:
+        return THRESHOLD_PERCENT
     try:
         percent = float(threshold.strip().removesuffix("%"))
     except ValueError:
@@ -52,25 +92,36 @@ def compare(
         raise UsageError(
             f"--threshold {threshold} is ambiguous", f"Write {percent * 100:g}% or {percent:g}%."
         )
+    return percent
+
+
+def _drop(max_drop: str | None) -> float:
+    try:
+        return MAX_DROP if max_drop is None else parsers.fraction(max_drop)
+    except ValueError as fault:
+        raise UsageError(f"--max-drop is '{max_drop}'", str(fault)) from None
+
+
+def _read_pair(base: str, new: str) -> tuple[str, Run[StoredResult], Run[StoredResult]]:
     before, after = read_run(base), read_run(new)
     for stored in (before, after):
-        if stored.run.command != "bench":
-            raise FileError(
-                stored.path, f"is a run of `{stored.run.command}`", "compare takes runs of `bench`."
-            )
-    results = comparison.compare(before.run.results, after.run.results, percent, allow_unreachable)
-    folder = RunFolder.create(out, "compare") if out else None
-    run = Run(
-        command="compare",
-        exit_code=exit_code_of(results),
-        options={"base": base, "new": new, "threshold_percent": percent},
-        findings=tuple(_doubts(results)),
-        results=tuple(results),
-    )
-    if folder:
-        run = replace(run, folder=folder.path)
-        folder.save(run)
-    return Invocation(as_json).present(run, _show)
+        if stored.run.command not in _SHOWS or stored.run.command != before.run.command:
+            hint = "compare takes two runs of `bench`, two of `eval` or two of `run`."
+            raise FileError(stored.path, f"is a run of `{stored.run.command}`", hint)
+    return str(before.run.command), before.run, after.run
+
+
+def _unlike_evaluations(base: dict[str, Any], new: dict[str, Any]) -> list[Finding]:
+    """Refuse scores of different samples. A dataset's path may differ only because the folder moved."""
+    if base.get("limit") != new.get("limit"):
+        limits = " and ".join(str(options.get("limit") or "none") for options in (base, new))
+        raise UsageError(f"the runs scored different photos: --limit was {limits}", "Give both the same.")
+    hint = "The scores compare only if the photos and thresholds were the same."
+    return [
+        Finding("unlike-runs", "warning", f"{name} was {base.get(name)}, and is {new.get(name)}", hint)
+        for name in ("dataset", "conf", "iou")
+        if base.get(name) != new.get(name)
+    ]
 
 
 def _doubts(results: list[Comparison]) -> list[Finding]:
@@ -80,11 +131,56 @@ def _doubts(results: list[Comparison]) -> list[Finding]:
     return [Finding("noisy", "warning", message, hint)] if noisy else []
 
 
-def _show(run: Run[Comparison]) -> None:
+def _show_sweeps(run: Run[Comparison]) -> None:
     show_report_table(changes(run.results))
+    _show_summary(run, f" at a threshold of {run.options['threshold_percent']:g}%")
+
+
+def _show_scores(run: Run[BoardComparison]) -> None:
+    rows: list[tuple[object, ...]] = []
+    for pair in run.results:
+        figures: list[tuple[str | None, ...]] = [
+            (score.metric, f"{score.base:.3f}", f"{score.new:.3f}", f"{score.change:+.3f}")
+            for score in pair.scores or ()
+        ]
+        outcome = text(pair.outcome, "bold red" if pair.status == "failed" else "")
+        rows += [(board_cell(pair), pair.backend_name, *row, outcome) for row in figures or [(None,) * 4]]
+    show_table(["Board", "Backend", "Metric", *right("Base", "New", "Change"), "Outcome"], rows)
+    _show_summary(run, f" at a drop of {run.options['max_drop']:g}")
+
+
+def _show_photos(run: Run[BoardComparison]) -> None:
+    """Boards on which the same happened share their lines."""
+    alike: dict[tuple[str, tuple[PhotoChange, ...]], list[str]] = {}
+    for pair in run.results:
+        alike.setdefault((pair.outcome, pair.photos or ()), []).append(board_cell(pair).plain)
+    for (outcome, photos), boards in alike.items():
+        counts = Counter(photo.outcome for photo in photos)
+        told = ", ".join(f"{count} {name}" for name, count in counts.items())
+        lines = [f"{board_list(boards)}: {f'of {len(photos)} photo(s), {told}' if photos else outcome}"]
+        notable = [photo for photo in photos if photo.outcome != "same"]
+        lines += [
+            f"  {photo.input}: {', '.join(photo.changes) or photo.outcome}"
+            for photo in notable[:_MOST_PHOTOS]
+        ]
+        if len(notable) > _MOST_PHOTOS:
+            lines.append(f"  and {len(notable) - _MOST_PHOTOS} more, which --json lists")
+        for line in lines:
+            show_line(wrapped(line, console().width))
+    _show_summary(run, "")
+
+
+def _show_summary(run: Run[Comparison] | Run[BoardComparison], limit: str) -> None:
     counts = ", ".join(
         f"{count} {outcome}" for outcome, count in Counter(pair.outcome for pair in run.results).items()
     )
     regressions = sum(pair.status == "failed" for pair in run.results)
     verdict = f"{regressions} regression{'s' * (regressions != 1)}" if regressions else "No regression"
-    show_line(f"{verdict} at a threshold of {run.options['threshold_percent']:g}%: {counts}.")
+    show_line(f"{verdict}{limit}: {counts}.")
+
+
+_SHOWS: dict[str, Callable[[Run[Any]], None]] = {
+    "bench": _show_sweeps,
+    "eval": _show_scores,
+    "run": _show_photos,
+}

@@ -29,7 +29,7 @@ class _DoctorCommand(OperationCommand[Doctor]):
 
     def execute(self, call: Invocation, operation: Doctor) -> Run[DoctorResult]:
         if operation.log is not None and not call.login.boards:
-            return Executor().execute(operation, call.out)
+            return Executor(tags=call.tags).execute(operation, call.out)
         return call.execute(operation)
 
     def present(self, call: Invocation, operation: Doctor, run: Run[DoctorResult]) -> None:

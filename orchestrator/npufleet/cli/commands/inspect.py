@@ -39,7 +39,11 @@ class _InspectCommand(OperationCommand[Inspect]):
         )
 
     def execute(self, call: Invocation, operation: Inspect) -> Run[InspectResult]:
-        return call.execute(operation) if _has_boards(call) else Executor().execute(operation, call.out)
+        return (
+            call.execute(operation)
+            if _has_boards(call)
+            else Executor(tags=call.tags).execute(operation, call.out)
+        )
 
     def present(self, call: Invocation, operation: Inspect, run: Run[InspectResult]) -> None:
         # Findings are this command's answer, so in text they go to stdout, and not to the notes as well.

@@ -36,13 +36,23 @@ class ReportResult(Result):
 @click.argument("places", metavar="RUN...", nargs=-1, required=True)
 @click.option("--format", "form", type=click.Choice(list(FORMATS)), help="By the suffix of --out, else html.")
 @click.option("-o", "--out", metavar="PATH", help="A folder, a file such as a.html, or - for stdout.")
-def report(places: tuple[str, ...], form: str | None, out: str | None, as_json: bool) -> int:
+@click.option("--trend", is_flag=True, help="Chart the runs by date, and say where each regression began.")
+def report(places: tuple[str, ...], form: str | None, out: str | None, trend: bool, as_json: bool) -> int:
     """Render stored runs of any command. RUN is a run's folder, or its result.json.
 
     The HTML is one file that works offline. Several runs make one report, in the current folder.
     """
     if out == "-" and as_json:
         raise UsageError("--json and --out - both want stdout", "Give --out a file.")
+    if trend:
+        from npufleet.cli.commands.trend import report_trend
+
+        if (form or _BY_SUFFIX.get(Path(out or "").suffix.lower(), "html")) != "html":
+            raise UsageError("a trend is an HTML page", "For its regressions as data, add --json.")
+        into_folder = out != "-" and (not out or _is_folder(out))
+        return report_trend(
+            places, os.path.join(out or "", "trend.html") if into_folder else str(out), as_json
+        )
     runs = [read_run(place) for place in dict.fromkeys(places)]
     form = form or _BY_SUFFIX.get(Path(out or "").suffix.lower(), "html")
     if out == "-":

@@ -9,6 +9,7 @@ import numpy as np
 
 from npufleet.inference.agreement.answer import Answer, Pair
 from npufleet.inference.agreement.measures import Limit, Limits, Measure, bias, gap
+from npufleet.results.boxes import area, iou
 from npufleet.results.records import Detection
 from npufleet_agent.layout import head_of
 from npufleet_agent.vision.masks import sample_mask
@@ -55,7 +56,7 @@ def measure_objects(pairs: Sequence[Pair], limits: Limits) -> list[Measure]:
     ]
     # A box that is drawn around keypoints jumps when one of them crosses the threshold.
     if not _is_one_pose(pairs[0][0]):
-        gaps = each(lambda ours, theirs: 1 - _iou(ours, theirs))
+        gaps = each(lambda ours, theirs: 1 - iou(ours, theirs))
         measures += gap("box-gap", gaps, limits.box_gap, "boxes fall {} short of a full overlap")
         changes = [[_box_change(*match) for match in photo] for photo in matches]
         for index, (name, words) in enumerate(_BOX_CHANGES):
@@ -83,7 +84,7 @@ def _partner(found: Detection, other: Answer) -> Detection | None:
         (overlap - abs(rival.score - found.score) / 2, index, rival)
         for index, rival in enumerate(other.decoded.detections or ())
         if rival.class_id == found.class_id or (found.label and rival.label == found.label)
-        if (overlap := _iou(found, rival)) >= _SAME_PLACE_IOU or _is_one_pose(other)
+        if (overlap := iou(found, rival)) >= _SAME_PLACE_IOU or _is_one_pose(other)
     ]
     return max(alike)[2] if alike else None
 
@@ -124,7 +125,7 @@ def _leaves_no_trace(found: Detection, other: Answer) -> bool:
     """Two classes may vie for one object, but hardly for one that scores near 1."""
     if _partner(found, other):
         return False
-    rivals = [rival for rival in other.decoded.detections or () if _iou(found, rival) >= _SAME_PLACE_IOU]
+    rivals = [rival for rival in other.decoded.detections or () if iou(found, rival) >= _SAME_PLACE_IOU]
     return not rivals or found.score > 0.85
 
 
@@ -132,7 +133,7 @@ def _large_enough(found: Detection, side: Answer, other: Answer) -> bool:
     ours, theirs = side.prepared.fit, other.prepared.fit
     if ours is None or theirs is None or theirs.width >= ours.width:
         return True
-    return math.sqrt(_area(found.box)) * theirs.width / theirs.photo_width >= _SMALLEST_PIXELS
+    return math.sqrt(area(found.box)) * theirs.width / theirs.photo_width >= _SMALLEST_PIXELS
 
 
 def _score_change(ours: Detection, theirs: Detection) -> float:
@@ -219,14 +220,3 @@ def _keypoint_moves(ours: Detection, theirs: Detection) -> dict[int, tuple[float
 def _visibility_change(ours: Detection, theirs: Detection) -> list[float]:
     first, second = (sum(point[2] or 0 for point in found.keypoints or ()) for found in (ours, theirs))
     return [(second - first) / max(first, second)] if first or second else []
-
-
-def _area(box: Sequence[float]) -> float:
-    return max(0, box[2] - box[0]) * max(0, box[3] - box[1])
-
-
-def _iou(one: Detection, other: Detection) -> float:
-    a, b = one.box, other.box
-    shared = _area((max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])))
-    union = _area(a) + _area(b) - shared
-    return shared / union if union else 1.0

@@ -37,6 +37,7 @@ class SweepRecorder(Recorder[BenchResult]):
         # Why the cells with no result have none; while the sweep goes on, they are only left out.
         self._unfinished: str | None = None
         super().__init__("bench", BenchResult, request.boards, folder, to_data(request), plan.findings)
+        self.tag(earlier.tags if earlier else {})
 
     @property
     def results(self) -> tuple[BenchResult, ...]:
