@@ -118,7 +118,7 @@ class _Canvas:
         """The best detections choose their places first, and are drawn last."""
         placed: list[tuple[Image.Image, int, int]] = []
         for found in detections:
-            tag = self._tag(found, f"{found['score']:.2f}")
+            tag = self._tag(found, "" if found["score"] is None else f"{found['score']:.2f}")
             left, top, _, bottom = (round(value * self._zoom) for value in found["box"])
             left = max(0, min(left, self.image.width - tag.width))
             tops = [

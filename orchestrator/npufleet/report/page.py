@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import base64
+import functools
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import resources
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
-from npufleet.report import attachments, charts, sections, tables
+from npufleet.report import attachments, charts, gallery, sections, tables
+from npufleet.report.leads import lead_of
 from npufleet.results.bench import Cell
 from npufleet.results.stored import StoredResult, StoredRun
 from npufleet.version import __version__
@@ -20,14 +23,20 @@ from npufleet.version import __version__
 def render(runs: Sequence[StoredRun], turn: int | None = None) -> str:
     """With a `turn`, the page loads itself again when the stamp beside it names another."""
     environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
     )
-    environment.filters.update(figure=tables.figure, board=tables.board_field, text=sections.as_text)
+    environment.filters.update(
+        figure=tables.figure, board=tables.board_field, text=sections.as_text, file_name=gallery.file_name
+    )
     environment.globals.update(label=_label, delegation=tables.delegation, doubts=tables.doubts)
     script = _asset("sorting.js")
     if turn is not None:
         script += f"const shownTurn = {turn};\n" + _asset("following.js")
-    page = environment.from_string(_asset("page.html")).render(
+    page = environment.get_template("page.html").render(
         runs=[_view(stored) for stored in runs],
         version=__version__,
         style=Markup(_asset("page.css")),
@@ -45,7 +54,11 @@ def _asset(name: str) -> str:
 def _view(stored: StoredRun) -> dict[str, Any]:
     run = stored.run
     notes = sections.notes(run)
-    pictures, pictures_left_out = attachments.galleries(stored)
+    lead = lead_of(run)
+    unsaid = [
+        replace(result, rest={name: value for name, value in result.rest.items() if name not in lead.covers})
+        for result in run.results
+    ]
     timelines = [
         charts.timeline(result) for group in tables.by_cell(run.results).values() for result in group
     ]
@@ -54,10 +67,11 @@ def _view(stored: StoredRun) -> dict[str, Any]:
         "run": run,
         "title": _title(stored),
         "banners": sections.banners(run),
-        "tiles": _tiles(run.results, notes),
-        "headline": sections.headline(run),
+        "lead": lead,
+        "tiles": [] if lead.sentence else _tiles(run.results, notes),
+        "headline": None if lead.sentence else sections.headline(run),
         "figures": sections.figures(run),
-        "details": sections.details(run),
+        "details": sections.details(replace(run, results=tuple(unsaid))),
         "fleet": sections.fleet(run),
         "models": sections.models(run),
         "notes": notes,
@@ -66,8 +80,8 @@ def _view(stored: StoredRun) -> dict[str, Any]:
         "timelines": sorted(filter(None, timelines), key=lambda chart: not tables.doubts(chart.result)),
         "verdicts": _verdicts(run.results),
         "profiles": list(filter(None, map(sections.profile_table, run.results))),
-        "pictures": pictures,
-        "pictures_left_out": pictures_left_out,
+        "pictures": gallery.across_boards(run.results) if lead.galleries is None else lead.galleries,
+        "thumbnail": functools.cache(functools.partial(attachments.thumbnail, stored)),
         "logs": [(result, text) for result in run.results if (text := attachments.log_end(stored, result))],
     }
 

@@ -10,6 +10,8 @@ from npufleet.results.verification import Gate
 
 # Those that --max-drop holds to its limit.
 MAIN_METRICS = ("map50_95", "mask_map50_95", "keypoint_map50_95", "top1")
+# mAP counts nearly every candidate. A photo's mistakes count only those that a user would be shown.
+SURE_SCORE = 0.25
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,20 @@ class Reference:
     metrics: dict[str, float]
     latency_ms: float | None
     sha256: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorstPhoto:
+    """`missed` has the class of each labelled object that was not found, and `extra` of each false find.
+
+    Of a classifier they hold the right class and its answer. The pictures are relative to the run's folder.
+    """
+
+    input: str
+    missed: tuple[str, ...] = ()
+    extra: tuple[str, ...] = ()
+    picture: str | None = None
+    truth_picture: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,3 +53,6 @@ class EvalResult(ModelResult):
     source: Reference | None = field(default=None, metadata=IF_SET)
     drop: float | None = None
     gates: tuple[Gate, ...] = ()
+    photos_with_mistakes: int | None = None
+    # The worst of those, worst first.
+    worst: tuple[WorstPhoto, ...] = ()

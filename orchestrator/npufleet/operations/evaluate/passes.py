@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, field, replace
 
 from npufleet.board.target import Target
@@ -13,6 +14,7 @@ from npufleet.inference.inputs import Input
 from npufleet.inference.request import ModelRequest
 from npufleet.inference.result_builder import ResultBuilder
 from npufleet.models import Model
+from npufleet.operations.evaluate.worst import WorstPhotos
 from npufleet.results.evaluation import MAIN_METRICS, EvalResult, Reference
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
@@ -26,20 +28,24 @@ class EvalPasses:
     target: Target
     dataset: Dataset
     folder: RunFolder | None
-    _passes: dict[tuple[str | None, bool], EvalResult] = field(default_factory=dict)
+    _passes: dict[tuple[str | None, bool], tuple[EvalResult, WorstPhotos]] = field(default_factory=dict)
 
     def scored(self, request: ModelRequest, original: bool = False, reference: bool = False) -> EvalResult:
-        """Score a pass. That of a `reference` is no result of its own, so it publishes nothing."""
+        """Score a pass. That of a `reference` is no result of its own, so it publishes and draws nothing."""
         key = (request.backend, original)
         if key not in self._passes:
             log = f"{'source' if original else request.backend}.log" if self._passes else "runtime.log"
-            result = _score(
-                ResultBuilder(self.target, request, self.folder, log), self.dataset, not reference
-            )
-            self._passes[key] = result
+            builder, worst = ResultBuilder(self.target, request, self.folder, log), WorstPhotos()
+            result = _score(builder, self.dataset, worst, not reference)
+            self._passes[key] = result, worst
             if result.backend and result.backend.accelerator == "cpu":
-                self._passes.setdefault(("cpu", original), result)
-        return self._passes[key]
+                self._passes.setdefault(("cpu", original), (result, worst))
+        result, worst = self._passes[key]
+        if reference or not result.metrics:
+            return result
+        save = functools.partial(self.folder.write, self.target.name) if self.folder else None
+        drawn = worst.drawn(save, result.backend.name if result.backend else "")
+        return replace(result, photos_with_mistakes=worst.count, worst=drawn)
 
     def compared(self, result: EvalResult, request: ModelRequest, original: Model | None) -> EvalResult:
         """Add the CPU's scores of the model, and of the `original` that it was converted from."""
@@ -74,7 +80,7 @@ def _beside(result: EvalResult, name: str, other: EvalResult) -> EvalResult:
     return replace(result, findings=(*result.findings, Finding("no-reference", "warning", message, why.hint)))
 
 
-def _score(builder: ResultBuilder, dataset: Dataset, publish: bool) -> EvalResult:
+def _score(builder: ResultBuilder, dataset: Dataset, worst: WorstPhotos, publish: bool) -> EvalResult:
     """Score one pass. If it breaks off there are no metrics, as those of a part would pass for the whole."""
     from npufleet.operations.evaluate.scores import ClassScores, ObjectScores
 
@@ -114,7 +120,7 @@ def _score(builder: ResultBuilder, dataset: Dataset, publish: bool) -> EvalResul
             if result.error:
                 failed.append(result)
             else:
-                scores.add(photo, result)
+                worst.add(result, scores.add(photo, result))
                 scored.append(InputResult(input=result.input))
         builder.note(*pairing.findings, *scores.findings)
         if metrics := scores.metrics():

@@ -18,7 +18,9 @@ from pycocotools.cocoeval import COCOeval
 
 from npufleet.datasets.classes import Pairing
 from npufleet.datasets.records import Dataset, Photo, Truth
+from npufleet.operations.evaluate.worst import Mistakes
 from npufleet.results import codes
+from npufleet.results.evaluation import SURE_SCORE
 from npufleet.results.findings import Finding
 from npufleet.results.records import Detection, InputResult
 from npufleet_agent.layout import Layout, head_of
@@ -39,12 +41,20 @@ class ClassScores:
         self._among_five = 0
         self.findings: list[Finding] = []
 
-    def add(self, photo: Photo, result: InputResult) -> None:
+    def add(self, photo: Photo, result: InputResult) -> Mistakes:
         assert photo.class_index is not None
         answers = [self._pairing.of_model.get(guess.class_id) for guess in result.classes or ()]
         self._photos[photo.class_index] += 1
         self._first[photo.class_index] += photo.class_index in answers[:1]
         self._among_five += photo.class_index in answers[:5]
+        if photo.class_index in answers[:1]:
+            return Mistakes()
+        guesses = result.classes or ()
+        right = guesses[answers.index(photo.class_index)].score if photo.class_index in answers else None
+        # The surer a wrong answer, the worse.
+        lead = (guesses[0].score or 0) - (right or 0) if guesses else 0
+        answer = tuple(guess.label or f"class {guess.class_id}" for guess in guesses[:1])
+        return Mistakes((self._pairing.names[photo.class_index],), answer, lead)
 
     def metrics(self) -> dict[str, float]:
         total = self._photos.total()
@@ -60,6 +70,7 @@ class ObjectScores:
     def __init__(self, pairing: Pairing, dataset: Dataset, layout: Layout) -> None:
         self._pairing = pairing
         self._scored = set(pairing.of_model.values())
+        self._model_ids = {index: class_id for class_id, index in pairing.of_model.items()}
         self.findings: list[Finding] = []
         self._matchers = {"bbox": _Matcher("bbox")}
         truths = (
@@ -91,7 +102,7 @@ class ObjectScores:
     def _note(self, code: str, message: str) -> None:
         self.findings.append(Finding(code, "info", message))
 
-    def add(self, photo: Photo, result: InputResult) -> None:
+    def add(self, photo: Photo, result: InputResult) -> Mistakes:
         size = (result.width or 1, result.height or 1)
         frame = photo.frame or size
         if frame not in ((1, 1), size) and not any(noted.code == codes.PHOTO_SIZE for noted in self.findings):
@@ -109,12 +120,22 @@ class ObjectScores:
         for found in result.detections or ():
             if found.class_id in self._pairing.of_model:
                 by_class[self._pairing.of_model[found.class_id]][1].append(found)
+        missed, extra, names = list[str](), list[str](), self._pairing.names
         for kind, matcher in self._matchers.items():
             for index, (truths, detections) in by_class.items():
                 expected = [_expected(kind, truth, size, scale, matcher.keypoints) for truth in truths]
-                matcher.add(
-                    index, expected, [_given(kind, found, size, matcher.keypoints) for found in detections]
-                )
+                given = [_given(kind, found, size, matcher.keypoints) for found in detections]
+                unfound, false = matcher.add(index, expected, given)
+                if kind == "bbox":
+                    missed += [names[index]] * unfound
+                    extra += [names[index]] * false
+        labels = [
+            (names[index], _expected("bbox", truth, size, scale, 0)["bbox"], self._model_ids[index])
+            for index, (truths, _) in by_class.items()
+            for truth in truths
+            if not truth.crowd
+        ]
+        return Mistakes(tuple(missed), tuple(extra), len(missed) + len(extra), labels)
 
     def metrics(self) -> dict[str, float]:
         metrics = {}
@@ -145,7 +166,8 @@ class _Matcher:
         self._hits: dict[int, array[int]] = defaultdict(lambda: array("H"))
         self._ignored: dict[int, array[int]] = defaultdict(lambda: array("H"))
 
-    def add(self, index: int, truths: list[Entry], detections: list[Entry]) -> None:
+    def add(self, index: int, truths: list[Entry], detections: list[Entry]) -> tuple[int, int]:
+        """Return how many objects no sure detection found, and how many of those found none, at IoU 0.5."""
         coco, most = self._coco, self._params.maxDets[-1]
         for number, entry in enumerate((*truths, *detections), 1):
             entry["id"] = number
@@ -154,11 +176,15 @@ class _Matcher:
         coco.ious = {(0, 0): overlaps(0, 0)}
         matched = coco.evaluateImg(0, 0, self._params.areaRng[0], most)
         bits = 1 << np.arange(_THRESHOLDS)
-        self._objects[index] += int((matched["gtIgnore"] == 0).sum())
+        objects = int((matched["gtIgnore"] == 0).sum())
+        self._objects[index] += objects
         # A score has four decimals.
         self._scores[index].extend(round(min(max(0.0, score), 1.0) * 10_000) for score in matched["dtScores"])
         self._hits[index].extend((bits @ (matched["dtMatches"] > 0)).tolist())
         self._ignored[index].extend((bits @ matched["dtIgnore"]).tolist())
+        sure = (np.array(matched["dtScores"]) >= SURE_SCORE) & (matched["dtIgnore"][0] == 0)
+        right = int((matched["dtMatches"][0][sure] > 0).sum())
+        return objects - right, int(sure.sum()) - right
 
     def precisions(self) -> dict[int, NDArray[np.float64]]:
         """For each class that has objects, its average precision at each IoU threshold."""

@@ -1,0 +1,112 @@
+"""Which pictures a page shows, in which order, and which photos it names instead."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import PureWindowsPath
+
+from npufleet.report.tables import Field, board_field, cell_label, cell_of
+from npufleet.results.records import InputResult
+from npufleet.results.stored import StoredResult
+
+# These keep the page quick to write, and at a size that can be mailed.
+_MOST_PICTURES = 240
+_MOST_STRIPS = 24
+
+
+@dataclass(frozen=True)
+class Picture:
+    """`path` is relative to the run's folder, and None where the run drew nothing."""
+
+    title: Field
+    path: str | None
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Strip:
+    """One photo's pictures, side by side."""
+
+    photo: str
+    pictures: Sequence[Picture]
+    remark: str = ""
+    tone: str = ""
+    boards: Sequence[Field] = ()
+    # How many photos wide it is, where one picture holds several.
+    room: int | None = None
+
+    @property
+    def is_drawn(self) -> bool:
+        return any(picture.path for picture in self.pictures)
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Each strip is shown or, in `left_out`, named. `side` is the longest side of a picture, in pixels."""
+
+    title: str
+    caption: str
+    shown: Sequence[Strip]
+    left_out: Sequence[Strip]
+    side: int
+
+    @property
+    def across(self) -> int:
+        """The room that a strip needs, in photos' widths."""
+        return max(strip.room or len(strip.pictures) for strip in self.shown)
+
+
+def gallery(title: str, caption: str, strips: Sequence[Strip]) -> list[Gallery]:
+    """Fit the first strips into a gallery. There is none where nothing was drawn."""
+    drawn = [strip for strip in strips if strip.is_drawn]
+    if not drawn:
+        return []
+    widest = max(len(strip.pictures) for strip in drawn)
+    count = max(1, min(_MOST_STRIPS, _MOST_PICTURES // widest, len(drawn)))
+    left_out = [*drawn[count:], *(strip for strip in strips if not strip.is_drawn)]
+    return [Gallery(title, caption, drawn[:count], left_out, 800 if count * widest <= 24 else 400)]
+
+
+def across_boards(results: Sequence[StoredResult]) -> list[Gallery]:
+    """Put each photo's pictures from all boards side by side. Those that differ go first."""
+    found: dict[tuple[str, str], list[tuple[StoredResult, InputResult]]] = {}
+    for result in results:
+        cell = cell_of(result)
+        for item in result.inputs:
+            found.setdefault((item.input, cell_label(cell) if cell else ""), []).append((result, item))
+    several = len({label for _, label in found}) > 1
+    strips = []
+    for (photo, label), answers in found.items():
+        # Most of a video's frames have no picture of their own.
+        shown = [(result, item) for result, item in answers if item.picture or item.error]
+        pictures = [Picture(board_field(result), item.picture, described(item)) for result, item in shown]
+        differs = len({picture.caption for picture in pictures}) > 1 and len({p.title for p in pictures}) > 1
+        remark = "; ".join([label] * several + ["the boards differ"] * differs)
+        strips.append(Strip(photo, pictures, remark, "warning" * differs))
+    return gallery("Pictures", "", sorted(strips, key=lambda strip: not strip.tone))
+
+
+def file_name(path: str) -> str:
+    """Give the last part of a path, which any system may have written."""
+    return PureWindowsPath(path).name or path
+
+
+def things(item: InputResult) -> Counter[str]:
+    """Count an answer's objects or regions by name. Of a classifier's, only the best class counts."""
+    answers = item.detections or item.segments or (item.classes or ())[:1]
+    return Counter(answer.label or f"class {answer.class_id}" for answer in answers)
+
+
+def counted(names: Iterable[str] | Counter[str]) -> str:
+    ranked = sorted(Counter(names).items(), key=lambda entry: (-entry[1], entry[0]))
+    return ", ".join(f"{count} {name}" for name, count in ranked)
+
+
+def described(item: InputResult) -> str:
+    if item.error:
+        return item.error.message
+    if item.tensors or item.embedding or item.extra:
+        return counted(things(item)) or "the model's output"
+    return (counted(things(item)) if item.detections else ", ".join(sorted(things(item)))) or "nothing found"

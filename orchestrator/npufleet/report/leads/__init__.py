@@ -1,0 +1,28 @@
+"""What each command's page opens with: its answer in plain words, then the pictures that show it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from npufleet.report.leads import convert, evaluate, run, verify
+from npufleet.report.leads.records import Lead
+from npufleet.results.document import Run
+from npufleet.results.stored import StoredResult
+
+_LEADS: dict[str | None, Callable[[Run[StoredResult]], Lead]] = {
+    "convert": convert.lead,
+    "eval": evaluate.lead,
+    "push": verify.rollout_lead,
+    "run": run.lead,
+    "verify": verify.lead,
+}
+
+
+def lead_of(stored: Run[StoredResult]) -> Lead:
+    """Any other command gets an empty lead, as does a document whose fields are not its command's."""
+    if stored.command not in _LEADS or not stored.results:
+        return Lead()
+    try:
+        return _LEADS[stored.command](stored)
+    except ValueError:
+        return Lead()

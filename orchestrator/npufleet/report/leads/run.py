@@ -1,0 +1,96 @@
+"""The lead of `run`: what was found, where it ran, and how fast."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from npufleet.report.gallery import counted, described, file_name, things
+from npufleet.report.leads import wording
+from npufleet.report.leads.records import Lead
+from npufleet.report.tables import Field, number, plural, word
+from npufleet.results.document import Run
+from npufleet.results.records import InputResult, typical_ms
+from npufleet.results.stored import StoredResult
+
+_NAMED_THINGS = 5
+
+# For each input, the boards that gave each answer.
+Answers = dict[str, dict[str, list[str | None]]]
+
+
+def lead(run: Run[StoredResult]) -> Lead:
+    answers: Answers = {}
+    for result in run.results:
+        for items in wording.grouped(result.inputs, lambda item: item.input):
+            answers.setdefault(items[0].input, {}).setdefault(_found(items), []).append(result.board)
+    differing = [name for name, given in answers.items() if len(given) > 1]
+    on_cpu = wording.listed(one.board for one in run.results if one.npu and one.npu.verdict == "cpu")
+    mishaps = wording.mishaps(run.results)
+    doubts = [f"It ran on the CPU of {on_cpu}."] * bool(on_cpu)
+    if differing:
+        doubts.insert(0, f"The boards found different things in {wording.listed(map(file_name, differing))}.")
+    # Where every input is drawn, its picture's caption says what was found.
+    undrawn = any(not item.picture for result in run.results for item in result.inputs) or len(answers) > 12
+    return Lead(
+        sentence=" ".join([*mishaps, *_total(run.results, bool(differing)), *doubts]),
+        tone="failed" if mishaps else "warning" if doubts else "ok",
+        panels=wording.problem_panels(run.results),
+        summaries=wording.tables_of(
+            ("Boards", list(map(_board_row, run.results)), "Times are medians, in ms.")
+        ),
+        details=wording.tables_of(("What was found", _rows(answers) if undrawn else [], "")),
+    )
+
+
+def _found(items: Sequence[InputResult]) -> str:
+    """Describe one input's answer. A video has one for each frame."""
+    if len(items) == 1:
+        return described(items[0])
+    return f"{counted(_things_in(items)) or 'nothing'}, over {len(items)} frames"
+
+
+def _things_in(items: Sequence[InputResult]) -> Counter[str]:
+    return Counter(name for item in items for name in things(item).elements())
+
+
+def _total(results: Sequence[StoredResult], differ: bool) -> list[str]:
+    """Sum up the answers of the first board that gave any."""
+    answered = [result for result in results if any(not item.error for item in result.inputs)]
+    if not answered:
+        return []
+    items = [item for item in answered[0].inputs if not item.error]
+    who = f"Each of {len(answered)} boards" if len(answered) > 1 and not differ else answered[0].board
+    names = list(dict.fromkeys(item.input for item in items))
+    where = file_name(names[0]) if len(names) == 1 else plural(len(names), "input")
+    where += f" ({len(items)} frames)" * (len(items) > len(names))
+    if all(item.detections is None and item.classes is None and item.segments is None for item in items):
+        return [f"{who} gave raw outputs for {where}."]
+    found = _things_in(items)
+    named = Counter(dict(found.most_common(_NAMED_THINGS)))
+    rest = f" and {(found - named).total()} more" if found != named else ""
+    words = described(items[0]) if len(items) == 1 and not rest and found else counted(named) + rest
+    return [f"{who} found {words or 'nothing'} in {where}."]
+
+
+def _board_row(result: StoredResult) -> dict[str, Field]:
+    timing = result.timing
+    return {
+        **wording.board_row(result),
+        "Inference": number(typical_ms(timing)),
+        "Preparing": number(timing.pre_ms if timing else None),
+        "Decoding": number(timing.post_ms if timing else None),
+    }
+
+
+def _rows(answers: Answers) -> list[dict[str, Field]]:
+    several = len({board for given in answers.values() for boards in given.values() for board in boards}) > 1
+    return [
+        {
+            "Input": word(file_name(name), "name"),
+            "Boards": word(wording.listed(boards) if several else None, "warning" * (len(given) > 1)),
+            "Found": word(found),
+        }
+        for name, given in sorted(answers.items(), key=lambda entry: len(entry[1]) == 1)
+        for found, boards in given.items()
+    ]
