@@ -128,6 +128,14 @@ def test_a_release_s_hooks_run_on_its_board_and_never_here(site, mine):
     assert by_hand.count(" gear ") == 3
 
 
+def test_a_model_that_stays_loaded_takes_hooks(site, mine):
+    site.add("a")
+    with Fleet() as fleet, fleet.load(belt.MODEL, hooks=mine, layout={"task": "raw"}) as model:
+        (result,) = model.run(np.asarray(Image.open(belt.PHOTO))).results
+    belt.assert_found_parts(to_data(result.inputs[0]))
+    assert not ran_here(site)
+
+
 def test_a_file_beside_the_model_never_runs(site, mine):
     site.add("a")
     model = belt.version(site.folder, 1)

@@ -1,5 +1,6 @@
 """An application that uses the library, on a board that the release also pushes to."""
 
+import json
 import os
 
 import pytest
@@ -32,9 +33,10 @@ def test_the_release_breaks_no_application(site, released):
         # As after many more pushes and versions: our release and our agent are next to be collected.
         assert released(*pushing(belt.version(site.folder, 1))).code == 0
         (store / "history/detector.json").unlink()
-        for number in range(4):
-            (store / f"agents/{number:064}.pyz").touch()
-        (store / "cache/uses.json").unlink()
+        newer = [f"{number:064}.pyz" for number in range(4)]
+        for name in newer:
+            (store / "agents" / name).touch()
+        (store / "cache/uses.json").write_text(json.dumps(newer))
         assert released(*pushing(belt.ONNX)).code == 0
         assert not ours.exists() and not our_agent.exists()
         belt.assert_found_parts(ask(belt.PHOTO))
