@@ -1,9 +1,10 @@
-"""Whether the memory of `deploy eval` stays flat over 5,000 photos. Linux only.
+"""Whether the memory of `deploy eval` stays flat over 5,000 photos, and of `run` over 10,000 frames.
 
-    python benchmarks/memory.py [--photos 5000] [--conf 0.001]
+    python benchmarks/memory.py [--photos 5000] [--frames 10000] [--conf 0.001]
 
-It scores the sample detector on drawn scenes through the command, with this computer as the board, and reads
-each process's peak memory from /proc. The peer is the same command on a tenth of the photos.
+It runs the sample detector on drawn scenes through the command, with this computer as the board, and reads
+each process's peak memory from Linux's /proc. The peer is the same command on a tenth as many. A count of 0
+leaves that part out.
 """
 
 import argparse
@@ -17,7 +18,10 @@ import tempfile
 import time
 from pathlib import Path
 
+from PIL import Image
+
 from npufleet import samples
+from npufleet.inference.video.writing import VideoWriter
 from npufleet.lab.scenes import draw_scene
 
 TARGET = 1.15
@@ -43,6 +47,15 @@ def write_dataset(folder, count, scenes):
     return path
 
 
+def write_video(folder, count, scenes):
+    folder.mkdir()
+    images = [Image.open(path).convert("RGB") for path, _ in scenes]
+    with contextlib.closing(VideoWriter(folder / "clip.mp4")) as writer:
+        for number in range(count):
+            writer.add(images[number // 25 % len(images)], number / 25)
+    return folder / "clip.mp4"
+
+
 def family(pid):
     """A process and its descendants."""
     children = []
@@ -52,14 +65,15 @@ def family(pid):
     return [pid, *(member for child in children for member in family(int(child)))]
 
 
-def peaks_mb(folder, dataset, conf):
+def peaks_mb(folder, command, source, *options):
     """The peak of the command, and that of the largest process on the board; and the run's result."""
-    out = dataset.parent / "run"
-    words = ["eval", samples.DETECTOR_TFLITE, dataset, "--conf", conf, "--threads", "1", "--out", out]
+    out = source.parent / "run"
+    words = [command, samples.DETECTOR_TFLITE, source, *options, "--threads", "1", "--out", out]
     peaks = {}
-    with (dataset.parent / "log").open("w+") as log:
-        command = [sys.executable, "-m", "npufleet", *map(str, words)]
-        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+    with (source.parent / "log").open("w+") as log:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "npufleet", *map(str, words)], cwd=folder, stdout=log, stderr=log
+        )
         while process.poll() is None:
             for pid in family(process.pid):
                 with contextlib.suppress(OSError, TypeError):
@@ -73,9 +87,22 @@ def peaks_mb(folder, dataset, conf):
     return peaks.pop(process.pid), max(peaks.values()), result
 
 
+def is_flat(unit, most, measure):
+    print(f"{unit:>8} {'host MB':>8} {'board MB':>9}")
+    rows = []
+    for count in (most // 10, most):
+        host, board, result = measure(count)
+        print(f"{result.get('photos') or len(result['inputs']):>8} {host:>8.1f} {board:>9.1f}", flush=True)
+        rows.append((host, board))
+    ratios = [many / few for few, many in zip(*rows, strict=True)]
+    print(f"{'ratio':>8} {ratios[0]:>8.2f} {ratios[1]:>9.2f}   (target: at most {TARGET})")
+    return max(ratios) <= TARGET
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--photos", type=int, default=5000)
+    parser.add_argument("--frames", type=int, default=10_000)
     parser.add_argument("--conf", type=float, default=0.001)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -91,17 +118,17 @@ def main():
             scene = draw_scene(900_000 + number, SIZE)
             scene.image.save(folder / f"{number}.jpg", quality=90)
             scenes.append((folder / f"{number}.jpg", scene.parts))
-        print(f"{'photos':>8} {'host MB':>8} {'board MB':>9} {'mAP':>6}")
-        rows = []
-        for count in (arguments.photos // 10, arguments.photos):
-            host, board, result = peaks_mb(
-                folder, write_dataset(folder / str(count), count, scenes), arguments.conf
-            )
-            print(f"{result['photos']:>8} {host:>8.1f} {board:>9.1f} {result['metrics']['map50_95']:>6.3f}")
-            rows.append((host, board))
-    ratios = [many / few for few, many in zip(*rows, strict=True)]
-    print(f"{'ratio':>8} {ratios[0]:>8.2f} {ratios[1]:>9.2f}   (target: at most {TARGET})")
-    return max(ratios) > TARGET
+
+        def photos(count):
+            dataset = write_dataset(folder / f"photos-{count}", count, scenes)
+            return peaks_mb(folder, "eval", dataset, "--conf", arguments.conf)
+
+        def frames(count):
+            return peaks_mb(folder, "run", write_video(folder / f"frames-{count}", count, scenes))
+
+        parts = [("photos", arguments.photos, photos), ("frames", arguments.frames, frames)]
+        verdicts = [is_flat(unit, most, measure) for unit, most, measure in parts if most]
+    return not all(verdicts)
 
 
 if __name__ == "__main__":
