@@ -9,9 +9,12 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Event:
-    """A `stage` tells what a board is doing now; `done` carries its status; `warning` has no stages."""
+    """A `stage` tells what a board is doing now; `done` carries its status; `warning` has no stages.
 
-    kind: Literal["stage", "done", "warning"]
+    `stdout` and `stderr` carry whole lines of a command that is followed.
+    """
+
+    kind: Literal["stage", "done", "warning", "stdout", "stderr"]
     board: str | None
     text: str
     completed: int | None = None

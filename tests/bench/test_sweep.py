@@ -98,7 +98,7 @@ def test_a_crash_or_an_unfit_model_costs_its_cell_only(site):
     assert outcome.code == 1
     assert [result["status"] for result in stored("run")["results"]] == ["failed", "ok", "failed", "ok"]
     assert all(words in outcome.out for words in ("SIGSEGV", "has no NPU backend", "a (simulated)"))
-    assert "loading" not in site.json("bench", "--resume", "run", code=1).err
+    assert "loading" not in site.json("bench", "-v", "--resume", "run", code=1).err
 
 
 def test_a_hang_costs_its_cell_only(site):
@@ -115,7 +115,7 @@ def test_a_stopped_sweep_restores_the_governor_and_resumes(site, blow, monkeypat
     before = board.path(GOVERNOR).read_text()
     shutil.copy(MODEL, "net.tflite")
     words = ["net.tflite", "--backend", "cpu,npu", *QUICK, "--governor", "performance"]
-    with site.spawn("bench", *words, "--out", "run") as process:
+    with site.spawn("bench", "-v", *words, "--out", "run") as process:
         wait_for_line(process, "loading on vx")
         assert board.path(GOVERNOR).read_text() == "performance\n"
         process.send_signal(blow)
@@ -150,7 +150,7 @@ def test_a_silent_link_restores_the_governor(site):
     board.behave(hang="invoke")
     before = board.path(GOVERNOR).read_text()
     impatient = {**os.environ, "DEPLOY_LINK_TIMEOUT": "3"}
-    with site.spawn("bench", MODEL, "--governor", "performance", env=impatient) as process:
+    with site.spawn("bench", "-v", MODEL, "--governor", "performance", env=impatient) as process:
         try:
             wait_for_line(process, "loading on vx")
             assert board.path(GOVERNOR).read_text() != before
@@ -177,7 +177,7 @@ def test_the_lock_pinning_and_a_killed_agent(site):
     site.hosts["twin"] = {**site.hosts["a"], "deploy_dir": str(site.folder / "another-login")}
     site.save()
     words = ["--backend", "npu,cpu", *QUICK, "--governor", "performance", "--cores", core, "--json"]
-    with site.spawn("bench", MODEL, "-b", "a", *words) as process:
+    with site.spawn("bench", "-v", MODEL, "-b", "a", *words) as process:
         try:
             wait_for_line(process, "loading on vx")
             second = site.json("bench", MODEL, "-b", "twin", *QUICK, "--lock-timeout", "0.2", code=1)

@@ -204,6 +204,6 @@ def test_a_rollout_shows_its_check_and_a_play_its_words(site):
 
 def test_the_demo_writes_its_report(site):
     outcome = site.json("demo")
-    (folder,) = Path("results").iterdir()
+    (folder,) = {path.resolve() for path in Path("results").iterdir()}
     assert folder.name.endswith("-demo")
     assert outcome.file("report.html").read_text().count("data:image/jpeg") == 3

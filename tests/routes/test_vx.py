@@ -49,4 +49,4 @@ def test_any_delegate_that_the_inventory_names(site, model):
     board.install_delegate("/opt/libother.so", "silent", load_lines=["speed is {option.speed}"])
     result, _ = run_tensor(site, model, ZEROS)
     assert where(result) == ("external", "unknown")
-    assert "speed is high" in next(site.folder.glob("results/*/a/runtime.log")).read_text()
+    assert "speed is high" in next(site.folder.glob("results/latest/a/runtime.log")).read_text()

@@ -17,6 +17,7 @@ from npufleet_agent.protocol import Message
 from npufleet_agent.session import Session
 
 _OUTPUT_END_BYTES = 512 << 10
+_FOLLOW_S = 0.1
 _WESTON_SOCKET = "/run/wayland-0"
 
 
@@ -116,12 +117,15 @@ class Command:
         if self.process.poll() is None:
             self.signal(signal.SIGKILL)
 
+    def _keep(self, pipe: Any, data: bytes) -> None:
+        self._logs[pipe].add(data)
+
     def _move(self, timeout_s: float) -> bool:
         feeding = [self.process.stdin] if self.process.stdin and not self.process.stdin.closed else []
         readable, writable, _ = select.select(self._open, feeding, [], timeout_s)
         for pipe in readable:
             data = pipe.read(1 << 16)
-            self._logs[pipe].add(data)
+            self._keep(pipe, data)
             if not data:
                 self._open.remove(pipe)
         for pipe in writable:
@@ -132,6 +136,61 @@ class Command:
             if not self._input:
                 pipe.close()
         return bool(readable)
+
+
+class FollowedCommand(Command):
+    """A command whose output is also handed over line by line while it runs."""
+
+    def __init__(self, session: Session, argv: list[str]) -> None:
+        super().__init__(session, argv)
+        self._unsent = {pipe: bytearray() for pipe in self._logs}
+
+    def news(self, timeout_s: float | None) -> Message:
+        ended = self.wait(_FOLLOW_S)
+        is_late = timeout_s is not None and time.monotonic() >= self._started + timeout_s
+        completed = self.finish(timeout_s) if ended or is_late else None
+        stdout, stderr = (_take_lines(data, bool(completed)) for data in self._unsent.values())
+        return {"stdout": stdout, "stderr": stderr, "completed": completed}
+
+    def _keep(self, pipe: Any, data: bytes) -> None:
+        super()._keep(pipe, data)
+        self._unsent[pipe] += data
+
+    def _move(self, timeout_s: float) -> bool:
+        # A flood waits in its pipe until the host has taken what is here.
+        if timeout_s and any(len(data) > _OUTPUT_END_BYTES for data in self._unsent.values()):
+            time.sleep(timeout_s)
+            return False
+        return super()._move(timeout_s)
+
+
+def _take_lines(data: bytearray, is_last: bool) -> str:
+    """Remove the whole lines. A progress bar's carriage return ends one, and so does a great length."""
+    end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+    if is_last or len(data) - end > _OUTPUT_END_BYTES:
+        end = len(data)
+    lines = data[:end].decode(errors="replace")
+    del data[:end]
+    return lines
+
+
+@call
+def start(session: Session, argv: list[str]) -> None:
+    """Start a program, for `follow`."""
+    session.hold(FollowedCommand(session, argv))
+
+
+@call
+def follow(session: Session, timeout_s: float | None) -> Message:
+    """Give the lines that the started program has printed since, and its result once it has ended."""
+    command = session.held(FollowedCommand)
+    if command is None:
+        raise Failure("no command was started")
+    news = command.news(timeout_s)
+    if news["completed"]:
+        with command:
+            session.drop(FollowedCommand)
+    return news
 
 
 @call

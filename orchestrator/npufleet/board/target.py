@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
+from typing import Literal
 
 from npufleet.board.agent import Agent, checked
 from npufleet.board.identity import serial_mismatch
@@ -55,6 +56,10 @@ class Target:
     def warn(self, text: str) -> None:
         """Tell the user now what cannot wait for the result."""
         self._listener(Event("warning", self.name, text))
+
+    def relay(self, stream: Literal["stdout", "stderr"], lines: str) -> None:
+        """Pass on what a command has just printed."""
+        self._listener(Event(stream, self.name, lines))
 
     def publish(self, partial: Callable[[], Result]) -> None:
         """Say how to build the result so far, should the run be interrupted before the board's next result.

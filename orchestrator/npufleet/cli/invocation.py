@@ -11,9 +11,12 @@ from typing import Any, TypeVar, cast
 
 import click
 
+from npufleet.cli.display import display
+from npufleet.cli.notes import show_notes
 from npufleet.cli.options import parameters, take
+from npufleet.cli.own_report import point_to_results
 from npufleet.cli.progress import progress
-from npufleet.cli.terminal import say, show_json, show_notes
+from npufleet.cli.terminal import say, show_json
 from npufleet.errors import UsageError
 from npufleet.events import Listener
 from npufleet.execution.connections import Connections
@@ -21,7 +24,7 @@ from npufleet.execution.executor import Executor
 from npufleet.execution.login_options import LoginOptions
 from npufleet.inventory import Inventory
 from npufleet.operations.base import Operation
-from npufleet.results.document import Interrupted, Run
+from npufleet.results.document import INTERRUPTED, Interrupted, Run
 from npufleet.results.records import Result
 
 R = TypeVar("R", bound=Result)
@@ -79,14 +82,15 @@ class Invocation:
             except Interrupted as interrupted:
                 return cast(Run[R], interrupted.run)
 
-    def present(self, run: Run[R], show: Callable[[Run[R]], None]) -> int:
-        if self.as_json:
-            show_json(run)
-        else:
-            show(run)
+    def present(
+        self, run: Run[R], show: Callable[[Run[R]], None], details: Callable[[Run[R]], None] | None = None
+    ) -> int:
+        """Show the details, then the errors and warnings, and last the summary, which stays in sight."""
+        if details and not self.as_json and not display().quiet:
+            details(run)
         show_notes(run)
-        if run.folder:
-            say("info", f"results are in {run.folder}")
+        (show_json if self.as_json else show)(run)
+        point_to_results(run.folder, interrupted=run.exit_code == INTERRUPTED)
         return run.exit_code or 0
 
 

@@ -18,13 +18,22 @@ Op = TypeVar("Op", bound=Operation[Any])
 
 
 class OperationCommand(click.Command, Generic[Op]):
-    """`show` prints a run's tables. A command with ways of its own overrides one of its steps."""
+    """`show` prints a run's summary, and `details` what comes before it, unless -q is given.
 
-    def __init__(self, operation: type[Op], show: Callable[[Run[Any]], None], **settings: Any) -> None:
+    A command with ways of its own overrides one of its steps.
+    """
+
+    def __init__(
+        self,
+        operation: type[Op],
+        show: Callable[[Run[Any]], None],
+        details: Callable[[Run[Any]], None] | None = None,
+        **settings: Any,
+    ) -> None:
         params = [*parameters(operation), *login_parameters(), *output_options()]
         help = inspect.getdoc(operation)
         super().__init__(operation.command_name, settings, self._run, params, help)
-        self.operation, self.show = operation, show
+        self.operation, self.show, self.details = operation, show, details
 
     def build(self, call: Invocation, values: dict[str, Any]) -> Op:
         return take(self.operation, values)
@@ -33,7 +42,7 @@ class OperationCommand(click.Command, Generic[Op]):
         return call.execute(operation)
 
     def present(self, call: Invocation, operation: Op, run: Run[Any]) -> None:
-        call.present(run, self.show)
+        call.present(run, self.show, self.details)
 
     def carry_out(self, call: Invocation, operation: Op) -> int:
         run = self.execute(call, operation)

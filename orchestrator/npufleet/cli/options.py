@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from npufleet.cli.completion import complete_boards
+from npufleet.cli.display import open_option, quiet_option, verbose_option
 from npufleet.errors import UsageError
 from npufleet.operations.options import Option, OptionSet
 
@@ -24,7 +25,7 @@ def json_option() -> click.Option:
     )
 
 
-def output_options() -> list[click.Parameter]:
+def output_options(has_own_verbose: bool = False) -> list[click.Parameter]:
     help = "The run's folder. An earlier run is never overwritten."
     tag = click.Option(
         ["--tag", "run_tags"],
@@ -33,7 +34,8 @@ def output_options() -> list[click.Parameter]:
         callback=_tags,
         help="Store this with the run, as commit=3f2a1c.",
     )
-    return [json_option(), click.Option(["--out"], metavar="DIR", help=help), tag]
+    shown = [open_option(), quiet_option(), *([] if has_own_verbose else [verbose_option()])]
+    return [json_option(), click.Option(["--out"], metavar="DIR", help=help), tag, *shown]
 
 
 def _tags(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:

@@ -6,60 +6,81 @@ import contextlib
 import importlib
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from npufleet.cli.display import display
+from npufleet.cli.own_report import prepare_report
 from npufleet.cli.terminal import console, inert, say, text
 from npufleet.events import Event, Listener
 
 if TYPE_CHECKING:
     from rich.progress import TaskID
 
+# Every run goes through these. Without -v, a log gets one only when it takes long.
+_ROUTINE = ("connecting", "reading facts", "preparing", "uploading", "loading", "running")
+_LONG_S = 10
+
 
 @contextlib.contextmanager
 def progress() -> Iterator[Listener]:
-    display = _Live() if sys.stderr.isatty() else _Lines()
+    quiet, verbose = display().quiet, display().verbose
+    screen = _Live() if sys.stderr.isatty() and not quiet and not verbose else _Lines(quiet, verbose)
     lock = threading.Lock()
     showing = True
+    importing = threading.Thread(target=_import_ahead, name="imports", daemon=True)
 
     def listen(event: Event) -> None:
         with lock:
             # After Ctrl-C, boards' threads outlive the display.
             if showing:
-                display.show(event)
+                screen.show(event)
+                # From here on this computer mostly waits, so it prepares for the results.
+                if event.text.startswith("loading") and importing.ident is None:
+                    importing.start()
 
     try:
         yield listen
     finally:
         with lock:
             showing = False
-            display.stop()
+            screen.stop()
+        if importing.is_alive():
+            importing.join()
+
+
+def _import_ahead() -> None:
+    importlib.import_module("npufleet.cli.grid")
+    prepare_report()
 
 
 class _Lines:
-    def __init__(self) -> None:
-        self._stages: dict[str | None, str] = {}
-        self._importing = threading.Thread(target=_import_tables, name="imports", daemon=True)
+    def __init__(self, quiet: bool, verbose: bool) -> None:
+        self._quiet, self._verbose = quiet, verbose
+        # Each board's stage, and when it is due to be shown.
+        self._stages: dict[str | None, tuple[str, float]] = {}
 
     def show(self, event: Event) -> None:
-        # From here on this computer mostly waits, so it prepares for the results.
-        if event.text.startswith("loading") and self._importing.ident is None:
-            self._importing.start()
+        line = f"{event.board}: {event.text}" if event.board else event.text
         if event.kind == "warning":
-            say("warning", f"{event.board}: {event.text}" if event.board else event.text)
-        elif self._stages.get(event.board) != event.text:
-            self._stages[event.board] = event.text
+            say("warning", line)
+        elif not self._quiet and self._is_due(event):
             with contextlib.suppress(OSError):
-                sys.stderr.write(inert(f"{event.board}: {event.text}" if event.board else event.text) + "\n")
+                sys.stderr.write(inert(line) + "\n")
+
+    def _is_due(self, event: Event) -> bool:
+        now_s = time.monotonic()
+        stage, due_s = self._stages.get(event.board, (None, 0.0))
+        if stage != event.text:
+            waits = not self._verbose and (event.kind == "done" or event.text.startswith(_ROUTINE))
+            due_s = now_s + _LONG_S * waits
+        is_due = due_s <= now_s
+        self._stages[event.board] = event.text, float("inf") if is_due else due_s
+        return is_due
 
     def stop(self) -> None:
-        if self._importing.is_alive():
-            self._importing.join()
-
-
-def _import_tables() -> None:
-    for name in ("rich.console", "rich.table"):
-        importlib.import_module(name)
+        pass
 
 
 class _Live:

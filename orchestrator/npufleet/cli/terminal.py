@@ -7,11 +7,11 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from npufleet.cli.display import display
+from npufleet.cli.fixes import fix_lines
 from npufleet.cli.signals import let_finish
 from npufleet.errors import DeployError
-from npufleet.results import codes
 from npufleet.results.document import Run
-from npufleet.results.findings import Finding
 from npufleet.results.records import Problem, Result
 
 if TYPE_CHECKING:
@@ -21,8 +21,12 @@ if TYPE_CHECKING:
 # Control characters but the tab and the line feed; those that reorder text; lone surrogates.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _STYLES = {"next": "bold", "info": "dim", "warning": "yellow", "error": "bold red"}
-_NAMED_BOARDS = 6
+_MOST_NAMES = 6
+# Below this width, a continued command would be a word on each line.
+_NARROWEST_COMMAND = 30
 _WORD = re.compile(r"(?:`[^`]*`|\S)+")
+_COMMAND = re.compile(r"`(deploy [^`]*)`[.,;]?")
+_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 # Text that has its own layout, or holds a command outside backticks.
 _VERBATIM = re.compile(r"\n|\||==|\S  |sudo |: deploy ")
 
@@ -51,28 +55,47 @@ def console(stderr: bool = False) -> Console:
 
 def say(label: str, message: str, hint: str | None = None) -> None:
     """One `next`, `info`, `warning` or `error` on stderr."""
+    if label in ("next", "info") and display().quiet:
+        return
+    lines = [f"{label}: {inert(message)}", *(f"  {line}" for line in fix_lines(inert(hint or "")))]
     if not sys.stderr.isatty():
-        sys.stderr.write(f"{label}: {inert(message)}\n" + (f"  {inert(hint)}\n" if hint else ""))
+        sys.stderr.write("".join(f"{line}\n" for line in lines))
         return
     screen = console(stderr=True)
-    line = text(wrapped(f"{label}: {inert(message)}", screen.width))
-    line.stylize(_STYLES[label], 0, len(label) + 1)
-    if hint:
-        line += text("\n" + wrapped(f"  {inert(hint)}", screen.width), "cyan")
-    screen.print(line, soft_wrap=True)
+    shown = text(wrapped(lines[0], screen.width))
+    shown.stylize(_STYLES[label], 0, len(label) + 1)
+    for line in lines[1:]:
+        shown += text("\n" + wrapped(line, screen.width), "cyan")
+    screen.print(shown, soft_wrap=True)
 
 
-def wrapped(prose: str, width: int) -> str:
+def wrapped(prose: str, width: int, indent: str = "  ") -> str:
     """Break between words, but never inside a path or a command, which people copy."""
     if _VERBATIM.search(prose):
         return prose
     lines = [prose[: len(prose) - len(prose.lstrip())]]
-    for index, word in enumerate(_WORD.findall(prose)):
-        if index and len(lines[-1]) + 1 + len(word) > width:
-            lines.append(f"  {word}")
+    for word in _WORD.findall(prose):
+        if len(indent + word) > width >= _NARROWEST_COMMAND and (command := _COMMAND.fullmatch(word)):
+            lines += [*_continued(command[1], width, indent + "  "), indent]
+        elif not lines[-1].strip():
+            lines[-1] += word
+        elif len(lines[-1]) + 1 + len(word) > width:
+            lines.append(indent + word)
         else:
-            lines[-1] += f" {word}" if index else word
-    return "\n".join(lines)
+            lines[-1] += f" {word}"
+    return "\n".join(line for line in lines if line.strip())
+
+
+def _continued(command: str, width: int, indent: str) -> list[str]:
+    """A long command on lines of its own, which a shell joins again."""
+    first, *rest = _SHELL_WORD.findall(command)
+    lines = [indent + first]
+    for word in rest:
+        if len(f"{lines[-1]} {word} \\") > width:
+            lines[-1:] = [f"{lines[-1]} \\", f"{indent}  {word}"]
+        else:
+            lines[-1] += f" {word}"
+    return lines
 
 
 def show_json(run: Run[Result]) -> None:
@@ -90,38 +113,7 @@ def show_failure(command: str | None, error: DeployError, as_json: bool) -> None
         show_json(Run(command=command, complete=False, error=problem, exit_code=error.exit_code))
 
 
-def show_notes(run: Run[Result]) -> None:
-    """Findings, then errors. What several boards have in common is said once."""
-    notes: dict[tuple[str, str, str | None], list[str | None]] = {}
-
-    def note(board: str | None, findings: Iterable[Finding]) -> None:
-        for finding in findings:
-            notes.setdefault((finding.severity, finding.message, finding.hint), []).append(board)
-
-    note(None, run.findings)
-    for result in run.results:
-        note(result.board, (finding for finding in result.findings if _is_news(finding, result)))
-    for result in run.results:
-        if result.error and result.error != run.error:
-            note(result.board, [Finding("", "error", result.error.message, result.error.hint)])
-    for (label, message, hint), boards in sorted(
-        notes.items(), key=lambda item: list(_STYLES).index(item[0][0])
-    ):
-        who = board_list([board for board in boards if board is not None])
-        say(label, f"{who}: {message}" if who else message, hint)
-    if run.error:
-        say("error", run.error.message, run.error.hint)
-
-
-def _is_news(finding: Finding, result: Result) -> bool:
-    """The screen leaves out what an error repeats, and a model's log noise. The document has both."""
-    if result.error and finding.message.removesuffix(".") in result.error.message:
-        return False
-    is_noise = finding.severity == "info" and finding.code.startswith(codes.LOG_PREFIX)
-    return not (is_noise and getattr(result, "model", None))
-
-
-def board_list(boards: Iterable[str]) -> str:
-    names = list(dict.fromkeys(boards))
-    more = len(names) - _NAMED_BOARDS
-    return ", ".join(names[:_NAMED_BOARDS]) + (f" and {more} more" if more > 0 else "")
+def short_list(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = len(distinct) - _MOST_NAMES
+    return ", ".join(distinct[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")

@@ -9,10 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from npufleet.cli.commands.report import write_own_report
+from npufleet.cli.display import display
 from npufleet.cli.invocation import Invocation
+from npufleet.cli.notes import show_notes
+from npufleet.cli.own_report import open_if_asked, write_own_report
 from npufleet.cli.progress import progress
-from npufleet.cli.terminal import board_list, console, say, show_json, show_notes, text
+from npufleet.cli.terminal import console, say, short_list, show_json, text
 from npufleet.errors import DeployError, ModelError, UsageError
 from npufleet.inference.kept_models import KeptModels
 from npufleet.operations.run import RunModel
@@ -29,9 +31,13 @@ class Watch:
     """All turns share one folder, which holds the latest."""
 
     def __init__(
-        self, call: Invocation, operation: RunModel, show: Callable[[Run[ModelResult]], None]
+        self,
+        call: Invocation,
+        operation: RunModel,
+        show: Callable[[Run[ModelResult]], None],
+        details: Callable[[Run[ModelResult]], None],
     ) -> None:
-        self._call, self._operation, self._show = call, operation, show
+        self._call, self._operation, self._show, self._details = call, operation, show, details
         self._executor = call.executor(lambda event: None)
         self._last: Run[ModelResult] | None = None
         self._turn = 1
@@ -53,7 +59,7 @@ class Watch:
         assert self._last and self._operation.folder
         run = replace(self._last, exit_code=INTERRUPTED)
         self._operation.folder.save(run)
-        write_own_report(run.folder)
+        write_own_report(self._operation.folder.path)
         stop_following(self._operation.folder.path)
         if self._call.as_json:
             show_json(run)
@@ -73,7 +79,7 @@ class Watch:
             before, files = files, wait_for_change(self._operation, self._folder, files)
             changed = [path for path in {**before, **files} if before.get(path) != files.get(path)]
             self._turn += 1
-            self._print(f"\nTurn {self._turn}: {board_list(changed)} changed", "bold")
+            self._print(f"\nTurn {self._turn}: {short_list(map(os.path.basename, changed))} changed", "bold")
 
     def _execute(self) -> Run[ModelResult]:
         with progress() as listener:
@@ -82,9 +88,11 @@ class Watch:
 
     def _present(self, run: Run[ModelResult]) -> None:
         before, self._last = self._last, run
+        if not self._call.as_json and not display().quiet:
+            self._details(run)
+        show_notes(run)
         if not self._call.as_json:
             self._show(run)
-        show_notes(run)
         if before:
             self._show_changes(before, run)
             _remove_stale_files(before, run)
@@ -96,6 +104,7 @@ class Watch:
         else:
             if before is None:
                 say("info", f"the report is {page}; left open, it follows each turn")
+                open_if_asked(page)
 
     def _show_changes(self, before: Run[ModelResult], run: Run[ModelResult]) -> None:
         for old, new in zip(before.results, run.results, strict=True):

@@ -34,15 +34,22 @@ _MORE = """
 """
 
 
-def starter_text(host: str | None = None) -> str:
-    """Return a commented inventory of one board: `[user@]host[:port]`, or else this machine."""
-    if host is None:
-        return _HEAD + _LOCAL + _MORE
-    address = parse_address(host.strip())
+def starter_text(*hosts: str) -> str:
+    """Return a commented inventory with a board for each `[user@]host[:port]`, or else of this machine."""
+    # People list addresses with commas too, as --board takes them.
+    words = [word.strip() for host in hosts for word in host.strip().strip(",").split(",")]
+    entries = dict.fromkeys(_entry(word, number) for number, word in enumerate(words, 1))
+    boards = "".join(f"  board-{number:02}:\n{entry}" for number, entry in enumerate(entries, 1))
+    return _HEAD + (boards or _LOCAL) + _MORE
+
+
+def _entry(host: str, number: int) -> str:
+    address = parse_address(host)
     if address is None:
+        # It is not quoted, since a mistyped address may hold a password.
         raise UsageError(
-            "that is not a board's address", "Write it like root@192.168.1.7 or root@imx.local:22."
+            f"address {number} is not a board's address",
+            "Write it like root@192.168.1.7 or root@imx.local:22.",
         )
     fields = {"host": address.host, "user": address.user, "port": address.port}
-    lines = [f"    {key}: {json.dumps(value)}\n" for key, value in fields.items() if value is not None]
-    return _HEAD + "  board-01:\n" + "".join(lines) + _MORE
+    return "".join(f"    {key}: {json.dumps(value)}\n" for key, value in fields.items() if value is not None)

@@ -20,8 +20,9 @@ from npufleet.results.stored import StoredResult, StoredRun
 from npufleet.version import __version__
 
 
-def render(runs: Sequence[StoredRun], turn: int | None = None) -> str:
-    """With a `turn`, the page loads itself again when the stamp beside it names another."""
+@functools.cache
+def template() -> jinja2.Template:
+    """Compiling takes longer than rendering, so a command may ask for this while it waits for its boards."""
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset),
         autoescape=True,
@@ -33,10 +34,15 @@ def render(runs: Sequence[StoredRun], turn: int | None = None) -> str:
         figure=tables.figure, board=tables.board_field, text=sections.as_text, file_name=gallery.file_name
     )
     environment.globals.update(label=_label, delegation=tables.delegation, doubts=tables.doubts)
+    return environment.get_template("page.html")
+
+
+def render(runs: Sequence[StoredRun], turn: int | None = None) -> str:
+    """With a `turn`, the page loads itself again when the stamp beside it names another."""
     script = _asset("sorting.js")
     if turn is not None:
         script += f"const shownTurn = {turn};\n" + _asset("following.js")
-    page = environment.get_template("page.html").render(
+    page = template().render(
         runs=[_view(stored) for stored in runs],
         version=__version__,
         style=Markup(_asset("page.css")),

@@ -24,6 +24,8 @@ _DOUBTS = {
     codes.BOARD_BUSY: "busy",
     codes.DIFFERS_FROM_TWINS: "unlike twins",
 }
+DOUBT_MARK = "?"
+_DOUBT_NOTE = f"{DOUBT_MARK} marks a speed-up over a CPU cell that was disturbed."
 _OUTCOME_TONES = {"faster": "ok", "fixed": "ok", "noisy": "warning", "still-failing": "warning"}
 
 
@@ -123,6 +125,35 @@ def doubts(result: Result) -> str:
     )
 
 
+def _speedup(result: BenchResult, results: Sequence[BenchResult]) -> Field:
+    """A CPU cell that was throttled or shared its board flatters the NPU, so that speed-up is marked."""
+    if not (result.speed and result.speed.speedup):
+        return Field()
+    is_doubted = any(
+        doubts(other)
+        for other in results
+        if other.board == result.board and other.typical_ms == result.speed.cpu_p50_ms
+    )
+    return number(result.speed.speedup, "{:.1f}x" + DOUBT_MARK * is_doubted)
+
+
+def _doubt_note(results: Sequence[BenchResult]) -> str:
+    return f" {_DOUBT_NOTE}" * any(DOUBT_MARK in _speedup(result, results).text for result in results)
+
+
+def figures_caption(shown: Table) -> str:
+    """Explain the columns that a table of figures has, and no others."""
+    names = [heading.text for heading in shown.headings]
+    notes = {
+        "p50": "Times in ms.",
+        "±": "± is the 95% confidence interval of the median.",
+        "MB": "Memory is the whole process's peak.",
+    }
+    said = [note for name, note in notes.items() if name in names or (name == "p50" and "Mean" in names)]
+    is_marked = any(field.text.endswith(f"x{DOUBT_MARK}") for row in shown.rows for field in row)
+    return " ".join(said + [_DOUBT_NOTE] * is_marked)
+
+
 def reason(result: Result) -> str:
     return result.error.message if result.error else ""
 
@@ -158,10 +189,11 @@ def overview(results: Sequence[BenchResult]) -> Table:
             if len(group) > 1
             else None
         )
-        found = {result.board: _summary(result, best) for result in group}
+        found = {result.board: _summary(result, best, _speedup(result, results).text) for result in group}
         grid.append([found.get(board, Field()) for board in boards])
     names = [Field(cell.model, tone="name", note=cell.setting) for cell in cells]
     caption = "Median steady inference in ms; x is the speed-up over that board's quickest CPU cell."
+    caption += _doubt_note(results)
     if not any(result.speed and result.speed.speedup for result in results):
         caption = "Median steady inference in ms."
     if len(boards) > _BOARDS_ACROSS and len(boards) > len(cells):
@@ -174,11 +206,13 @@ def overview(results: Sequence[BenchResult]) -> Table:
 
 
 def figures(results: Sequence[BenchResult]) -> Table:
-    rows = [_figures(cell, result) for cell, group in by_cell(results).items() for result in group]
-    caption = (
-        "Times in ms. ± is the 95% confidence interval of the median. Memory is the whole process's peak."
-    )
-    return table("Figures", rows, caption)
+    rows = [
+        _figures(cell, result, _speedup(result, results))
+        for cell, group in by_cell(results).items()
+        for result in group
+    ]
+    shown = table("Figures", rows)
+    return replace(shown, caption=figures_caption(shown))
 
 
 def changes(comparisons: Sequence[Comparison]) -> Table:
@@ -204,21 +238,22 @@ def changes(comparisons: Sequence[Comparison]) -> Table:
     )
 
 
-def _summary(result: BenchResult, best_ms: float | None) -> Field:
+def _summary(result: BenchResult, best_ms: float | None, speedup: str) -> Field:
     latency, verdict = latency_of(result), result.npu.verdict if result.npu else ""
     if result.status != "ok":
         text = result.status if latency is None else f"{figure(latency)} {result.status}"
         return Field(text, latency, result.status, reason(result))
-    speedup = result.speed and result.speed.speedup
     mean_only = latency is not None and result.timing and result.timing.p50_ms is None
-    notes = ["mean" if mean_only else "", f"{speedup:.1f}x" if speedup else ""]
+    notes = ["mean" if mean_only else "", speedup]
+    if any(finding.code == codes.NPU_NOT_USED for finding in result.findings):
+        return Field(figure(latency) or "ok", latency, "warning", "NPU missed", verdict, doubts(result))
     tone = "best" if latency is not None and latency == best_ms else ""
     return Field(
         figure(latency) or "ok", latency, tone, ", ".join(filter(None, notes)), verdict, doubts(result)
     )
 
 
-def _figures(cell: Cell, result: BenchResult) -> dict[str, Field]:
+def _figures(cell: Cell, result: BenchResult, speedup: Field) -> dict[str, Field]:
     timing, conditions = result.timing or BenchTiming(), result.conditions or Conditions()
     backend, npu, memory = result.backend, result.npu, result.peak_memory_bytes
     margin = (timing.ci95_ms[1] - timing.ci95_ms[0]) / 2 if timing.ci95_ms else None
@@ -237,7 +272,7 @@ def _figures(cell: Cell, result: BenchResult) -> dict[str, Field]:
         "Mean": number(timing.mean_ms),
         "Stdev": number(timing.stdev_ms),
         "Inf/s": number(timing.per_second),
-        "Speed-up": number(result.speed.speedup if result.speed else None, "{:.1f}x"),
+        "Speed-up": speedup,
         "Load": number(timing.load_ms),
         "First": number(timing.first_ms),
         "Pre": number(timing.pre_ms),

@@ -18,7 +18,10 @@ from npufleet.results.records import Result
 from npufleet.results.secrets import Secrets
 
 DOCUMENT = "result.json"
-_OWN_FILES = (DOCUMENT, "report.html")
+REPORT = "report.html"
+_OWN_FILES = (DOCUMENT, REPORT)
+_RESULTS = Path("results")
+_LATEST = "latest"
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f/\\:*?"<>|\ud800-\udfff]|^\.|[. ]$')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
@@ -62,7 +65,7 @@ class RunFolder:
         """Claim `out`, or a new folder under results/. What a folder holds already is never overwritten."""
         stem = f"{datetime.now():%Y%m%d-%H%M%S}-{command}"
         for number in itertools.count(1):
-            path = Path(out) if out else Path("results", stem if number == 1 else f"{stem}-{number}")
+            path = Path(out) if out else _RESULTS / (stem if number == 1 else f"{stem}-{number}")
             try:
                 path.mkdir(parents=True, exist_ok=True)
                 taken = os.listdir(path)
@@ -74,6 +77,8 @@ class RunFolder:
                 raise FileError(path, f"cannot hold a run: {cause}", hint) from fault
             if out:
                 raise FileError(path, "holds a run already", "Choose a new folder for --out.")
+        if os.path.abspath(path.parent) == os.path.abspath(_RESULTS):
+            _point_latest_to(path)
         return cls(path, taken)
 
     def board_folder(self, board: str) -> str:
@@ -90,6 +95,33 @@ class RunFolder:
 
     def save(self, run: Run[Result]) -> None:
         write_file(self.path / DOCUMENT, run.to_json().encode() + b"\n")
+
+
+def distinct_places(places: Iterable[str]) -> list[str]:
+    """Name each run once, and by its own name where `results/*` gives `results/latest` as well."""
+    found: dict[str, str] = {}
+    for place in places:
+        document = os.path.realpath(Path(place, DOCUMENT) if os.path.isdir(place) else place)
+        if document not in found or _LATEST in Path(found[document]).parts:
+            found.pop(document, None)
+            found[document] = place
+    # The link dangles once its run is deleted, and a shell's pattern still matches it.
+    kept = [place for place in found.values() if os.path.exists(place) or not os.path.islink(place)]
+    return kept or list(found.values())
+
+
+def _point_latest_to(folder: Path) -> None:
+    """Switch the link by one rename. A user's own file or folder of that name stays."""
+    link = folder.with_name(_LATEST)
+    if link.is_symlink() or not link.exists():
+        fresh = folder.with_name(f".{folder.name}.{_LATEST}")
+        # Windows lets few users make links, and some file systems have none.
+        with contextlib.suppress(OSError):
+            fresh.symlink_to(folder.name, target_is_directory=True)
+            try:
+                fresh.replace(link)
+            finally:
+                fresh.unlink(missing_ok=True)
 
 
 def _claim(path: Path, command: str) -> bool:

@@ -59,7 +59,7 @@ class StoredRun:
 
     @property
     def name(self) -> str:
-        return Path(os.path.abspath(self.folder)).name if self.path.name == DOCUMENT else self.path.stem
+        return Path(os.path.realpath(self.folder)).name if self.path.name == DOCUMENT else self.path.stem
 
     def file(self, relative: str | None) -> Path | None:
         """A file that the document names, if it is there and inside the run's folder, links resolved."""

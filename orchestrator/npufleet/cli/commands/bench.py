@@ -10,12 +10,14 @@ from dataclasses import replace
 import click
 from click.core import ParameterSource
 
-from npufleet.cli.commands.report import write_own_report
+from npufleet.cli.display import display
 from npufleet.cli.fitting import in_panels, in_sections
 from npufleet.cli.invocation import Invocation
+from npufleet.cli.notes import show_notes
 from npufleet.cli.operation_command import OperationCommand
+from npufleet.cli.own_report import point_to_results
 from npufleet.cli.tables import show_line, show_report_table
-from npufleet.cli.terminal import console, say, show_json, show_notes, text
+from npufleet.cli.terminal import console, say, show_json, text
 from npufleet.operations.bench import Bench
 from npufleet.operations.bench.request import stored_request
 from npufleet.report import sections, tables
@@ -42,10 +44,9 @@ class _BenchCommand(OperationCommand[Bench]):
         return call.execute(operation, resumed.boards if resumed else None)
 
     def present(self, call: Invocation, operation: Bench, run: Run[BenchResult]) -> None:
-        # The notes come first, so that the command ends in its table.
-        show_notes(_folded(run))
+        show_notes(run if display().verbose else _folded(run))
         (show_json if call.as_json else show_bench)(run)
-        write_own_report(run.folder)
+        point_to_results(run.folder)
         if any(result.conditions is None or result.status == "unreachable" for result in run.results):
             words = ["deploy", "bench", "--resume", str(run.folder)]
             words += [f"--inventory={path}" for path in call.login.inventory] + [
@@ -83,8 +84,11 @@ def show_bench(run: Run[BenchResult]) -> None:
     several = len({result.board for result in run.results}) > 1
     # With one board there is no overview to give a failure's reason.
     needs_notes = not several and any(result.status != "ok" for result in run.results)
-    shown = in_sections(figures, width, [name for name in _SPARE if not (needs_notes and name == "Notes")])
+    spare = [name for name in _SPARE if not (needs_notes and name == "Notes")]
+    shown = in_sections(figures, width, [] if display().verbose else spare)
+    shown[-1] = replace(shown[-1], caption=tables.figures_caption(replace(shown[-1], rows=figures.rows)))
     if several:
+        shown = [] if display().quiet else shown
         shown += in_panels(tables.overview(run.results), width)
     if any(result.simulated for result in run.results):
         shown[-1] = replace(shown[-1], caption=f"{shown[-1].caption}\n{sections.SIMULATED}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rich.text import Text
 
+from npufleet.cli.display import display
 from npufleet.cli.operation_command import OperationCommand
 from npufleet.cli.tables import board_cell, milliseconds, right, show_table, size, status_cell
 from npufleet.cli.terminal import text
@@ -11,6 +12,7 @@ from npufleet.operations.boards import ForgetKey, ListBoards, Ping, ReadFacts
 from npufleet.results.boards import BoardEntry, ChangeResult, Facts, FactsResult, Offer, PingResult
 from npufleet.results.document import Run
 
+_ADVICE = "-v adds advice for each backend that is out."
 _PACKAGE_NAMES = {"PIL": "Pillow"}
 
 
@@ -54,11 +56,20 @@ def _show_facts(run: Run[FactsResult]) -> None:
                 found.npu,
                 found.bsp,
                 found.python,
-                _packages(found),
                 size(found.free_bytes),
             )
         )
-    show_table(["Board", "SoC", "NPU", "BSP", "Python", "Packages", *right("Free")], rows)
+    show_table(["Board", "SoC", "NPU", "BSP", "Python", *right("Free")], rows)
+
+
+def _show_fact_details(run: Run[FactsResult]) -> None:
+    packages: dict[str, list[Text]] = {}
+    for result in run.results:
+        if result.facts:
+            packages.setdefault(_packages(result.facts), []).append(board_cell(result))
+    show_table(
+        ["Board", "Packages"], [(text("\n").join(boards), found) for found, boards in packages.items()]
+    )
     identities = [
         (board_cell(result), result.facts.serial, "\n".join(result.facts.macs) or None)
         for result in run.results
@@ -78,28 +89,32 @@ def _show_facts(run: Run[FactsResult]) -> None:
         for index, offer in enumerate(result.facts.backends if result.facts else ())
     ]
     if offers:
-        show_table(["Board", "Backend", "Format", "Runs on", "Available"], offers)
+        is_any_out = any(
+            offer.hint for result in run.results if result.facts for offer in result.facts.backends
+        )
+        show_table(
+            ["Board", "Backend", "Format", "Runs on", "Available"],
+            offers,
+            _ADVICE if is_any_out and not display().verbose else None,
+        )
 
 
 def _availability(offer: Offer) -> Text:
     if offer.reason is None:
         return text("yes", "green")
-    return text(f"{'yes,' if offer.available else 'no:'} {offer.reason}", "yellow") + _hint(offer.hint)
+    shown = text(f"{'yes,' if offer.available else 'no:'} {offer.reason}", "yellow")
+    return shown + text(f"\n{offer.hint}" if offer.hint and display().verbose else "", "not bold default dim")
 
 
-def _hint(hint: str | None) -> Text:
-    return text(f"\n{hint}" if hint else "", "not bold default dim")
-
-
-def _packages(found: Facts) -> str | None:
+def _packages(found: Facts) -> str:
     lines = [
         f"{_PACKAGE_NAMES.get(name, name)} {'(broken)' if package.error else package.version or ''}"
         for name, package in found.packages.items()
     ]
-    return "\n".join(lines) or None
+    return ", ".join(map(str.strip, lines)) or "none"
 
 
 boards = OperationCommand(ListBoards, _show_boards)
 ping = OperationCommand(Ping, _show_ping)
-facts = OperationCommand(ReadFacts, _show_facts)
+facts = OperationCommand(ReadFacts, _show_facts, _show_fact_details)
 forget_key = OperationCommand(ForgetKey, _show_forgotten)

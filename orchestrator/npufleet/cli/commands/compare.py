@@ -11,7 +11,7 @@ import click
 from npufleet.cli.invocation import Invocation
 from npufleet.cli.options import output_options
 from npufleet.cli.tables import board_cell, right, show_line, show_report_table, show_table
-from npufleet.cli.terminal import board_list, console, text, wrapped
+from npufleet.cli.terminal import console, short_list, text, wrapped
 from npufleet.errors import FileError, UsageError
 from npufleet.operations import parsers
 from npufleet.report.tables import changes
@@ -157,7 +157,7 @@ def _show_photos(run: Run[BoardComparison]) -> None:
     for (outcome, photos), boards in alike.items():
         counts = Counter(photo.outcome for photo in photos)
         told = ", ".join(f"{count} {name}" for name, count in counts.items())
-        lines = [f"{board_list(boards)}: {f'of {len(photos)} photo(s), {told}' if photos else outcome}"]
+        lines = [f"{short_list(boards)}: {f'of {len(photos)} photo(s), {told}' if photos else outcome}"]
         notable = [photo for photo in photos if photo.outcome != "same"]
         lines += [
             f"  {photo.input}: {', '.join(photo.changes) or photo.outcome}"

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from npufleet.cli.display import display
 from npufleet.cli.invocation import Invocation
 from npufleet.cli.operation_command import OperationCommand
 from npufleet.cli.tables import right, show_line, show_table, size
@@ -47,29 +48,35 @@ def _with_flags_repeated(words: list[str]) -> Iterator[str]:
         yield word
 
 
-def _show(run: Run[ConvertResult]) -> None:
+def _show_steps(run: Run[ConvertResult]) -> None:
     for result in run.results:
         if result.path and result.conversion:
             for number, step in enumerate(result.steps, 1):
-                _show_item(f"{number:>3}. {step.message}")
+                _show_item(f"{number:>3}. {step.message}", 5)
             if not result.steps:
-                _show_item("It needed no change.")
+                show_line("It needed no change.")
             show_line("")
+            _show_layers(result)
+
+
+def _show(run: Run[ConvertResult]) -> None:
+    for result in run.results:
+        if result.path and result.conversion:
+            _show_targets(result)
             sizes = f", {size(result.size_bytes)} (the source has {size(result.source_bytes)})"
             show_line(text("Wrote ") + text(result.path, "bold") + text(sizes))
             verdict = text(result.conversion.verdict, _VERDICT_STYLES[result.conversion.verdict])
             show_line(text(f"Against {result.conversion.source}: ") + verdict)
-            for evidence in result.conversion.evidence:
-                _show_item(f"  {evidence.message}")
+            for evidence in () if display().quiet else result.conversion.evidence:
+                _show_item(f"  {evidence.message}", 4)
             show_line("")
-            _show_tables(result)
 
 
-def _show_item(line: str) -> None:
-    console().print(text(wrapped(line, console().width)), soft_wrap=True)
+def _show_item(line: str, indent: int) -> None:
+    show_line(wrapped(line, console().width, " " * indent))
 
 
-def _show_tables(result: ConvertResult) -> None:
+def _show_layers(result: ConvertResult) -> None:
     if result.layers:
         # TensorFlow names a fused op's output after all its parts.
         show_table(
@@ -79,6 +86,9 @@ def _show_tables(result: ConvertResult) -> None:
                 for loss in result.layers
             ],
         )
+
+
+def _show_targets(result: ConvertResult) -> None:
     if result.targets:
         show_table(
             ["Target", "Before", "After"],
@@ -105,4 +115,4 @@ def _summary(outlook: Outlook) -> str:
     return f"{backend.name}: {', '.join(parts) or 'no op left to the CPU'}"
 
 
-command = _ConvertCommand(Convert, _show)
+command = _ConvertCommand(Convert, _show, _show_steps)

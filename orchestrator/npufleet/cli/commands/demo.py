@@ -11,8 +11,7 @@ from typing import Any
 import click
 
 from npufleet import samples
-from npufleet.cli.commands.report import write_own_report
-from npufleet.cli.commands.run import show_run
+from npufleet.cli.commands.run import show_found, show_run
 from npufleet.cli.invocation import Invocation
 from npufleet.cli.options import output_options, parameters, take
 from npufleet.cli.terminal import say
@@ -55,9 +54,7 @@ def demo(model: Path | None, photos: tuple[str, ...], **values: Any) -> int:
         run = replace(run, folder=_renamed(run.folder))
     if run.folder:
         RunFolder(run.folder).save(run)
-    code = call.present(run, show_run)
-    if run.complete:
-        write_own_report(run.folder)
+    code = call.present(run, show_run, show_found)
     if run.ok:
         _say_what_next(run, own_model=model is not None)
     return code

@@ -8,9 +8,11 @@ from typing import Any
 
 from rich.text import Text
 
+from npufleet.cli.display import display
+from npufleet.cli.fixes import fix_lines
 from npufleet.cli.invocation import Invocation
 from npufleet.cli.operation_command import OperationCommand
-from npufleet.cli.tables import board_cell, show_line, show_table, status_cell
+from npufleet.cli.tables import board_cell, show_line, show_prose, show_table, status_cell
 from npufleet.cli.terminal import text
 from npufleet.execution.executor import Executor
 from npufleet.operations.doctor import Doctor
@@ -20,7 +22,6 @@ from npufleet.results.document import Run
 from npufleet.results.findings import Finding
 
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "error": "bold red"}
-_IN_FULL = 3
 
 
 class _DoctorCommand(OperationCommand[Doctor]):
@@ -49,8 +50,8 @@ def _untested(result: DoctorResult) -> tuple[Finding, ...]:
 
 
 def _show_boards(run: Run[DoctorResult]) -> None:
-    """A few boards get every row; a fleet gets those that need attention."""
-    brief = len(run.results) > _IN_FULL
+    """One board gets every row; several get those that need attention."""
+    brief = display().quiet or (len(run.results) > 1 and not display().verbose)
     for result in run.results:
         checks = [check for check in result.checks if not brief or check.status != "ok"]
         passed = f" ({len(result.checks) - len(checks)} checks passed)" if brief else ""
@@ -76,7 +77,9 @@ def _show_log(run: Run[DoctorResult]) -> None:
     else:
         show_line("No line of this log is a known one, and none looks like an error.")
     for check in result.checks:
-        show_line(_told(f"Did the NPU run it? {check.message[:1].upper()}{check.message[1:]}.", check.hint))
+        show_prose(f"Did the NPU run it? {check.message[:1].upper()}{check.message[1:]}.")
+        for line in fix_lines(check.hint or ""):
+            show_prose(line, "cyan")
 
 
 def _status(status: str) -> Text:
@@ -84,7 +87,7 @@ def _status(status: str) -> Text:
 
 
 def _told(message: str, hint: str | None) -> Text:
-    return text(message) + text(f"\n{hint}", "cyan") if hint else text(message)
+    return text("\n").join([text(message), *(text(line, "cyan") for line in fix_lines(hint or ""))])
 
 
 command = _DoctorCommand(Doctor, _show_boards)

@@ -34,14 +34,19 @@ def show_eval(run: Run[EvalResult]) -> None:
     shown = [name for name in _HEADINGS if any(name in (result.metrics or ()) for result in run.results)]
     scores = right(*(_HEADINGS[name] for name in shown))
     counts = sorted({result.photos for result in run.results if result.photos})
-    caption = "Latency is the median inference, in ms."
+    caption = ""
     if counts:
         conf = "" if "top1" in shown else f" at conf {run.options['conf']:g}; mAP is over IoU 0.5 to 0.95"
-        caption = f"{' to '.join(map(str, dict.fromkeys((counts[0], counts[-1]))))} photos{conf}. {caption}"
-    if any(result.simulated for result in run.results):
+        caption = f"{' to '.join(map(str, dict.fromkeys((counts[0], counts[-1]))))} photos{conf}."
+    if any(result.simulated and result.metrics for result in run.results):
         caption += " A simulated board's figures are this computer's."
     rows = [row for result in run.results for row in _rows(result, shown)]
-    show_table(["Board", "Status", "Backend", "NPU", *scores, *right("Drop", "Latency")], rows, caption)
+    show_table(
+        ["Board", "Status", "Backend", "NPU", *scores, *right("Drop", "Latency")],
+        rows,
+        caption.strip(),
+        footnotes={"Latency": "Latency is the median inference, in ms."},
+    )
 
 
 def _rows(result: EvalResult, shown: list[str]) -> Iterator[list[object]]:

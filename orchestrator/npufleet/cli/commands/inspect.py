@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from npufleet.cli.fixes import fix_lines
 from npufleet.cli.invocation import Invocation
 from npufleet.cli.operation_command import OperationCommand
 from npufleet.cli.tables import backend_cell, board_cell, right, show_line, show_table, size
@@ -199,15 +200,15 @@ def _show_findings(findings: list[Finding]) -> None:
         _show_item(
             f"  {finding.severity:<9}", f"{finding.message} [{finding.code}]", _STYLES[finding.severity]
         )
-        if finding.hint:
-            _show_item(" " * 11, finding.hint, "", "cyan")
+        for line in fix_lines(finding.hint or ""):
+            _show_item(" " * 11, line, "", "cyan")
     show_line("")
 
 
 def _show_item(label: str, value: str, label_style: str, style: str = "") -> None:
     """Long words and commands stay whole, so that they can be copied."""
     width = max(min(console().width, _LINE_WIDTH) - len(label), 30)
-    for line in map(str.lstrip, wrapped(value, width).splitlines()):
+    for line in wrapped(value, width, "").splitlines():
         show_line(text("") + text(label, label_style) + text(line, style))
         label = " " * len(label)
 

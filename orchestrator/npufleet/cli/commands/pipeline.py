@@ -13,6 +13,7 @@ from npufleet.cli.tables import (
     right,
     show_line,
     show_table,
+    simulated_times,
     status_cell,
     verdict_cell,
 )
@@ -20,6 +21,12 @@ from npufleet.cli.terminal import inert, text
 from npufleet.operations.pipeline import TracePipeline
 from npufleet.results.document import Run
 from npufleet.results.pipeline import PipelineResult
+
+_FOOTNOTES = {
+    "Latency": "Latency is the median from source to sink, in ms.",
+    "First": "First is the wait for the first frame, in ms.",
+    "CPU": "CPU is the load of all cores.",
+}
 
 
 def show_pipeline(run: Run[PipelineResult]) -> None:
@@ -37,11 +44,11 @@ def show_pipeline(run: Run[PipelineResult]) -> None:
         )
         for result in run.results
     ]
-    caption = "Times in ms. Latency is the median from source to sink. CPU is the load of all cores."
-    if any(result.simulated for result in run.results):
-        caption += " A simulated board's are this computer's."
     headings = ["Board", "Status", "Backend", "NPU", *right("FPS", "Latency", "First", "CPU"), "Bottleneck"]
-    show_table(headings, rows, caption)
+    show_table(headings, rows, simulated_times(run.results), footnotes=_FOOTNOTES, spare=("First", "CPU"))
+
+
+def _show_elements(run: Run[PipelineResult]) -> None:
     for result in run.results:
         _show_details(result)
 
@@ -63,7 +70,7 @@ def _show_details(result: PipelineResult) -> None:
     ]
     if rows:
         evidence = "\n".join(item.message for item in result.npu.evidence) if result.npu else None
-        show_table(["Board", "Element", *right("Median", "95%", "FPS"), ""], rows, evidence)
+        show_table(["Board", "Element", *right("Median ms", "95% ms", "FPS"), ""], rows, evidence)
 
 
 def _show_commands(run: Run[PipelineResult]) -> None:
@@ -80,7 +87,10 @@ def _rate(fps: float | None) -> str | None:
 
 class _PipelineCommand(OperationCommand[TracePipeline]):
     def present(self, call: Invocation, operation: TracePipeline, run: Run[PipelineResult]) -> None:
-        call.present(run, _show_commands if operation.print_only else self.show)
+        if operation.print_only:
+            call.present(run, _show_commands)
+        else:
+            super().present(call, operation, run)
 
 
-command = _PipelineCommand(TracePipeline, show_pipeline)
+command = _PipelineCommand(TracePipeline, show_pipeline, _show_elements)

@@ -14,12 +14,15 @@ import click
 from rich.text import Text
 
 from npufleet.cli.commands import find_command
+from npufleet.cli.display import display
 from npufleet.cli.invocation import Invocation, login_parameters
+from npufleet.cli.notes import show_notes
 from npufleet.cli.operation_command import OperationCommand
 from npufleet.cli.options import output_options, parameters, take
+from npufleet.cli.own_report import write_own_report
 from npufleet.cli.progress import progress
 from npufleet.cli.tables import board_cell
-from npufleet.cli.terminal import console, say, show_notes, text
+from npufleet.cli.terminal import console, say, text
 from npufleet.events import Event, Listener
 from npufleet.playbook import PlayListener, PlayOptions, TaskLine, run_playbook
 from npufleet.results.document import Interrupted, Run
@@ -42,13 +45,14 @@ _SHOWN_LINES = 20
 
 
 @click.command(
-    params=[*parameters(PlayOptions), *login_parameters(), *output_options()],
+    params=[*parameters(PlayOptions), *login_parameters(), *output_options(has_own_verbose=True)],
     help=inspect.getdoc(PlayOptions),
 )
 def play(**values: Any) -> int:
     call = Invocation.take(values)
     options = take(PlayOptions, values)
     options.boards = call.login.boards
+    display().verbose = bool(options.verbosity)
     screen = _Screen(call.as_json, options.verbosity)
     try:
         # There is always a localhost, so a playbook for it alone needs no inventory.
@@ -68,18 +72,28 @@ class _Screen(PlayListener):
         self._console = console(stderr=as_json)
         self._as_json = as_json
         self._verbosity = verbosity
+        self._quiet = display().quiet
+        # With -q, a heading waits for a line that is worth showing.
+        self._heading: Text | None = None
         self._lock = threading.Lock()
         self._progress: Listener | None = None
         self._ended = False
 
     def heading(self, kind: str, name: str) -> None:
         title = f"{kind} [{name}] " if name else f"{kind} "
-        self._print(text(f"\n{title}", "bold") + text("*" * max(3, _HEADING_WIDTH - len(title)), "dim"))
+        heading = text(f"\n{title}", "bold") + text("*" * max(3, _HEADING_WIDTH - len(title)), "dim")
+        if self._quiet:
+            self._heading = heading
+        else:
+            self._print(heading)
 
     def note(self, message: str) -> None:
-        self._print(text(message, "cyan"))
+        if not self._quiet:
+            self._print(text(message, "cyan"))
 
     def line(self, line: TaskLine) -> None:
+        if self._quiet and line.status not in ("failed", "unreachable"):
+            return
         who = f"[{line.board} -> {line.delegate}]" if line.delegate else f"[{line.board}]"
         shown = text(f"{line.status}: {who}", _STYLES[line.status])
         shown += text(" (simulated)" if line.simulated and not line.delegate else "", "magenta")
@@ -105,11 +119,11 @@ class _Screen(PlayListener):
 
     def measured(self, run: Run[Any]) -> None:
         command = find_command(run.command or "")
-        if isinstance(command, OperationCommand) and not self._as_json:
+        if isinstance(command, OperationCommand) and not self._as_json and not self._quiet:
+            if command.details:
+                command.details(run)
             command.show(run)
-        if run.command == "bench":
-            from npufleet.cli.commands.report import write_own_report
-
+        if run.folder:
             write_own_report(run.folder)
         # Each board's error follows in its own line.
         show_notes(
@@ -147,7 +161,9 @@ class _Screen(PlayListener):
     def _print(self, line: Text) -> None:
         with self._lock:
             if not self._ended:
-                self._console.print(line, soft_wrap=True)
+                for shown in filter(None, (self._heading, line)):
+                    self._console.print(shown, soft_wrap=True)
+                self._heading = None
 
 
 def _as_text(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""`report`, and how other commands write their own."""
+"""`report`."""
 
 from __future__ import annotations
 
@@ -9,12 +9,14 @@ from pathlib import Path
 
 import click
 
+from npufleet.cli.display import open_option, quiet_option
 from npufleet.cli.options import json_option
-from npufleet.cli.terminal import say, show_json
-from npufleet.errors import DeployError, FileError, UsageError
+from npufleet.cli.own_report import point_to_report
+from npufleet.cli.terminal import show_json
+from npufleet.errors import FileError, UsageError
 from npufleet.report.writing import FORMATS, render, write_report
 from npufleet.results.document import Run
-from npufleet.results.folder import DOCUMENT, RunFolder
+from npufleet.results.folder import DOCUMENT, RunFolder, distinct_places
 from npufleet.results.records import Result
 from npufleet.results.stored import StoredRun, read_run
 
@@ -32,7 +34,7 @@ class ReportResult(Result):
     format: str
 
 
-@click.command(params=[json_option()])
+@click.command(params=[json_option(), open_option(), quiet_option()])
 @click.argument("places", metavar="RUN...", nargs=-1, required=True)
 @click.option("--format", "form", type=click.Choice(list(FORMATS)), help="By the suffix of --out, else html.")
 @click.option("-o", "--out", metavar="PATH", help="A folder, a file such as a.html, or - for stdout.")
@@ -53,7 +55,7 @@ def report(places: tuple[str, ...], form: str | None, out: str | None, trend: bo
         return report_trend(
             places, os.path.join(out or "", "trend.html") if into_folder else str(out), as_json
         )
-    runs = [read_run(place) for place in dict.fromkeys(places)]
+    runs = [read_run(place) for place in distinct_places(places)]
     form = form or _BY_SUFFIX.get(Path(out or "").suffix.lower(), "html")
     if out == "-":
         if hasattr(sys.stdout, "reconfigure"):
@@ -69,20 +71,8 @@ def report(places: tuple[str, ...], form: str | None, out: str | None, trend: bo
         RunFolder(own).save(run)
     if as_json:
         show_json(run)
-    say("info", f"the report is {path}")
+    point_to_report(path)
     return 0
-
-
-def write_own_report(folder: Path | None) -> None:
-    """For a command that has just saved a run, whose results stand whether or not this works."""
-    if folder is None:
-        return
-    try:
-        write_report([read_run(folder)], "html", folder / "report.html")
-    except DeployError as fault:
-        say("warning", f"no report was written: {fault.message}", fault.hint)
-    else:
-        say("info", f"the report is {folder / 'report.html'}")
 
 
 def _is_folder(out: str) -> bool:

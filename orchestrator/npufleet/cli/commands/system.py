@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any
+import re
+import threading
+from dataclasses import replace
+from typing import Any, cast
 
 from npufleet.cli.invocation import Invocation
 from npufleet.cli.operation_command import OperationCommand
 from npufleet.cli.tables import board_cell, right, show_line, show_table, size, status_cell
-from npufleet.cli.terminal import text
+from npufleet.cli.terminal import console, inert, say, text
+from npufleet.events import Event
 from npufleet.operations.system import Copy, Exec, Fetch
 from npufleet.results.control import ExecResult, TransferResult
-from npufleet.results.document import Run
+from npufleet.results.document import Interrupted, Run
 
 
-def _show_exec(run: Run[ExecResult]) -> None:
+def _show_exec(run: Run[ExecResult], was_followed: bool = False) -> None:
     groups: dict[tuple[object, ...], list[ExecResult]] = {}
-    for result in run.results:
+    for whole in run.results:
+        result = replace(whole, stdout=None, stderr=None) if was_followed else whole
         groups.setdefault((result.status, result.rc, result.stdout, result.stderr), []).append(result)
     for results in groups.values():
         first = results[0]
@@ -24,7 +29,7 @@ def _show_exec(run: Run[ExecResult]) -> None:
         for output, style in ((first.stdout, ""), (first.stderr, "yellow")):
             if output:
                 show_line(text(output.replace("\r\n", "\n").removesuffix("\n"), style))
-        if len(groups) > 1:
+        if len(groups) > 1 and not was_followed:
             show_line("")
 
 
@@ -42,10 +47,38 @@ def _show_transfer(run: Run[TransferResult], when_changed: str = "changed") -> N
     show_table(["Board", "Status", *right("Files", "Moved"), "Path"], rows)
 
 
+class _Follower:
+    """Shows each line of a command as it arrives. With --json, stdout is kept for the document."""
+
+    def __init__(self, as_json: bool) -> None:
+        self._streams = {"stdout": console(stderr=as_json).file, "stderr": console(stderr=True).file}
+        self._lock = threading.Lock()
+
+    def __call__(self, event: Event) -> None:
+        with self._lock:
+            if event.kind == "warning":
+                say("warning", f"{event.board}: {event.text}")
+            elif stream := self._streams.get(event.kind):
+                lines = re.split(r"\r\n|\r|\n", event.text.removesuffix("\n").removesuffix("\r"))
+                stream.write("".join(inert(f"{event.board} | {line}\n") for line in lines))
+                stream.flush()
+
+
 class _ExecCommand(OperationCommand[Exec]):
     def build(self, call: Invocation, values: dict[str, Any]) -> Exec:
         words = values["command"]
         return super().build(call, {**values, "command": words[0] if len(words) == 1 else words})
+
+    def execute(self, call: Invocation, operation: Exec) -> Run[ExecResult]:
+        if not operation.follow:
+            return call.execute(operation)
+        try:
+            return call.executor(_Follower(call.as_json)).execute(operation, call.out)
+        except Interrupted as interrupted:
+            return cast(Run[ExecResult], interrupted.run)
+
+    def present(self, call: Invocation, operation: Exec, run: Run[ExecResult]) -> None:
+        call.present(run, lambda run: _show_exec(run, operation.follow))
 
 
 class _CopyCommand(OperationCommand[Copy]):

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import click
 
+from npufleet.cli.notes import show_notes
+from npufleet.cli.own_report import point_to_report
 from npufleet.cli.tables import show_line
-from npufleet.cli.terminal import board_list, console, say, show_json, show_notes, wrapped
+from npufleet.cli.terminal import console, short_list, show_json, wrapped
 from npufleet.errors import UsageError
 from npufleet.local_paths import write_file
 from npufleet.report.trend import page
@@ -76,7 +78,7 @@ def report_trend(places: Sequence[str], out: str, as_json: bool) -> int:
         show_json(run)
     else:
         _show(regressions, len(runs))
-    say("info", f"the report is {out}")
+    point_to_report(Path(out))
     return 0
 
 
@@ -108,7 +110,7 @@ def _show(regressions: Sequence[Regression], runs: int) -> None:
             simulated = " (simulated)" if first.series.simulated else ""
             doubt = "" if first.confirmed else ", not yet confirmed"
             lines.append(f"  {model} ({setting}) on {first.series.board}{simulated}: {first.words}{doubt}")
-            lines += [f"    also on {board_list(one.series.board for one in others)}"] if others else []
+            lines += [f"    also on {short_list(one.series.board for one in others)}"] if others else []
         if changes := dict.fromkeys(str(change) for found in began for change in found.changes):
             lines.append(f"  What changed: {'; '.join(changes)}")
     for line in lines if len(lines) <= _MOST_LINES else [*lines[:_MOST_LINES], "The page has the rest."]:

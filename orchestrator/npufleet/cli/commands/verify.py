@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-from rich.padding import Padding
-from rich.text import Text
-
+from npufleet.cli.display import display
 from npufleet.cli.operation_command import OperationCommand
 from npufleet.cli.tables import (
     backend_cell,
     board_cell,
     milliseconds,
     right,
+    show_boards,
     show_line,
+    show_prose,
     show_table,
+    simulated_times,
     status_cell,
     verdict_cell,
 )
-from npufleet.cli.terminal import console, text
+from npufleet.cli.terminal import console, text, wrapped
 from npufleet.operations.verify import Verify
+from npufleet.report.tables import DOUBT_MARK, doubts
 from npufleet.results.document import Run
 from npufleet.results.records import typical_ms
 from npufleet.results.verification import Speed, VerifyResult
@@ -36,16 +39,19 @@ _AGREEMENT = {
     "mismatch": ("No.", "bold red"),
     "inconclusive": ("Inconclusive.", "yellow"),
 }
-# In a larger fleet, only the boards that failed are shown in full.
-_DETAILED_BOARDS = 6
+
+
+@dataclass(frozen=True)
+class _Answer:
+    question: str
+    words: str
+    style: str
+    evidence: tuple[str, ...]
+    # Its evidence explains a failure, so boards whose evidence differs are shown apart.
+    is_fault: bool = False
 
 
 def show_verify(run: Run[VerifyResult]) -> None:
-    for result in run.results:
-        if (result.npu or result.agreement) and (
-            len(run.results) <= _DETAILED_BOARDS or result.status != "ok"
-        ):
-            _show_answers(result)
     rows = []
     for result in run.results:
         speed = result.speed or Speed()
@@ -57,7 +63,7 @@ def show_verify(run: Run[VerifyResult]) -> None:
         times = (
             milliseconds(typical_ms(result.timing)),
             milliseconds(speed.cpu_p50_ms),
-            speed.speedup and f"{speed.speedup:.2f}x",
+            speed.speedup and f"{speed.speedup:.2f}x{DOUBT_MARK * bool(doubts(result))}",
         )
         rows.append(
             (
@@ -69,39 +75,59 @@ def show_verify(run: Run[VerifyResult]) -> None:
                 *times,
             )
         )
-    caption = (
-        "A simulated board's times are this computer's."
-        if any(result.simulated for result in run.results)
-        else None
-    )
+    doubted = any(doubts(result) for result in run.results)
     show_table(
-        ["Board", "Gates", "Backend", "NPU", "Answer", *right("ms", "CPU ms", "Speed-up")], rows, caption
+        ["Board", "Gates", "Backend", "NPU", "Answer", *right("ms", "CPU ms", "Speed-up")],
+        rows,
+        simulated_times(result for result in run.results if result.timing),
+        footnotes={"Speed-up": f"{DOUBT_MARK} marks a disturbed measurement." * doubted},
+        spare=("CPU ms", "Backend"),
     )
 
 
-def _show_answers(result: VerifyResult) -> None:
-    show_line(board_cell(result))
-    if result.npu:
-        style = "green" if result.npu.verdict in ("proven", "delegated") else "yellow"
-        hardware = "simulated hardware" if result.simulated else "hardware"
-        _answer(
-            "Did the NPU run it?",
-            text(_NPU_ANSWERS[result.npu.verdict].replace("hardware", hardware), style),
-            (item.message for item in result.npu.evidence),
+def _show_answers(run: Run[VerifyResult]) -> None:
+    """Boards with the same answers are shown as one, with the evidence that they share."""
+    groups: dict[object, list[tuple[VerifyResult, list[_Answer]]]] = {}
+    for result in run.results:
+        if result.npu or result.agreement:
+            answers = list(_answers(result))
+            alike = tuple((one.question, one.words, one.is_fault and one.evidence) for one in answers)
+            groups.setdefault(result.board if display().verbose else alike, []).append((result, answers))
+    for group in groups.values():
+        show_boards([result for result, _ in group])
+        for first, *others in zip(*(answers for _, answers in group), strict=True):
+            show_line(text(wrapped(f"  {first.question} {first.words}", console().width), first.style))
+            for line in first.evidence:
+                if all(line in other.evidence for other in others):
+                    show_prose(line, "dim", indent="    ")
+        if len(group) > 1:
+            show_line(text("  -v shows each board's evidence.", "dim"))
+        show_line("")
+
+
+def _answers(result: VerifyResult) -> Iterator[_Answer]:
+    if npu := result.npu:
+        ran = npu.verdict in ("proven", "delegated")
+        words = _NPU_ANSWERS[npu.verdict].replace(
+            "hardware", "simulated " * bool(result.simulated) + "hardware"
         )
-    if result.agreement:
-        evidence = (item.message for item in result.agreement.evidence)
-        _answer("Is the answer right?", text(*_AGREEMENT[result.agreement.verdict]), evidence)
+        evidence = tuple(item.message for item in npu.evidence)
+        yield _Answer("Did the NPU run it?", words, "green" if ran else "yellow", evidence, not ran)
+    if agreement := result.agreement:
+        evidence = tuple(item.message for item in agreement.evidence)
+        yield _Answer(
+            "Is the answer right?", *_AGREEMENT[agreement.verdict], evidence, agreement.verdict != "match"
+        )
     if conversion := result.conversion:
-        lines = [item.message for item in conversion.evidence]
-        lines += [f"Side by side: {entry.picture}" for entry in conversion.differing if entry.picture]
-        _answer(f"Does it answer as {conversion.source} does?", text(*_AGREEMENT[conversion.verdict]), lines)
+        evidence = tuple(item.message for item in conversion.evidence)
+        evidence += tuple(f"Side by side: {entry.picture}" for entry in conversion.differing if entry.picture)
+        question = f"Does it answer as {conversion.source} does?"
+        yield _Answer(question, *_AGREEMENT[conversion.verdict], evidence, conversion.verdict != "match")
     if result.speed:
-        _answer("Is it faster?", *_speed(result, result.speed))
-    show_line("")
+        yield _Answer("Is it faster?", *_speed(result, result.speed))
 
 
-def _speed(result: VerifyResult, speed: Speed) -> tuple[Text, list[str]]:
+def _speed(result: VerifyResult, speed: Speed) -> tuple[str, str, tuple[str, ...]]:
     lines = []
     if result.backend and result.backend.accelerator != "cpu" and (latency := typical_ms(result.timing)):
         lines.append(f"{result.backend.name} takes {milliseconds(latency)} ms.")
@@ -110,18 +136,11 @@ def _speed(result: VerifyResult, speed: Speed) -> tuple[Text, list[str]]:
             f"The CPU takes {milliseconds(speed.cpu_p50_ms)} ms at best, on {speed.cpu_threads} thread(s)."
         )
     if speed.speedup is None:
-        return text("Nothing to compare.", "yellow"), lines
+        return "Nothing to compare.", "yellow", tuple(lines)
+    lines.append(f"That is {speed.speedup:.2f} times the CPU's speed.")
     if result.simulated:
         lines.append("A simulated accelerator is only this computer's CPU, so expect no speed-up.")
-    if speed.speedup > 1:
-        return text(f"Yes: {speed.speedup:.1f} times the CPU's speed.", "green"), lines
-    return text(f"No: {speed.speedup:.2f} times the CPU's speed.", "yellow"), lines
+    return ("Yes.", "green", tuple(lines)) if speed.speedup > 1 else ("No.", "yellow", tuple(lines))
 
 
-def _answer(question: str, answer: Text, evidence: Iterable[str]) -> None:
-    show_line(text(f"  {question} ") + answer)
-    for line in evidence:
-        console().print(Padding(text(line, "dim"), (0, 0, 0, 4), expand=False))
-
-
-command = OperationCommand(Verify, show_verify)
+command = OperationCommand(Verify, show_verify, _show_answers)

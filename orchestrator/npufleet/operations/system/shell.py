@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from npufleet.board.agent import checked
-from npufleet.board.command import Completed, run_command
+from npufleet.board.command import Completed, as_argv, run_command
 from npufleet.board.target import Target
 from npufleet.errors import AgentError
 from npufleet.operations import parsers
 from npufleet.operations.base import Operation
-from npufleet.operations.options import argument, option
+from npufleet.operations.options import argument, option, switch
 from npufleet.results.control import ExecResult
 from npufleet.results.folder import RunFolder
 from npufleet.results.records import Problem
@@ -27,6 +27,15 @@ class Guarded:
 
     spared: str | None = None
     completed: Completed | None = None
+
+
+@dataclass(frozen=True)
+class _Printed:
+    """A followed command's new lines, and its result once it has ended."""
+
+    stdout: str
+    stderr: str
+    completed: Completed | None
 
 
 @dataclass(frozen=True)
@@ -70,11 +79,12 @@ class Exec(Operation[ExecResult]):
 
     command = argument(_command, repeats=True, metavar="-- COMMAND...")
     timeout_s = option(parsers.duration_s, "Kill the command after this long (never).", metavar="DURATION")
+    follow = switch("Show the output as it comes, each line after its board's name.", interfaces=["cli"])
 
     def on_board(self, target: Target, folder: RunFolder | None) -> ExecResult:
         target.report("running")
         try:
-            ended = run_command(target, self.command, self.timeout_s)
+            ended = (_follow if self.follow else run_command)(target, self.command, self.timeout_s)
         except AgentError as fault:
             if fault.code != "not-started":
                 raise
@@ -93,6 +103,18 @@ class Exec(Operation[ExecResult]):
             stderr=ended.stderr,
             elapsed_s=ended.elapsed_s,
         )
+
+
+def _follow(target: Target, command: str | Sequence[str], timeout_s: float | None) -> Completed:
+    target.agent.call("shell.start", argv=as_argv(command))
+    while True:
+        printed = checked(_Printed, target.agent.call("shell.follow", timeout_s=timeout_s))
+        if printed.stdout:
+            target.relay("stdout", printed.stdout)
+        if printed.stderr:
+            target.relay("stderr", printed.stderr)
+        if printed.completed:
+            return printed.completed
 
 
 def run_guarded(

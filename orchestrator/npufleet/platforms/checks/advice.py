@@ -104,7 +104,9 @@ def _other_format(case: _Case) -> str | None:
     """An ONNX file that this NPU has no backend for, or a poor one."""
     unplaced = case.file.format == "onnx" and case.facts and case.facts.npu
     advice = case.quantize() if unplaced and "TFLite" in (case.finding.hint or "") else None
-    return advice and f"{case.finding.hint} {advice}"
+    # The command takes the place of the last sentence, which asks for the same in words.
+    reasons = (case.finding.hint or "").partition("Export ")[0].strip()
+    return advice and f"{reasons} {advice}".strip()
 
 
 def _shared_scale(case: _Case) -> str | None:

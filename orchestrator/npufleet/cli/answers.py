@@ -1,0 +1,202 @@
+"""What the boards found in each input. Boards that agree are shown as one."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from npufleet.cli.display import display
+from npufleet.cli.tables import right, show_prose, show_table
+from npufleet.cli.terminal import short_list
+from npufleet.results.records import ClassScore, Detection, InputResult, ModelResult, Segment
+
+_SHOWN_INPUTS = 8
+_SHOWN_OBJECTS = 8
+_MOST_OBJECT_ROWS = 14
+# NPUs round differently, which moves boxes and scores this far. Only `verify` judges an answer.
+_LEAST_IOU = 0.7
+_SCORE_GAP = 0.15
+_AREA_GAP = 0.05
+_LEAST_COSINE = 0.98
+
+
+@dataclass(frozen=True)
+class _SharedAnswer:
+    """One board's answer, and all the boards that gave it."""
+
+    item: InputResult
+    boards: list[str]
+
+
+def show_answers(results: Sequence[ModelResult]) -> None:
+    """A few objects get a row each; more get a count for each input; many inputs get one count."""
+    verbose = display().verbose
+    inputs = _by_input(results, fold=not verbose)
+    boards = {board for answers in inputs for answer in answers for board in answer.boards}
+    names = _short_names(answers[0].item.input for answers in inputs)
+    unit = "frames" if all(answers[0].item.frame is not None for answers in inputs) else "inputs"
+
+    def who(group: Sequence[str]) -> str:
+        return "" if len(boards) == 1 else "all" if len(group) == len(boards) else short_list(group)
+
+    if len(inputs) > _SHOWN_INPUTS and not verbose:
+        totals = [[count, who(group), found] for (count, found), group in _totals(results).items()]
+        show_table([unit.title(), "Boards", "Found"], totals)
+    elif inputs:
+        each = verbose or sum(len(_rows(one.item)) for some in inputs for one in some) <= _MOST_OBJECT_ROWS
+        rows = []
+        for answers in inputs:
+            name = _title(answers[0].item, names)
+            for answer in answers:
+                lead = [name, who(answer.boards)]
+                for row in _rows(answer.item) if each else [_brief(answer.item)]:
+                    rows.append([*lead, *row])
+                    lead, name = ["", ""], ""
+        show_table(["Input", "Boards", *_headings(inputs[0][0].item)], rows)
+    if len(boards) > 1 and not verbose:
+        _show_agreement(inputs, names, unit)
+
+
+def _show_agreement(inputs: Sequence[list[_SharedAnswer]], names: dict[str, str], unit: str) -> None:
+    shared = [answers for answers in inputs if sum(len(answer.boards) for answer in answers) > 1]
+    if differing := [_title(answers[0].item, names) for answers in shared if len(answers) > 1]:
+        count = f"{len(differing)} of {len(shared)} {unit}: " * (len(shared) > 1)
+        show_prose(f"The boards differ on {count}{short_list(differing)}. -v shows each board.\n", "yellow")
+    elif any(answers[0].item.tensors for answers in shared):
+        show_prose("The boards' outputs have the same ranges. `deploy verify` compares their values.\n")
+    elif shared:
+        show_prose("The boards agree, but for small shifts. -v shows each board.\n")
+
+
+def _by_input(results: Sequence[ModelResult], fold: bool) -> list[list[_SharedAnswer]]:
+    inputs: dict[tuple[str, int | None], list[_SharedAnswer]] = {}
+    for result in results:
+        for item in result.inputs:
+            if item.status == "ok":
+                answers = inputs.setdefault((item.input, item.frame), [])
+                same = next((answer for answer in answers if fold and _agree(answer.item, item)), None)
+                if same:
+                    same.boards.append(result.board or "")
+                else:
+                    answers.append(_SharedAnswer(item, [result.board or ""]))
+    return list(inputs.values())
+
+
+def _totals(results: Sequence[ModelResult]) -> dict[tuple[str, str], list[str]]:
+    totals: dict[tuple[str, str], list[str]] = {}
+    for result in results:
+        if done := [item for item in result.inputs if item.status == "ok"]:
+            totals.setdefault((str(len(done)), _counts(done)), []).append(result.board or "")
+    return totals
+
+
+def _short_names(paths: Iterable[str]) -> dict[str, str]:
+    """Name each file without its folder, unless another has the same name."""
+    names = {path: os.path.basename(path) for path in paths}
+    uses = Counter(names.values())
+    return {path: name if uses[name] == 1 else path for path, name in names.items()}
+
+
+def _title(item: InputResult, names: dict[str, str]) -> str:
+    return names[item.input] + ("" if item.frame is None else f" frame {item.frame}")
+
+
+def _agree(one: InputResult, other: InputResult) -> bool:
+    if one.extra != other.extra:
+        return False
+    if one.detections or other.detections:
+        return _same_objects(one.detections or (), other.detections or ())
+    if one.classes and other.classes:
+        first, second = one.classes[0], other.classes[0]
+        return (
+            first.class_id == second.class_id and abs((first.score or 0) - (second.score or 0)) <= _SCORE_GAP
+        )
+    if one.segments and other.segments:
+        areas, others = (
+            Counter({found.class_id: found.mask_area for found in segments})
+            for segments in (one.segments, other.segments)
+        )
+        return ((areas - others) + (others - areas)).total() <= _AREA_GAP * areas.total()
+    if one.embedding and other.embedding:
+        product = sum(left * right for left, right in zip(one.embedding, other.embedding, strict=False))
+        return product >= _LEAST_COSINE * math.hypot(*one.embedding) * math.hypot(*other.embedding)
+    return _rows(one) == _rows(other)
+
+
+def _same_objects(ones: Sequence[Detection], others: Sequence[Detection]) -> bool:
+    left = list(others)
+    for one in ones:
+        alike = (other for other in left if other.class_id == one.class_id)
+        match = max(alike, key=lambda other: _overlap(one, other), default=None)
+        if match is None or abs(match.score - one.score) > _SCORE_GAP:
+            return False
+        if match.box != one.box and _overlap(one, match) < _LEAST_IOU:
+            return False
+        left.remove(match)
+    return not left
+
+
+def _overlap(one: Detection, other: Detection) -> float:
+    """The boxes' intersection over their union."""
+    starts, ends = map(max, one.box[:2], other.box[:2]), map(min, one.box[2:], other.box[2:])
+    common = math.prod(max(0.0, end - start) for start, end in zip(starts, ends, strict=True))
+    union = sum((x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in (one.box, other.box)) - common
+    return common / union if union > 0 else 0.0
+
+
+def _headings(item: InputResult) -> list[str]:
+    if item.tensors or item.embedding:
+        return ["Output", "Shape", "Range"]
+    if item.segments:
+        return ["Class", *right("Pixels")]
+    return ["Class", *right("Score")] if item.classes else ["Found", *right("Score"), "Box"]
+
+
+def _rows(item: InputResult) -> list[tuple[str | None, ...]]:
+    rows: list[tuple[str | None, ...]] = []
+    for found in item.detections or ():
+        where = ", ".join(f"{edge:.0f}" for edge in found.box)
+        where += f"; mask of {found.mask_area} px" if found.mask_area is not None else ""
+        where += f"; {len(found.keypoints)} keypoints" if found.keypoints else ""
+        where += "; oriented" if found.corners else ""
+        rows.append((_name(found), f"{found.score:.2f}", where))
+    rows += [
+        (_name(found), None if found.score is None else f"{found.score:.2f}") for found in item.classes or ()
+    ]
+    rows += [(_name(found), str(found.mask_area)) for found in item.segments or ()]
+    rows += [("embedding", f"{len(item.embedding)} values")] if item.embedding else []
+    rows += [] if item.extra is None else [(f"extra: {item.extra!s:.80}",)]
+    rows += [
+        (found.get("name"), str(found.get("shape")), f"{found.get('min')} to {found.get('max')}")
+        for found in item.tensors or ()
+    ]
+    if len(rows) > _SHOWN_OBJECTS + 1 and not display().verbose:
+        rows[_SHOWN_OBJECTS:] = [(f"and {len(rows) - _SHOWN_OBJECTS} more",)]
+    return rows or [("nothing",)]
+
+
+def _brief(item: InputResult) -> tuple[str | None, ...]:
+    if item.detections:
+        return (_counts([item]),)
+    if item.segments:
+        return (short_list(map(_name, item.segments)),)
+    first = _rows(item)[0]
+    more = len(item.tensors or ()) - 1
+    return (f"{first[0]} (and {more} more)", *first[1:]) if more > 0 else first
+
+
+def _counts(items: Iterable[InputResult]) -> str:
+    things = Counter(
+        _name(found)
+        for item in items
+        for found in item.detections or item.segments or (item.classes or ())[:1]
+    )
+    ranked = sorted(things.items(), key=lambda thing: (-thing[1], thing[0]))
+    return short_list(f"{count} {name}" for name, count in ranked)
+
+
+def _name(thing: Detection | ClassScore | Segment) -> str:
+    return thing.label or f"class {thing.class_id}"

@@ -1,0 +1,58 @@
+"""The report that a command leaves in its run's folder."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from npufleet.cli.display import display
+from npufleet.cli.terminal import say
+from npufleet.errors import DeployError
+from npufleet.results.folder import REPORT
+
+
+def prepare_report() -> None:
+    """Do ahead of time what every report needs."""
+    from PIL import Image
+
+    from npufleet.report import page
+
+    Image.preinit()
+    page.template()
+
+
+def write_own_report(folder: Path) -> Path | None:
+    """For a command that has just saved a run, whose results stand whether or not this works."""
+    from npufleet.report.writing import write_report
+    from npufleet.results.stored import read_run
+
+    try:
+        write_report([read_run(folder)], "html", folder / REPORT)
+    except DeployError as fault:
+        say("warning", f"no report was written: {fault.message}", fault.hint)
+        return None
+    return folder / REPORT
+
+
+def point_to_results(folder: Path | None, interrupted: bool = False) -> None:
+    """End a command: write its report, say where that is, and open it if asked."""
+    if folder is None:
+        if display().open_report:
+            say("warning", "there is no report to open, since no run was saved", "Add --out DIR.")
+    # Whoever pressed Ctrl-C wants the prompt back.
+    elif not interrupted and (report := write_own_report(folder)):
+        point_to_report(report)
+    else:
+        say("info", f"results are in {folder}")
+
+
+def point_to_report(path: Path) -> None:
+    say("info", f"the report is {path}")
+    open_if_asked(path)
+
+
+def open_if_asked(path: Path) -> None:
+    if display().open_report:
+        import webbrowser
+
+        if not webbrowser.open(path.resolve().as_uri()):
+            say("warning", f"found no browser to open {path}", "Set BROWSER to your browser's command.")
