@@ -9,10 +9,11 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
+from npufleet.board.lanes import open_lanes
 from npufleet.board.lock import busy_warning
 from npufleet.board.target import Target
 from npufleet.errors import UsageError
-from npufleet.inference.feeding import Feeder, fail_on_bad_inputs, storable
+from npufleet.inference.feeding import Feeder, fail_on_bad_inputs, storable, streamed_bytes
 from npufleet.inference.first_input import for_inputs
 from npufleet.inference.inputs import Input, find_inputs
 from npufleet.inference.kept_models import KeptModels
@@ -127,8 +128,12 @@ class RunModel(BackendOptions, HookOptions, Operation[ModelResult]):
         return builder.complete(so_far())
 
     def _loaded_by(self, builder: ResultBuilder) -> AbstractContextManager[LoadedModel]:
-        stored = list(self._stored.values())
-        return self.kept.use(builder) if self.kept else builder.load(also=stored)
+        if self.kept:
+            return self.kept.use(builder)
+        # Before the load, which carries the first input.
+        stills = [item for item in self._inputs if not item.is_video]
+        open_lanes(builder.target.agent, streamed_bytes(stills, self._stored))
+        return builder.load(also=list(self._stored.values()))
 
     def _feed(
         self,
