@@ -23,7 +23,7 @@ from support import clips
 CLASSIFIER = needs.KIT / "models/mobilenet_v1_0.25_224_quant.tflite"
 KEYWORD_SPOTTER = needs.KIT / "models/kws_micro_speech_int8.tflite"
 PHOTO = needs.KIT / "images/burger.jpg"
-FRAMES = 150
+FRAMES = 100
 # The lab's delegate waits so long in each inference, as a CPU does for an NPU.
 NPU_MS = 20
 ALONE = """

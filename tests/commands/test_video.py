@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from npufleet.inference.video.reading import DamagedVideoError, read_frames
+from npufleet.results.encoding import to_data
+from npufleet.results.stored import read_run
 from support import belt, clips, needs
 
 
@@ -21,6 +23,8 @@ def test_each_frame_has_its_own_answer_and_its_place_in_the_video(site):
     belt.assert_found_parts(items[-1])
     assert outcome.only["videos"] == ["a/clip.mp4"]
     assert outcome.only["timing"]["fps"] > 0
+    (stored,) = read_run(outcome.file(".")).run.results
+    assert to_data(stored.inputs) == outcome.only["inputs"]
     shown = clips.read(outcome.file("a/clip.mp4"))
     assert [time_s for time_s, _ in shown] == pytest.approx([item["time_s"] for item in items])
     drawn = [

@@ -11,7 +11,7 @@ from npufleet.cli.display import display
 from npufleet.cli.fixes import fix_lines
 from npufleet.cli.signals import let_finish
 from npufleet.errors import DeployError
-from npufleet.results.document import Run
+from npufleet.results.document import Run, document_pieces
 from npufleet.results.records import Problem, Result
 
 if TYPE_CHECKING:
@@ -101,7 +101,8 @@ def _continued(command: str, width: int, indent: str) -> list[str]:
 def show_json(run: Run[Result]) -> None:
     # An interruption from here on would cut this document short, or add a second one.
     let_finish()
-    sys.stdout.write(run.to_json() + "\n")
+    sys.stdout.writelines(document_pieces(run))
+    sys.stdout.write("\n")
     sys.stdout.flush()
 
 

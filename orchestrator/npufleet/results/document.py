@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from npufleet.results.encoding import to_data
+from npufleet.results.encoding import json_pieces
 from npufleet.results.findings import Finding
 from npufleet.results.records import Problem, Result
 from npufleet.version import __version__
@@ -54,8 +53,15 @@ class Run(Generic[R_co]):
         raise KeyError(board)
 
     def to_json(self) -> str:
-        # ASCII, so that it survives any terminal's encoding, and names that are not valid Unicode.
-        return json.dumps(to_data(self))
+        return "".join(document_pieces(self))
+
+
+def document_pieces(run: Run[Result]) -> Iterator[str]:
+    """The document's text, one input's result at a time.
+
+    It is ASCII, so that it survives any terminal's encoding, and names that are not valid Unicode.
+    """
+    return json_pieces(run, depth=4)
 
 
 class Interrupted(KeyboardInterrupt):

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -27,13 +28,31 @@ def to_data(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {str(key): to_data(item) for key, item in value.items()}
     if dataclasses.is_dataclass(value):
-        items = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
-        return {
-            field.name: to_data(item)
-            for field, item in items
-            if field.metadata != HIDDEN and not (field.metadata == IF_SET and item is None)
-        }
+        return {name: to_data(item) for name, item in _shown_fields(value)}
     return str(value)
+
+
+def json_pieces(value: Any, depth: int) -> Iterator[str]:
+    """The JSON text of `to_data`, of which only one part, `depth` levels down, is in memory at a time."""
+    if depth and isinstance(value, tuple):
+        brackets, parts = "[]", (("", item) for item in value)
+    elif depth and dataclasses.is_dataclass(value):
+        brackets, parts = "{}", ((f'"{name}": ', item) for name, item in _shown_fields(value))
+    else:
+        yield json.dumps(to_data(value))
+        return
+    yield brackets[0]
+    for index, (key, item) in enumerate(parts):
+        yield ", " + key if index else key
+        yield from json_pieces(item, depth - 1)
+    yield brackets[1]
+
+
+def _shown_fields(record: Any) -> Iterator[tuple[str, Any]]:
+    for field in dataclasses.fields(record):
+        item = getattr(record, field.name)
+        if field.metadata != HIDDEN and not (field.metadata == IF_SET and item is None):
+            yield field.name, item
 
 
 def from_data(kind: type[Record], data: Any) -> Record:

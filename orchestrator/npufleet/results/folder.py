@@ -12,8 +12,8 @@ from datetime import datetime
 from pathlib import Path
 
 from npufleet.errors import FileError
-from npufleet.local_paths import write_file
-from npufleet.results.document import Run
+from npufleet.local_paths import replacing, write_file
+from npufleet.results.document import Run, document_pieces
 from npufleet.results.records import Result
 from npufleet.results.secrets import Secrets
 
@@ -94,7 +94,9 @@ class RunFolder:
         return relative
 
     def save(self, run: Run[Result]) -> None:
-        write_file(self.path / DOCUMENT, run.to_json().encode() + b"\n")
+        with replacing(self.path / DOCUMENT) as part, part.open("w", encoding="ascii", newline="") as file:
+            file.writelines(document_pieces(run))
+            file.write("\n")
 
 
 def distinct_places(places: Iterable[str]) -> list[str]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import json
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,11 +17,14 @@ from npufleet.results.document import FORMAT, Run
 from npufleet.results.encoding import HIDDEN, from_data
 from npufleet.results.findings import Finding
 from npufleet.results.folder import DOCUMENT
-from npufleet.results.records import Problem, Result
+from npufleet.results.packed import PackedInput
+from npufleet.results.records import InputResult, Problem, Result
 from npufleet.text.textfile import read_text
 
 _MAX_BYTES = 2**31
 _DEEPEST = 64
+_RUN_COMMAND = re.compile(r'[^\[]{0,100}"command": "run"')
+_FRAME_FIELDS = {"input", "frame", "status", "picture"}
 _WHAT_A_RUN_IS = f"Name a run's folder, or its {DOCUMENT}."
 _MODEL_FIELDS = {item.name for item in dataclasses.fields(BenchResult)}
 _COMMON_FIELDS = {item.name for item in dataclasses.fields(Result)}
@@ -99,7 +104,8 @@ def _document(path: Path) -> dict[str, Any]:
     if not text.strip():
         raise FileError(path, "is empty", "The run may have ended before it could save anything.")
     try:
-        data = json.loads(text, parse_float=_finite, parse_constant=lambda name: None)
+        hook = _packed_if_frame if _RUN_COMMAND.match(text) else None
+        data = json.loads(text, parse_float=_finite, parse_constant=lambda name: None, object_hook=hook)
     except json.JSONDecodeError as fault:
         raise FileError(path, f"is not whole JSON: {fault.msg}", _WHAT_A_RUN_IS, line=fault.lineno) from None
     except (RecursionError, ValueError):
@@ -113,6 +119,14 @@ def _document(path: Path) -> dict[str, Any]:
     if _depth(data) > _DEEPEST:
         raise _damaged(path, "it is nested too deeply")
     return data
+
+
+def _packed_if_frame(entry: dict[str, Any]) -> Any:
+    """Done while the text is parsed, so that a long video's answers are never all unpacked at once."""
+    if entry.keys() >= _FRAME_FIELDS and _depth(entry) < _DEEPEST:
+        with contextlib.suppress(ValueError, OverflowError):
+            return PackedInput.of(from_data(InputResult, entry))
+    return entry
 
 
 def _finite(text: str) -> float | None:
@@ -141,6 +155,10 @@ def _with_verification(entry: dict[str, Any]) -> dict[str, Any]:
 def _result(entry: dict[str, Any], strict: bool) -> StoredResult:
     """Read one result. Another command may use the name of one of bench's fields for something of its own."""
     known = {"board": None, **{name: value for name, value in entry.items() if name in _MODEL_FIELDS}}
+    items = known.get("inputs")
+    if isinstance(items, list) and any(isinstance(item, PackedInput) for item in items):
+        inputs = (item if isinstance(item, PackedInput) else from_data(InputResult, item) for item in items)
+        return dataclasses.replace(_result({**entry, "inputs": []}, strict), inputs=tuple(inputs))
     if not strict:
         known = {name: value for name, value in known.items() if name in _COMMON_FIELDS or _fits(name, value)}
     rest = {name: value for name, value in entry.items() if name not in known}

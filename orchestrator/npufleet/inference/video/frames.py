@@ -19,6 +19,7 @@ from npufleet.inference.feeding import WINDOW, Feeder, failed_input
 from npufleet.inference.inputs import Input
 from npufleet.inference.video.reading import DamagedVideoError, read_frames
 from npufleet.inference.video.writing import VideoWriter
+from npufleet.results.packed import PackedInput
 from npufleet.results.records import InputResult, Problem, Timing
 from npufleet_agent.calls import Reply
 from npufleet_agent.layout import head_of
@@ -102,7 +103,7 @@ class FrameFeeder(Feeder):
                 self._seconds = earlier_s + time.perf_counter() - started
                 self._frames += 1
                 target.report("running frames", done, total)
-                yield replace(result, frame=frame.number, time_s=frame.time_s)
+                yield PackedInput.of(replace(result, frame=frame.number, time_s=frame.time_s))
         finally:
             answers.close()
             if writer:
