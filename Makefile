@@ -22,7 +22,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-BENCHMARKS ?= startup main_job photos loaded transfer scale playbook timer decode memory convert verdicts
+BENCHMARKS ?= startup main_job photos loaded transfer scale playbook timer decode memory convert verdicts bisection
 
 bench: .venv/installed-dev .envs/peers/bin/ansible-playbook
 	$(BIN)/python tools/setup_tests.py

@@ -86,6 +86,7 @@ CallName = Literal[
     "status.describe",
     "store.cache_folder",
     "store.commit",
+    "store.discard",
     "store.offer",
     "store.read",
     "store.write",

@@ -42,6 +42,7 @@ SECTIONS = {
         "verify": CommandEntry(
             "verify", "Did the NPU run it, is the answer right, is it faster?", is_task=True
         ),
+        "bisect": CommandEntry("bisect", "Find the op at which a backend goes wrong, crashes or refuses."),
         "bench": CommandEntry("bench", "Sweep models x boards x backends x threads.", is_task=True),
         "eval": CommandEntry("evaluate", "Measure accuracy on the boards.", is_task=True),
         "pipeline": CommandEntry("pipeline", "Trace a GStreamer or NNStreamer pipeline.", is_task=True),

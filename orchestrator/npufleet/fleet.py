@@ -17,6 +17,7 @@ from npufleet.inventory import Inventory
 from npufleet.operations.base import Operation
 from npufleet.operations.batches import Serial
 from npufleet.operations.bench import Bench
+from npufleet.operations.bisect import Bisect
 from npufleet.operations.boards import ForgetKey, ListBoards, Ping, ReadFacts
 from npufleet.operations.convert import Convert
 from npufleet.operations.doctor import Doctor
@@ -30,6 +31,7 @@ from npufleet.operations.run.resident import LoadModel
 from npufleet.operations.system import Copy, Exec, Fetch
 from npufleet.operations.verify import Verify
 from npufleet.results.bench import BenchResult
+from npufleet.results.bisection import BisectResult
 from npufleet.results.boards import BoardEntry, ChangeResult, FactsResult, PingResult
 from npufleet.results.control import ExecResult, TransferResult
 from npufleet.results.conversion import ConvertResult
@@ -265,6 +267,20 @@ class Fleet:
     ) -> Run[VerifyResult]:
         """Run a shell line once on each board, read the NPU's signal around it, and explain its log."""
         return self._execute(Verify, locals())
+
+    def bisect(
+        self,
+        model: PathLike,
+        input: PathLike | None = None,
+        *,
+        layers: bool = False,
+        hooks: PathLike | None = None,
+        lock_timeout_s: float | None = None,
+        out: PathLike | None = None,
+        **options: Unpack[ModelKeywords],
+    ) -> Run[BisectResult]:
+        """Find the op at which a backend goes wrong, crashes, hangs or refuses. A fault fails the board."""
+        return self._execute(Bisect, locals())
 
     def bench(
         self,

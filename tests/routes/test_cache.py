@@ -1,5 +1,6 @@
 """The cache of compiled models, with a function in the compiler's place."""
 
+import os
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from npufleet.models import read_model
-from npufleet.platforms import catalogue
+from npufleet.platforms import catalogue, compiled
 from npufleet.platforms.compiled import compile_once
 from npufleet.platforms.compilers import CompileError, Outcome, Tool, version_in
 from support.routes import MODEL
@@ -85,3 +86,16 @@ def test_a_cache_that_cannot_be_written_is_a_clear_error(home):
 )
 def test_versions(printed, version):
     assert version_in(printed, "abcdef0123456789") == version
+
+
+def test_past_its_limit_the_cache_drops_what_was_used_longest_ago(monkeypatch):
+    monkeypatch.setattr(compiled, "CACHE_BYTES", 2.5 * SOURCE.size)
+    compiler = Compiler()
+    paths = [once(compiler, version=version).path for version in "123"]
+    assert all(path.exists() for path in paths), "each may still be in use"
+    for day, path in enumerate(paths):
+        os.utime(path.with_name("record.json"), (day * 86400, day * 86400))
+    once(compiler, version="1")
+    once(compiler, version="4")
+    assert [path.exists() for path in paths] == [True, False, False]
+    assert once(compiler, version="2").path.exists()

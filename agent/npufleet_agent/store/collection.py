@@ -70,6 +70,12 @@ def collect(session: Session, keep: AbstractSet[str] = frozenset(), room_bytes: 
     _collect_caches(session)
 
 
+def discard(session: Session, digests: list[str]) -> None:
+    """Needs the lock."""
+    for name in set(digests).intersection(_own(session.path("files"))) - _collect_releases(session):
+        _remove(session.path("files", name))
+
+
 def _own(folder: str) -> list[str]:
     return [name for name in disk.listing(folder) if _OWN_NAME.match(name)]
 

@@ -79,6 +79,14 @@ def commit(session: Session, digest: str, size: int) -> None:
 
 
 @call
+def discard(session: Session, digests: list[str]) -> None:
+    """Remove files that will not be needed again, unless a release or another session holds them."""
+    session.in_use.close()
+    with disk.locked(session):
+        collection.discard(session, digests)
+
+
+@call
 def read(session: Session, path: str, offset: int, size: int) -> Reply:
     """Part of a file, by its path in the store."""
     with open(session.path(path), "rb") as file:

@@ -34,6 +34,8 @@ class Target:
         # Waits, as `time.sleep` does, but not beyond an interruption.
         self.sleep = sleep
         self.partial: Callable[[], Result] | None = None
+        # Which of many alike steps the work is at. Each report starts with it.
+        self.step: str | None = None
         self._listener = listener
         self._facts: Facts | None = None
 
@@ -51,6 +53,7 @@ class Target:
                 self.warn(f"{mismatch}; set deploy_serial to refuse such a board")
 
     def report(self, activity: str, completed: int | None = None, total: int | None = None) -> None:
+        activity = f"{self.step}: {activity}" if self.step else activity
         self._listener(Event("stage", self.name, activity, completed, total))
 
     def warn(self, text: str) -> None:

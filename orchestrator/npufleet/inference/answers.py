@@ -59,8 +59,7 @@ class Answers:
         """Run each input once. With none, a model of photos gets our own, and any other gets noise."""
         layout = model.candidate.model.layout
         processor = Processor(layout, **model.decoding)
-        default = Input(str(samples.EVERYDAY_PHOTO), "coffee") if processor.takes_photos else _GENERATED
-        for done, item in enumerate(inputs or [default]):
+        for done, item in enumerate(inputs or [default_input(processor)]):
             model.target.report(f"running on {model.candidate.plan.backend}", done, len(inputs) or 1)
             name = item.path if inputs else Path(item.path).name
             try:
@@ -111,14 +110,14 @@ class Answers:
         """Draw one input's answer on its photo, which is read again rather than kept."""
         answer = self.answers[name]
         processor = Processor(answer.layout, answer.labels, answer.conf, answer.iou, hooks=answer.hooks)
-        prepared = _prepare(processor, self._inputs[name], name)
+        prepared = prepare_input(processor, self._inputs[name], name)
         return processor.draw(prepared, processor.decode(prepared, answer.outputs), answer.outputs)
 
     def stem_of(self, name: str) -> str:
         return self._inputs[name].stem
 
     def _answer(self, model: LoadedModel, processor: Processor, item: Input, name: str) -> None:
-        prepared = _prepare(processor, item, name)
+        prepared = prepare_input(processor, item, name)
         outputs, samples_ms = model.invoke(prepared.tensors)
         decoded = processor.decode(prepared, outputs)
         self._tensors, self._once_ms = self._tensors or prepared.tensors, min(samples_ms, default=None)
@@ -144,7 +143,11 @@ def answers_on_host(request: ModelRequest, inputs: Sequence[Input]) -> tuple[Ans
     return answers, builder.error
 
 
-def _prepare(processor: Processor, item: Input, name: str) -> Prepared:
+def default_input(processor: Processor) -> Input:
+    return Input(str(samples.EVERYDAY_PHOTO), "coffee") if processor.takes_photos else _GENERATED
+
+
+def prepare_input(processor: Processor, item: Input, name: str) -> Prepared:
     if item is _GENERATED:
         return Prepared(processor.generated(0))
     data = read_input(item)

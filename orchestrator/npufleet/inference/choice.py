@@ -20,6 +20,14 @@ from npufleet.results.findings import Finding, Severity
 Chosen = TypeVar("Chosen")
 
 
+class RefusedError(BoardError):
+    """No backend took the model. `refusals` has the reason of each."""
+
+    def __init__(self, message: str, hint: str | None, refusals: Sequence[Finding]) -> None:
+        super().__init__(message, hint)
+        self.refusals = refusals
+
+
 def choose(
     target: Target,
     request: ModelRequest,
@@ -95,7 +103,7 @@ def _all_refused(refusals: Sequence[Finding]) -> BoardError:
     """Join the refusals into one error, in which what the board merely lacks comes last."""
     ranked = sorted(refusals, key=lambda finding: finding.code == codes.BACKEND_UNAVAILABLE)
     messages = dict.fromkeys(finding.message.removesuffix(".") for finding in ranked)
-    return BoardError("; ".join(messages), ranked[0].hint)
+    return RefusedError("; ".join(messages), ranked[0].hint, ranked)
 
 
 def _fallback_findings(

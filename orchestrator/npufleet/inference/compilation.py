@@ -24,6 +24,7 @@ from npufleet.platforms.compilers import CompileError, Outcome, Tool
 from npufleet.platforms.op_support import version as version_of
 from npufleet.results.findings import Finding
 
+NOTHING_COMPILED = "left every op of the model on the CPU"
 _WITH = " with "
 
 
@@ -98,13 +99,13 @@ def _compile_as(
         if not request.force:
             _check_major(target, tool, version)
         flags = (*compilers.flags_for(tool, soc, source), *own)
-        file = compile_once(tool, version, flags, source, run)
+        file = compile_once(tool, version, flags, source, run, request.scratch)
     except AgentError as fault:
         if fault.code != "not-started":
             raise
         raise CompileError(f"{tool.title} cannot be run: {fault.message}", tool.spec.hint) from None
     if file.compiled_for != tool.spec.makes:
-        message = f"{tool.spec.name} left every op of the model on the CPU"
+        message = f"{tool.spec.name} {NOTHING_COMPILED}"
         raise CompileError(message, "The NPU needs a full-integer model with fixed shapes.", repeatable=True)
     if file.format == "tflite" and _encodings(file) != _encodings(source):
         hint = "Compile it yourself, and give deploy that file with --source."

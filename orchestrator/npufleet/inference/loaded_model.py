@@ -21,6 +21,7 @@ from npufleet.inference.request import ModelRequest
 from npufleet.inference.worker import Worker
 from npufleet.platforms.compiler_errors import load_failure
 from npufleet.platforms.verdict import Placement, judge, placement_findings
+from npufleet.results import codes
 from npufleet.results.encoding import to_data
 from npufleet.results.findings import Finding
 from npufleet.results.records import Npu, Timing
@@ -103,7 +104,7 @@ class LoadedModel:
             if observed.npu.verdict == "cpu" and plan.accelerator != "cpu":
                 hint = "The runtime's log may say why it refused each op."
                 return Finding(
-                    "nothing-delegated", "warning", f"{plan.backend} took no part of the model", hint
+                    codes.NOTHING_DELEGATED, "warning", f"{plan.backend} took no part of the model", hint
                 )
             observed.findings += placement_findings(observed.npu)
             return cls(target, request, candidate, worker, observed, reply, first)
@@ -204,7 +205,7 @@ def _start_cached(
     findings: list[Finding],
 ) -> _LoadReply:
     """Load with the driver's graph cache, if the plan has one, and after a failure once more without."""
-    if not candidate.plan.cache_key:
+    if not candidate.plan.cache_key or request.scratch:
         return _start(target, request, candidate, worker, first, {})
     cache = GraphCache(target.agent, candidate.plan)
     try:

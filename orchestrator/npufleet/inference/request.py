@@ -61,6 +61,8 @@ class ModelRequest:
     compiler_args: tuple[str, ...] | None = None
     # They take the place of a release's.
     hooks: HookFile | None = None
+    # For a model that is used once: it is compiled into this folder, and enters no cache.
+    scratch: Path | None = None
 
     def wanted(self, settings: Settings) -> str:
         """Name the backend that is asked for on a board."""

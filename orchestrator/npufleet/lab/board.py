@@ -103,6 +103,8 @@ class SimulatedBoard:
         The keywords are the fields of `Behaviour`. Each call starts from a healthy delegate.
         """
         wanted = delegate.Behaviour(**behaviour)
+        unfused = {fault.output: fault.kind for fault in wanted.op_faults if not fault.fused_with}
+        self.write("/lab/op_faults", json.dumps(unfused))
         for path in self._libraries(library):
             self.write(_beside(path, "settings"), delegate.settings_text(self.delegates[path], wanted))
 

@@ -447,6 +447,38 @@ static void distort(const Lab *lab, Context *context, const Ints *tensors) {
     }
 }
 
+static bool among(const Ints *tensors, int tensor) {
+    for (int i = 0; i < tensors->size; i++)
+        if (tensors->data[i] == tensor) return true;
+    return false;
+}
+
+/* The output of a node for which one of delegate.py's OpFaults is stored under this key, or NULL. */
+static Tensor *struck(const Lab *lab, const char *key, Context *context, const Node *partition, const Node *node) {
+    char value[TEXT];
+    for (int o = 0; *get(lab, key) && o < node->outputs->size; o++) {
+        Tensor *output = &context->tensors[node->outputs->data[o]];
+        if (!output->name) continue;
+        snprintf(value, sizeof value, "%s\t", (const char *)output->name);
+        if (has(lab, key, value)) return output;
+        for (int i = 0; i < node->inputs->size; i++) {
+            int input = node->inputs->data[i];
+            if (input < 0 || among(partition->inputs, input) || among(partition->outputs, input)) continue;
+            const char *name = context->tensors[input].name;
+            snprintf(value, sizeof value, "%s\t%s", (const char *)output->name, name ? name : "");
+            if (has(lab, key, value)) return output;
+        }
+    }
+    return NULL;
+}
+
+static void clear_upper_channels(Tensor *tensor) {
+    if (!tensor || (element_size(tensor) != 1 && tensor->type != FLOAT32)) return;
+    size_t count = element_count(tensor), channels = tensor->dims->size ? tensor->dims->data[tensor->dims->size - 1] : 1;
+    for (size_t i = 0; i < count; i++)
+        if (i % channels >= channels / 2) set_real(tensor, i, 0);
+}
+
 static void *partition_init(Context *context, const char *buffer, size_t length) {
     const DelegateParams *params = (const DelegateParams *)buffer;
     Lab *lab = params->delegate->data;
@@ -492,6 +524,8 @@ static int partition_prepare(Context *context, Node *self) {
             /* Its scratch tensors are inputs that nothing produces, so the runtime gives them no memory. */
             give_memory(context, partition, node->inputs);
             if (ask_chip(partition->lab, "prepare", context, node)) return FAILED;
+        } else if (struck(partition->lab, "op.refused", context, self, node)) {
+            return FAILED;
         } else if (kernel->prepare && kernel->prepare(context, node)) {
             return FAILED;
         }
@@ -556,10 +590,13 @@ static int partition_invoke(Context *context, Node *self) {
         if (stale && kernel->prepare && kernel->prepare(context, node)) return FAILED;
         give_memory(context, partition, node->outputs);
         give_memory(context, partition, node->temporaries);
+        if (struck(lab, "op.crash", context, self, node)) raise(SIGSEGV);
+        while (struck(lab, "op.hang", context, self, node)) pause();
         if (!kernel->invoke || kernel->invoke(context, node)) return FAILED;
         if (kernel->builtin_code == CONV_OP || kernel->builtin_code == DEPTHWISE_CONV_OP)
             drift(lab, &context->tensors[node->outputs->data[0]]);
         if (wrong) distort(lab, context, node->outputs);
+        if (wrong) clear_upper_channels(struck(lab, "op.wrong", context, self, node));
     }
     if (wrong && !has(lab, "output", "right"))
         for (int i = 0; i < self->outputs->size; i++)

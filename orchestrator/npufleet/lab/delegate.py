@@ -84,6 +84,20 @@ class Distortion:
 
 
 @dataclass(frozen=True)
+class OpFault:
+    """A fault of the op that makes the tensor named `output`, so it follows that op into any cut.
+
+    A `wrong` op gives the real value 0 in the upper half of its last axis. The lab's compilers follow
+    `wrong` and `refused`, and only without `fused_with`.
+    """
+
+    output: str
+    kind: Literal["wrong", "crash", "hang", "refused"] = "wrong"
+    # It strikes only if the op reads this tensor, and the tensor stays inside the partition.
+    fused_with: str = ""
+
+
+@dataclass(frozen=True)
 class Behaviour:
     """What the delegate does. The defaults are those of a healthy one."""
 
@@ -101,7 +115,9 @@ class Behaviour:
     # The row at which "zero_scores" stops, so as to spare mask coefficients or keypoints.
     score_rows_end: int | None = None
     distort: Distortion | None = None
-    # `output` and `distort` spare so many invokes, and then strike those whose number is a multiple of this.
+    op_faults: Sequence[OpFault] = ()
+    # `output`, `distort` and wrong ops spare so many invokes, and then strike each whose number is a
+    # multiple of `wrong_every`.
     wrong_after: int = 0
     wrong_every: int = 1
     # The share of each convolution's quantized values that move by one step, as another rounding would.
@@ -138,6 +154,8 @@ def settings_text(vendor: Personality, behaviour: Behaviour) -> str:
     if distortion := settings.pop("distort"):
         distortion["rows"] = [f"{row} {source}" for row, source in distortion["rows"].items()]
         settings.update({f"distort.{key}": value for key, value in distortion.items()})
+    for fault in settings.pop("op_faults"):
+        settings.setdefault(f"op.{fault['kind']}", []).append(f"{fault['output']}\t{fault['fused_with']}")
     custom_op = 32
     settings["refuse_ops"] = [custom_op, *map(_op_code, behaviour.refuse_ops)]
     settings["take_nothing"] = int(behaviour.take_nothing)

@@ -9,6 +9,8 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
+import os
+import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,6 +24,9 @@ from npufleet.platforms.compilers import CompileError, Outcome, Tool
 from npufleet.results.encoding import from_data, to_data
 
 FORMAT = 1
+CACHE_BYTES = 2 << 30
+# Another command may still be sending a model that it took from the cache so lately.
+_IN_USE_S = 3600
 
 # Runs the compiler with these flags, and on success leaves its output at that path.
 Compile = Callable[[tuple[str, ...], Path], Outcome]
@@ -38,9 +43,14 @@ class _Record:
 
 
 def compile_once(
-    tool: Tool, version: str, flags: tuple[str, ...], source: ModelFile, run: Compile
+    tool: Tool,
+    version: str,
+    flags: tuple[str, ...],
+    source: ModelFile,
+    run: Compile,
+    scratch: Path | None = None,
 ) -> ModelFile:
-    """The compiled model, from the cache or by `run`. Raises CompileError."""
+    """The compiled model, by `run` or from the cache, which `scratch` replaces. Raises CompileError."""
     from filelock import FileLock
 
     recipe = {
@@ -52,7 +62,9 @@ def compile_once(
         "on_board": tool.on_board,
         "flags": flags,
     }
-    folder = cache_folder("compiled", hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:32])
+    folder = (scratch or cache_folder("compiled")) / hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[
+        :32
+    ]
     output = folder / ("model" + Path(tool.spec.output).suffix)
 
     def note(record: _Record) -> None:
@@ -65,6 +77,8 @@ def compile_once(
             record = _read_record(folder)
             with contextlib.suppress(ModelError):
                 if record.sha256 and (cached := read_model(output)).sha256 == record.sha256:
+                    with contextlib.suppress(OSError):
+                        os.utime(folder / "record.json")
                     return cached
             # A refusal serves those who waited for it. Whoever comes later may have mended its cause.
             if record.attempt and record != before:
@@ -76,12 +90,28 @@ def compile_once(
                     note(_Record(None, uuid.uuid4().hex, fault.message, fault.hint))
                 raise
             note(_Record(made.sha256))
+            _trim(folder.parent)
             return made
     except OSError as fault:
         raise CompileError(
             f"{fault.filename or folder} cannot be used on this computer: {fault.strerror or fault}",
             "Free some space, or set XDG_CACHE_HOME to a folder that you can write.",
         ) from fault
+
+
+def _trim(cache: Path) -> None:
+    """Past the cache's limit, remove the models that were used longest ago. Their locks stay."""
+    entries = []
+    for record in cache.glob("*/record.json"):
+        with contextlib.suppress(OSError):
+            files = [path for path in record.parent.iterdir() if path.name != "lock"]
+            entries.append((record.stat().st_mtime, sum(path.stat().st_size for path in files), files))
+    total = 0
+    for used_s, size, files in sorted(entries, reverse=True):
+        total += size
+        for path in files if total > CACHE_BYTES and time.time() - used_s > _IN_USE_S else ():
+            with contextlib.suppress(OSError):
+                path.unlink()
 
 
 def _read_record(folder: Path) -> _Record:

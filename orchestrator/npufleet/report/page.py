@@ -14,6 +14,7 @@ import jinja2
 from markupsafe import Markup
 
 from npufleet.report import attachments, charts, gallery, sections, tables
+from npufleet.report.error_curve import error_curve
 from npufleet.report.leads import lead_of
 from npufleet.results.bench import Cell
 from npufleet.results.stored import StoredResult, StoredRun
@@ -84,6 +85,7 @@ def _view(stored: StoredRun) -> dict[str, Any]:
         "distributions": _distributions(run.results),
         # Those with a warning first, since a large fleet's are folded away.
         "timelines": sorted(filter(None, timelines), key=lambda chart: not tables.doubts(chart.result)),
+        "curves": list(filter(None, map(error_curve, run.results))),
         "verdicts": _verdicts(run.results),
         "profiles": list(filter(None, map(sections.profile_table, run.results))),
         "pictures": gallery.across_boards(run.results) if lead.galleries is None else lead.galleries,

@@ -27,7 +27,7 @@ _LONGEST_TEXT = 4000
 _OPS_SHOWN = 12
 _MOST_COLUMNS = 8
 # The page shows these as pictures.
-_DRAWN = ("agreement.inputs",)
+_DRAWN = ("agreement.inputs", "layers")
 _PER_CLASS = "per_class"
 # What a playbook's task has to say. The rest of its result is for later tasks.
 _TASK_WORDS = ("msg", "stdout", "stderr", "npu.verdict", "timing.p50_ms")

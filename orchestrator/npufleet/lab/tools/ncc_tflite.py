@@ -30,6 +30,7 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
     lab_files.record("ncc-tflite", arguments)
     import mdla
+    import op_faults
 
     source = options.model.read_bytes()
     errors = _errors(source, options)
@@ -40,7 +41,7 @@ def main(arguments: list[str]) -> int:
     # Layout conversions go to the EDPA, unless an EDMA is named.
     bridged = not options.suppress_output or _has_float_input(source)
     header = {"arch": arch, "version": version, "suppress_output": options.suppress_output}
-    mdla.write(options.o, source, **header, needs_edpa=bridged and not edma)
+    mdla.write(options.o, op_faults.miscompiled(source), **header, needs_edpa=bridged and not edma)
     return 0
 
 

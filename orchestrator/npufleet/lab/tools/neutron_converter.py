@@ -8,6 +8,7 @@ from pathlib import Path
 
 import graphs
 import lab_files
+import op_faults
 
 
 def main(arguments: list[str]) -> int:
@@ -19,7 +20,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--target", default="mcxn94x")
     options = parser.parse_args(arguments)
     lab_files.record("neutron-converter", arguments)
-    options.output.write_bytes(_converted(options.input.read_bytes(), version))
+    options.output.write_bytes(_converted(op_faults.miscompiled(options.input.read_bytes()), version))
     return 0
 
 

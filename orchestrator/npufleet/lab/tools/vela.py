@@ -8,6 +8,7 @@ from pathlib import Path
 
 import graphs
 import lab_files
+import op_faults
 
 # NXP's fork has these built in.
 _DEFAULTS = (
@@ -26,15 +27,16 @@ def main(arguments: list[str]) -> int:
     from ethosu.vela import vela
 
     lab_files.record("vela", arguments)
+    source = Path(next(word for word in arguments if word.endswith(".tflite")))
+    carried = op_faults.miscompiled(source.read_bytes())
     status = vela.main([*_DEFAULTS.split(), *arguments])
     if status:
         return int(status)
     parser = argparse.ArgumentParser()
     parser.add_argument("--output-dir", type=Path, default=Path("output"))
-    source = Path(next(word for word in arguments if word.endswith(".tflite")))
     output = parser.parse_known_args(arguments)[0].output_dir / f"{source.stem}_vela.tflite"
     model = graphs.unpacked(output.read_bytes())
-    output.write_bytes(graphs.packed_with(model, {graphs.SOURCE_TENSOR: source.read_bytes()}))
+    output.write_bytes(graphs.packed_with(model, {graphs.SOURCE_TENSOR: carried}))
     return 0
 
 

@@ -1,0 +1,52 @@
+"""`bisect`."""
+
+from __future__ import annotations
+
+from npufleet.cli.operation_command import OperationCommand
+from npufleet.cli.tables import board_cell, right, show_line, show_table
+from npufleet.cli.terminal import text
+from npufleet.operations.bisect import Bisect
+from npufleet.results.bisection import BisectResult
+from npufleet.results.document import Run
+
+_STYLES = {"right": "green", "measured": "dim", "left": "yellow", "unsteady": "yellow"}
+
+
+def show_bisect(run: Run[BisectResult]) -> None:
+    for result in run.results:
+        if not result.loads:
+            continue
+        show_line(board_cell(result))
+        loads = [
+            (number, load.cut, text(load.outcome, _STYLES.get(load.outcome, "red")))
+            for number, load in enumerate(result.loads, 1)
+        ]
+        show_table([*right("Load"), "Cut", "Outcome"], loads)
+        if run.options.get("layers") and result.layers:
+            _show_layers(result)
+        if result.summary:
+            show_line(text(result.summary, "green" if result.status == "ok" else "bold"))
+        if result.suspects:
+            show_line(
+                "The search did not end. It had narrowed the fault to ops {} to {}.".format(*result.suspects)
+            )
+        if result.reproducer and run.folder:
+            alone = result.culprit and len(result.culprit.window) == 1
+            show_line(f"{run.folder / result.reproducer} shows it{' alone' if alone else ''}")
+        show_line("")
+
+
+def _show_layers(result: BisectResult) -> None:
+    rows = [
+        (layer.index, layer.op, layer.output, _percent(layer.error), _percent(layer.own_error))
+        for layer in result.layers
+    ]
+    caption = "RMS errors, as shares of each output's spread. An op's own leaves out what it inherits."
+    show_table([*right("Op"), "Kind", "Output", *right("Error", "Own error")], rows, caption)
+
+
+def _percent(share: float | None) -> str | None:
+    return None if share is None else f"{share:.1%}"
+
+
+command = OperationCommand(Bisect, show_bisect)
