@@ -1,168 +1,165 @@
 """How often `verify`'s comparison catches a planted fault, and how often it fails honest drift.
 
-    python benchmarks/verdicts.py [--set tuning|held-out] [--match TEXT] [--drifts N] [--cache FOLDER]
+    python benchmarks/verdicts.py [--set tuning|held-out] [--match TEXT] [--cache FOLDER]
 
-The lab's delegate plants each fault, on top of drift. The reference is LiteRT's CPU. A fault counts if it
-changes the decoded answer of some photo. Each verdict is taken on all photos together, and on each alone.
+The reference is this computer's CPU. A quantized TFLite model drifts in the lab's delegate. A float or ONNX
+model has no steps for that to move, so its input drifts and its outputs are rounded to float16. Each fault is
+planted on top of drift, and counts on the inputs whose decoded answer it changes. Each verdict is taken on
+all inputs together, and on each alone.
 """
 
 import argparse
+import os
 import pickle
 import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 from ai_edge_litert.interpreter import Interpreter, load_delegate
 from rig import needs, report
+from faults import output_faults
 
 from npufleet.inference.agreement import Answer, compare
 from npufleet.lab.board import build_board
-from npufleet.lab.delegate import Distortion
 from npufleet.models import load_model
 from npufleet_agent.vision import Processor
 
 DRIFT = 0.1
+# Each model with its number of draws of drift. The quick ones get the most.
 MODELS = {
-    "tuning": [
-        "mobilenet_v1_0.25_128_int8",
-        "ssd_mobilenet_v1_coco_quant",
-        "movenet_lightning_int8",
-        "deeplabv3_mnv2_dm05_pascal_quant",
-        "yolo11n_full_integer_quant",
-    ],
-    "held-out": [
-        "mobilenet_v1_0.25_224_quant",
-        "mobilenet_v2_1.0_224_quant",
-        "yolo11n-pose_256_full_integer_quant",
-        "yolov5n-int8",
-        "yolov8n-seg_edgefirst_split",
-    ],
+    "tuning": {
+        "models/mobilenet_v1_0.25_128_int8.tflite": 20,
+        "models/ssd_mobilenet_v1_coco_quant.tflite": 6,
+        "models/movenet_lightning_int8.tflite": 8,
+        "models/deeplabv3_mnv2_dm05_pascal_quant.tflite": 4,
+        "models/yolo11n_full_integer_quant.tflite": 4,
+        "field/face_detection_ptq.tflite": 10,
+        "field/nanodet_m_320.onnx": 2,
+    },
+    "held-out": {
+        "models/mobilenet_v1_0.25_224_quant.tflite": 15,
+        "models/mobilenet_v2_1.0_224_quant.tflite": 5,
+        "models/mobilenet_v1_0.25_224_float.tflite": 2,
+        "models/yolo11n-pose_256_full_integer_quant.tflite": 5,
+        "models/yolov5n-int8.tflite": 2,
+        "models/yolov8n-seg_edgefirst_split.tflite": 2,
+        "models/yolo26n_int8.tflite": 2,
+        "field/kws_ref_model.tflite": 10,
+        "field/dperson_shufflenetv2.tflite": 10,
+        "field/face_landmark_ptq.tflite": 5,
+        "field/pothole_obb_int8.tflite": 2,
+        "field/selfie_segmenter_int8.tflite": 5,
+        "field/mobilenet_v1_1.0_224_quant_embedding_extractor.tflite": 2,
+        "field/lite-model_zero-dce_1.tflite": 1,
+        "field/version-RFB-320.onnx": 2,
+        "field/yolox_nano.onnx": 2,
+    },
 }
 PHOTOS = [
     *(f"images/{name}" for name in ("bus.jpg", "zidane.jpg", "squat.bmp", "cats_and_dogs.jpg")),
     *(f"images/{name}" for name in ("bird_513.png", "chelsea.jpg", "000000000064.jpg")),
     *(f"coco/images/{number:012}.jpg" for number in (785, 872, 885)),
 ]
+SOUNDS = ["images/kws_yes_features.npy", "images/kws_no_features.npy"]
 
 
-def same(rows):
-    return {row: row for row in rows}
+def invoke_all(path, layout, tensors, library=None):
+    names = [spec["name"] for spec in layout["outputs"]]
+    if path.suffix == ".onnx":
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
 
-
-def faults(layout, interpreter):
-    """Name each fault that suits the model's head."""
-    head = layout["head"]
-    outputs = {detail["name"]: detail for detail in interpreter.get_output_details()}
-    photo = interpreter.get_input_details()[0]["index"]
-
-    def part(name, pick=same, **change):
-        where = head["levels"][0]["parts"][name]
-        output = outputs[layout["outputs"][where["output"]]["name"]]
-        if where["axis"] is None:
-            return Distortion(output["index"], 0, {0: 0}, **change)
-        rows = range(output["shape"][where["axis"]])[where["start"] : where["stop"]]
-        return Distortion(output["index"], where["axis"], pick(rows), **change)
-
-    def whole(axis, rows, **change):
-        return Distortion(next(iter(outputs.values()))["index"], axis, rows, **change)
-
-    yield "red and blue swapped", Distortion(photo, 3, {0: 2, 2: 0})
-    if layout["task"] == "classify":
-        yield "scores times 0.75", part("scores", gain=0.75)
-        yield "two best swapped", whole(0, {}, swap_best=True)
-    elif layout["task"] == "semantic":
-        side = layout["image"]["height"]
-        yield "every third row blank", whole(1, same(range(0, side, 3)), gain=0)
-        yield "lower 40% blank", whole(1, same(range(int(side * 0.6), side)), gain=0)
-        yield "shifted 40 px", whole(2, {column: max(column - 40, 0) for column in range(side)})
-    elif head["kind"] == "keypoints":
-        yield "8 keypoints zero", whole(2, same(range(9, 17)), gain=0)
-        yield "left and right swapped", whole(2, {row: row + (1 if row % 2 else -1) for row in range(1, 17)})
-    elif len(outputs) == 4 and head["kind"] == "rows":
-        # SSD's last op stays on the CPU, so the fault goes into the scores that it reads.
-        last = next(op for op in interpreter._get_ops_details() if "PostProcess" in op["op_name"])
-        yield "scores times 0.75", Distortion(int(last["inputs"][1]), 0, {0: 0}, gain=0.75)
-    else:
-        yield "scores times 0.8", part("scores", gain=0.8)
-        yield "boxes moved 8% right", part("boxes", lambda rows: same(rows[:1]), offset=0.08)
-        if layout["task"] == "segment":
-            yield "masks inverted", part("coefficients", gain=-1)
-        if layout["task"] == "pose":
-            yield (
-                "keypoints' x and y swapped",
-                part("keypoints", lambda rows: {r: r + (1, -1, 0)[i % 3] for i, r in enumerate(rows)}),
-            )
-
-
-def invoke_all(path, layout, prepared, library=None):
+        session = onnxruntime.InferenceSession(path)
+        return [session.run(names, {layout["inputs"][0]["name"]: tensor}) for tensor in tensors]
     delegates = [load_delegate(str(library))] if library else None
     interpreter = Interpreter(str(path), experimental_delegates=delegates, num_threads=1)
     interpreter.allocate_tensors()
     places = {detail["name"]: detail["index"] for detail in interpreter.get_output_details()}
     outputs = []
-    for each in prepared:
-        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], each.tensors[0])
+    for tensor in tensors:
+        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], tensor)
         interpreter.invoke()
-        outputs.append([interpreter.get_tensor(places[spec["name"]]) for spec in layout["outputs"]])
+        outputs.append([interpreter.get_tensor(places[name]) for name in names])
     return outputs
 
 
-def cases(name, board, drifts, cache):
-    """Yield each case's kind and name, with its pairs of answers."""
-    path = needs.kit(f"models/{name}.tflite")
-    model = load_model(path)
-    processor = Processor(model.layout, model.labels)
-    prepared = [processor.prepare(processor.read(needs.kit(photo).read_bytes(), photo)) for photo in PHOTOS]
+def invoke_drifting(model, tensors, board, seed):
+    path, layout = model.file.path, model.layout
+    if path.suffix == ".tflite" and sum(bool(each.scale) for each in model.file.tensors) > 10:
+        board.behave(drift=DRIFT, drift_seed=seed)
+        return invoke_all(path, layout, tensors, board.path(next(iter(board.delegates))))
+    random, chances = np.random.default_rng(seed), [DRIFT / 2, 1 - DRIFT, DRIFT / 2]
+    moved = [
+        (tensor + random.choice([-1, 0, 1], tensor.shape, p=chances) * np.ptp(tensor) / 255).astype("f4")
+        for tensor in tensors
+    ]
+    return [[each.astype("f2").astype("f4") for each in outputs] for outputs in invoke_all(path, layout, moved)]
 
-    def answers(case, **behaviour):
-        stored = cache / f"{name} {case}.pickle"
+
+def cases(name, draws, board, cache):
+    """Yield each case's kind and name, its pairs of answers, and those of them that count alone."""
+    model = load_model(needs.kit(name))
+    layout, processor = model.layout, Processor(model.layout, model.labels)
+    inputs = PHOTOS if layout.get("image") else SOUNDS
+    prepared = [processor.prepare(processor.read(needs.kit(item).read_bytes(), item)) for item in inputs]
+    tensors = [each.tensors[0] for each in prepared]
+
+    def answers(case, invoke, *arguments):
+        stored = cache / f"{Path(name).stem} {case}.pickle"
         if not stored.exists():
-            board.behave(**behaviour)
-            library = board.path(next(iter(board.delegates))) if behaviour else None
-            stored.write_bytes(pickle.dumps(invoke_all(path, model.layout, prepared, library)))
-        found = zip(PHOTOS, pickle.loads(stored.read_bytes()), prepared, strict=True)
-        return [Answer(photo, model.layout, outputs, each, model.labels) for photo, outputs, each in found]
+            stored.write_bytes(pickle.dumps(invoke(*arguments)))
+        found = zip(inputs, pickle.loads(stored.read_bytes()), prepared, strict=True)
+        return [Answer(item, layout, outputs, each, model.labels) for item, outputs, each in found]
 
-    def shown(side):
-        return [processor.decode(answer.prepared, answer.outputs) for answer in side]
+    def shown(answer):
+        return processor.decode(answer.prepared, answer.outputs)
 
-    reference, honest = answers("cpu"), answers("drift 0", drift=DRIFT)
-    for seed in range(drifts):
-        tested = answers(f"drift {seed}", drift=DRIFT, drift_seed=seed)
-        yield "drift", f"drift {seed}", list(zip(reference, tested, strict=True))
-    for fault, distortion in faults(model.layout, Interpreter(str(path))):
-        tested = answers(fault, drift=DRIFT, distort=distortion)
-        if shown(tested) != shown(honest):
-            yield "fault", fault, list(zip(reference, tested, strict=True))
+    def faulty():
+        if layout.get("image"):
+            swapped = [np.flip(tensor, tensor.shape.index(3)).copy() for tensor in tensors]
+            yield "red and blue swapped", answers("red and blue swapped", invoke_drifting, model, swapped, board, 0)
+        for fault, spoil in output_faults(layout):
+            yield fault, [answer.with_outputs(spoil(answer.outputs)) for answer in honest]
+
+    reference = answers("cpu", invoke_all, model.file.path, layout, tensors)
+    for seed in reversed(range(draws)):
+        honest = answers(f"drift {seed}", invoke_drifting, model, tensors, board, seed)
+        pairs = list(zip(reference, honest, strict=True))
+        yield "drift", f"drift {seed}", pairs, pairs
+    unspoilt = list(map(shown, honest))
+    for fault, tested in faulty():
+        pairs = list(zip(reference, tested, strict=True))
+        if changed := [pair for pair, before in zip(pairs, unspoilt, strict=True) if shown(pair[1]) != before]:
+            yield "fault", fault, pairs, changed
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--set", choices=MODELS, default="held-out")
     parser.add_argument("--match", default="", help="only the models whose name holds this")
-    parser.add_argument("--drifts", type=int, default=3, help="runs of honest drift for each model")
     parser.add_argument("--cache", type=Path, help="keep the outputs here, for the next run")
     options = parser.parse_args()
-    runs, failed = Counter(), Counter()
+    together, alone = ({"fault": Counter(), "drift": Counter()} for _ in range(2))
     with tempfile.TemporaryDirectory() as folder:
         board = build_board("imx8mp", Path(folder, "board"))
         cache = options.cache or Path(folder)
         cache.mkdir(exist_ok=True)
-        for name in (name for name in MODELS[options.set] if options.match in name):
-            for kind, case, pairs in cases(name, board, options.drifts, cache):
-                together = compare(pairs, "board")
-                alone = sum(compare([pair], "board").verdict == "mismatch" for pair in pairs)
-                runs.update({kind: 1, f"{kind} alone": len(pairs)})
-                failed.update({kind: int(together.verdict == "mismatch"), f"{kind} alone": alone})
-                why = together.evidence[together.verdict == "match"].message
-                print(f"{name}, {case}: {together.verdict}; {alone} photos fail alone. {why}", flush=True)
-    for kind in ("fault alone", "drift alone"):
-        print(f"{kind}: {failed[kind]} of {runs[kind]} photos fail")
-    caught, quiet = failed["fault"] >= 0.95 * runs["fault"], failed["drift"] <= 0.02 * runs["drift"]
-    report("faults caught", f"{failed['fault']} of {runs['fault']}", "95%", caught)
-    report("false alarms", f"{failed['drift']} of {runs['drift']}", "2%", quiet)
-    return 0 if caught and quiet else 1
+        for name, draws in MODELS[options.set].items():
+            for kind, case, pairs, counted in cases(name, draws, board, cache) if options.match in name else ():
+                whole = compare(pairs, "board")
+                verdicts = Counter(compare([pair], "board").verdict for pair in counted)
+                together[kind][whole.verdict] += 1
+                alone[kind] += verdicts
+                why = whole.evidence[whole.verdict == "match"].message
+                print(f"{Path(name).stem}, {case}: {whole.verdict}; alone {dict(verdicts)}. {why}", flush=True)
+    for kind in together:
+        print(f"{kind}: together {dict(together[kind])}; alone {dict(alone[kind])}")
+    (caught, faults), (alarms, drifts) = ((each["mismatch"], each.total()) for each in together.values())
+    report("faults caught", f"{caught} of {faults}", "95%", keen := caught >= 0.95 * faults)
+    report("false alarms", f"{alarms} of {drifts}", "2%", quiet := alarms <= 0.02 * drifts)
+    return 0 if keen and quiet else 1
 
 
 if __name__ == "__main__":
