@@ -9,19 +9,23 @@ all inputs together, and on each alone.
 """
 
 import argparse
+import io
 import os
 import pickle
 import sys
 import tempfile
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, load_delegate
+from PIL import Image
 from rig import needs, report
-from faults import output_faults
 
+from faults import output_faults
 from npufleet.inference.agreement import Answer, compare
+from npufleet.inference.agreement.noise import draws_for, nudged
 from npufleet.lab.board import build_board
 from npufleet.models import load_model
 from npufleet_agent.vision import Processor
@@ -46,7 +50,7 @@ MODELS = {
         "models/yolov5n-int8.tflite": 2,
         "models/yolov8n-seg_edgefirst_split.tflite": 2,
         "models/yolo26n_int8.tflite": 2,
-        "field/kws_ref_model.tflite": 10,
+        "models/kws_micro_speech_int8.tflite": 10,
         "field/dperson_shufflenetv2.tflite": 10,
         "field/face_landmark_ptq.tflite": 5,
         "field/pothole_obb_int8.tflite": 2,
@@ -62,7 +66,21 @@ PHOTOS = [
     *(f"images/{name}" for name in ("bird_513.png", "chelsea.jpg", "000000000064.jpg")),
     *(f"coco/images/{number:012}.jpg" for number in (785, 872, 885)),
 ]
+# A model of landmarks gets crops around this point of one photo.
+FACE = (992, 174)
 SOUNDS = ["images/kws_yes_features.npy", "images/kws_no_features.npy"]
+
+
+def inputs_for(layout):
+    if layout["head"].get("kind") != "landmarks":
+        return {name: needs.kit(name).read_bytes() for name in (PHOTOS if layout.get("image") else SOUNDS)}
+    photo, crops = Image.open(needs.kit("images/zidane.jpg")), {}
+    for reach in range(130, 230, 10):
+        photo.crop((FACE[0] - reach, FACE[1] - reach, FACE[0] + reach, FACE[1] + reach)).save(
+            encoded := io.BytesIO(), "PNG"
+        )
+        crops[f"face {reach}.png"] = encoded.getvalue()
+    return crops
 
 
 def invoke_all(path, layout, tensors, library=None):
@@ -87,7 +105,7 @@ def invoke_all(path, layout, tensors, library=None):
 
 def invoke_drifting(model, tensors, board, seed):
     path, layout = model.file.path, model.layout
-    if path.suffix == ".tflite" and sum(bool(each.scale) for each in model.file.tensors) > 10:
+    if path.suffix == ".tflite" and any(each.scale for each in model.file.tensors):
         board.behave(drift=DRIFT, drift_seed=seed)
         return invoke_all(path, layout, tensors, board.path(next(iter(board.delegates))))
     random, chances = np.random.default_rng(seed), [DRIFT / 2, 1 - DRIFT, DRIFT / 2]
@@ -95,15 +113,17 @@ def invoke_drifting(model, tensors, board, seed):
         (tensor + random.choice([-1, 0, 1], tensor.shape, p=chances) * np.ptp(tensor) / 255).astype("f4")
         for tensor in tensors
     ]
-    return [[each.astype("f2").astype("f4") for each in outputs] for outputs in invoke_all(path, layout, moved)]
+    return [
+        [each.astype("f2").astype("f4") for each in outputs] for outputs in invoke_all(path, layout, moved)
+    ]
 
 
 def cases(name, draws, board, cache):
     """Yield each case's kind and name, its pairs of answers, and those of them that count alone."""
     model = load_model(needs.kit(name))
     layout, processor = model.layout, Processor(model.layout, model.labels)
-    inputs = PHOTOS if layout.get("image") else SOUNDS
-    prepared = [processor.prepare(processor.read(needs.kit(item).read_bytes(), item)) for item in inputs]
+    inputs = inputs_for(layout)
+    prepared = [processor.prepare(processor.read(data, item)) for item, data in inputs.items()]
     tensors = [each.tensors[0] for each in prepared]
 
     def answers(case, invoke, *arguments):
@@ -114,25 +134,45 @@ def cases(name, draws, board, cache):
         return [Answer(item, layout, outputs, each, model.labels) for item, outputs, each in found]
 
     def shown(answer):
+        if layout["task"] == "raw":
+            return [output.tobytes() for output in answer.outputs]
         return processor.decode(answer.prepared, answer.outputs)
 
     def faulty():
         if layout.get("image"):
             swapped = [np.flip(tensor, tensor.shape.index(3)).copy() for tensor in tensors]
-            yield "red and blue swapped", answers("red and blue swapped", invoke_drifting, model, swapped, board, 0)
+            yield (
+                "red and blue swapped",
+                answers("red and blue swapped", invoke_drifting, model, swapped, board, 0),
+            )
         for fault, spoil in output_faults(layout):
             yield fault, [answer.with_outputs(spoil(answer.outputs)) for answer in honest]
 
     reference = answers("cpu", invoke_all, model.file.path, layout, tensors)
+    noise = [
+        answers(
+            f"nudged {seed}", invoke_all, model.file.path, layout, (nudged(each, seed) for each in tensors)
+        )
+        for seed in range(draws_for(1) if layout.get("image") else 0)
+    ]
+
+    def paired(tested, count):
+        """Give the reference as many nudged runs as `verify` would, with so many inputs."""
+        return [
+            (replace(ours, nudged=[draw[index] for draw in noise[: draws_for(count)]]), theirs)
+            for index, (ours, theirs) in enumerate(zip(reference, tested, strict=True))
+        ]
+
     for seed in reversed(range(draws)):
         honest = answers(f"drift {seed}", invoke_drifting, model, tensors, board, seed)
-        pairs = list(zip(reference, honest, strict=True))
-        yield "drift", f"drift {seed}", pairs, pairs
+        yield "drift", f"drift {seed}", paired(honest, len(inputs)), paired(honest, 1)
     unspoilt = list(map(shown, honest))
     for fault, tested in faulty():
-        pairs = list(zip(reference, tested, strict=True))
-        if changed := [pair for pair, before in zip(pairs, unspoilt, strict=True) if shown(pair[1]) != before]:
-            yield "fault", fault, pairs, changed
+        pairs = paired(tested, 1)
+        if changed := [
+            pair for pair, before in zip(pairs, unspoilt, strict=True) if shown(pair[1]) != before
+        ]:
+            yield "fault", fault, paired(tested, len(inputs)), changed
 
 
 def main():
@@ -147,13 +187,17 @@ def main():
         cache = options.cache or Path(folder)
         cache.mkdir(exist_ok=True)
         for name, draws in MODELS[options.set].items():
-            for kind, case, pairs, counted in cases(name, draws, board, cache) if options.match in name else ():
+            for kind, case, pairs, counted in (
+                cases(name, draws, board, cache) if options.match in name else ()
+            ):
                 whole = compare(pairs, "board")
                 verdicts = Counter(compare([pair], "board").verdict for pair in counted)
                 together[kind][whole.verdict] += 1
                 alone[kind] += verdicts
                 why = whole.evidence[whole.verdict == "match"].message
-                print(f"{Path(name).stem}, {case}: {whole.verdict}; alone {dict(verdicts)}. {why}", flush=True)
+                print(
+                    f"{Path(name).stem}, {case}: {whole.verdict}; alone {dict(verdicts)}. {why}", flush=True
+                )
     for kind in together:
         print(f"{kind}: together {dict(together[kind])}; alone {dict(alone[kind])}")
     (caught, faults), (alarms, drifts) = ((each["mismatch"], each.total()) for each in together.values())

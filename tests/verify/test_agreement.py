@@ -1,11 +1,14 @@
 """Rounding drift passes; a dead or garbage output fails. Two sets of real kernels supply the drift."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from npufleet import samples
 from npufleet.inference.agreement import Answer, compare
+from npufleet.inference.agreement.noise import draws_for, nudged
 from npufleet.models import load_model
 from npufleet_agent.vision import Processor
 from support import needs
@@ -16,20 +19,28 @@ class Pair:
         self.model = load_model(path, overrides=overrides)
         self.processor = Processor(self.model.layout, self.model.labels)
         self.prepared = self.processor.prepare(self.processor.read(photo.read_bytes(), photo.name))
-        self.cpu = self.invoke(OpResolverType.AUTO)
+        self.cpu, self.nudged = self.invoke(OpResolverType.AUTO), ()
 
-    def invoke(self, resolver):
+    def invoke(self, resolver, tensor=None):
         interpreter = Interpreter(str(self.model.file.path), experimental_op_resolver_type=resolver)
         interpreter.allocate_tensors()
-        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], self.prepared.tensors[0])
+        tensor = self.prepared.tensors[0] if tensor is None else tensor
+        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], tensor)
         interpreter.invoke()
         return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
+
+    def with_noise(self):
+        photo = self.prepared.tensors[0]
+        self.nudged = [self.invoke(OpResolverType.AUTO, nudged(photo, seed)) for seed in range(draws_for(1))]
+        return self
 
     def judge(self, outputs):
         def answer(raw):
             return Answer("photo", self.model.layout, raw, self.prepared, self.model.labels)
 
-        return compare([(answer(self.cpu), answer(outputs))], "board")
+        return compare(
+            [(replace(answer(self.cpu), nudged=list(map(answer, self.nudged))), answer(outputs))], "board"
+        )
 
     def zeros(self):
         specs = self.model.layout["outputs"]
@@ -129,9 +140,60 @@ def test_inverted_masks_fail_where_the_model_selects_its_rows():
 
 
 def test_the_drift_of_arm_kernels_in_movenet_passes_with_only_measured_figures():
-    pair = Pair(needs.kit("models/movenet_lightning_int8.tflite"), needs.kit("images/squat.bmp"))
+    pair = Pair(needs.kit("models/movenet_lightning_int8.tflite"), needs.kit("images/squat.bmp")).with_noise()
     drifted = pair.cpu[0].copy()
     drifted[..., :2] += np.random.RandomState(0).uniform(-0.012, 0.012, (17, 2))
     drifted[0, 0, 5, 2] -= 0.3
     agreement = pair.judge([drifted])
     assert (agreement.verdict, agreement.evidence[0].values["error"]) == ("match", None)
+
+
+@pytest.mark.parametrize(
+    ("model", "photo", "errors"),
+    [
+        ("mobilenet_v1_0.25_128_int8.tflite", "burger.jpg", {"scores": 0.013}),
+        ("mobilenet_v1_0.25_224_quant.tflite", "burger.jpg", {"scores": 0.051}),
+        ("ssd_mobilenet_v1_coco_quant.tflite", "cats_and_dogs.jpg", {}),
+        (
+            "yolo11n-pose_256_full_integer_quant.tflite",
+            "bus.jpg",
+            dict.fromkeys(["boxes", "scores", "keypoints"], 0.067),
+        ),
+        pytest.param(
+            "yolo11n-seg_full_integer_quant.tflite",
+            "bus.jpg",
+            {"boxes": 0.03, "prototypes": 0.1, "scores": 0.22},
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_errors_as_large_as_other_kernels_give_pass_the_fitted_limits(model, photo, errors):
+    """The sizes are those of aarch64 kernels and the VX simulator. The pattern is that of a nudged photo."""
+    pair = Pair(needs.kit(f"models/{model}"), needs.kit(f"images/{photo}")).with_noise()
+    layout, other = pair.model.layout, pair.invoke(OpResolverType.AUTO, nudged(pair.prepared.tensors[0], 99))
+    drifted = [output.copy() for output in pair.cpu]
+    parts = layout["head"]["levels"][0]["parts"]
+    if not errors:
+        scores = drifted[parts["scores"]["output"]]
+        scores += np.random.RandomState(0).uniform(-0.03, 0.03, scores.shape)
+    for name, error in errors.items():
+        where = parts.get(name) or {"output": layout["head"][name]}
+        target, moved = drifted[where["output"]], other[where["output"]]
+        if where.get("axis") is not None:
+            rows = np.s_[where["start"] : where["stop"]]
+            target, moved = (np.moveaxis(each, where["axis"], 0)[rows] for each in (target, moved))
+        pattern = moved.astype(float) - target
+        wrong = target + pattern * error * target.std() / np.sqrt(np.mean(pattern**2))
+        if target.dtype.kind != "f":
+            wrong = wrong.round().clip(np.iinfo(target.dtype).min, np.iinfo(target.dtype).max)
+        target[...] = wrong
+    agreement = pair.judge(drifted)
+    assert agreement.verdict == "match", agreement.evidence
+
+
+def test_a_steady_models_own_noise_shows_a_fault_that_fixed_limits_pass():
+    pair = Pair(samples.DETECTOR_TFLITE, samples.PHOTO)
+    zero, spoilt = pair.model.layout["outputs"][0]["zero_point"] or 0, pair.cpu[0].copy()
+    spoilt[:, 4:] = (spoilt[:, 4:].astype(float) - zero) * 0.91 + zero
+    assert pair.judge([spoilt]).verdict == "match"
+    assert pair.with_noise().judge([spoilt]).evidence[0].values["measure"] == "score-bias"

@@ -2,11 +2,15 @@
 
 import shlex
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
-from support import belt, needs
+from npufleet.inference.agreement.measures import DRIFT
+from support import belt, modelmaker, needs
+from support.modelmaker import Node, T
 from support.site import findings
 
 
@@ -117,7 +121,7 @@ def test_a_wrong_answer_fails_and_is_named(site, output, bad):
     ("behaviour", "words"),
     [
         ({"output": "zero", "wrong_after": 2}, "inferences did not give"),
-        ({"output": "zero", "wrong_every": 4}, "inferences did not give"),
+        ({"output": "zero", "wrong_every": 10}, "inferences did not give"),
         ({"output": "stale", "wrong_after": 2}, "the output is stale"),
     ],
 )
@@ -128,6 +132,7 @@ def test_every_inference_counts(site, behaviour, words):
     assert words in result["error"]["message"] and 0 < counts["bad"] < counts["invokes"]
 
 
+@pytest.mark.slow
 def test_a_wrong_conversion_is_blamed_and_not_pushed(site):
     site.add("a").behave(drift=0.1)
     source = belt.MODEL.with_suffix(".onnx")
@@ -143,6 +148,35 @@ def test_a_wrong_conversion_is_blamed_and_not_pushed(site):
     assert not (site.store("a") / "current/parts").exists()
 
 
+def test_the_cpus_own_noise_sets_the_limits_and_one_photo_is_called_few(site):
+    site.add("a")
+    evidence = verify(site)["agreement"]["evidence"]
+    assert "few-inputs" in [each["code"] for each in evidence]
+    limits = {
+        each["values"]["measure"]: each["values"]["limit"] for each in evidence if "limit" in each["values"]
+    }
+    # The sample is steady, so each limit is under what its eight objects would get unfitted.
+    unfitted = {"score-gap": DRIFT.score_gap, "box-gap": DRIFT.box_gap, "score-bias": DRIFT.score_bias}
+    shown = limits.keys() & unfitted.keys()
+    assert shown and all(limits[name] < unfitted[name].at(8) for name in shown)
+
+
+def test_nan_on_both_sides_is_warned_of(site):
+    site.add("a", "imx8mm")
+    ends = [T("x", (1, 8))], [T("y", (1, 8))]
+    model = modelmaker.tflite(Path("root.tflite"), *ends, [Node("SQRT", ["x"], ["y"])])
+    np.save("x.npy", np.arange(-2, 6, dtype=np.float32)[None])
+    assert "nan-output" in findings(site.json("verify", model, "x.npy", "--task", "raw").only)
+
+
+@pytest.mark.slow
+def test_a_stateful_model_matches_and_says_that_repeats_were_left_out(site):
+    site.add("a")
+    files = needs.kit("field/keras_lstm_mnist_ptq.tflite"), needs.kit("field/lstm_half_nine.npy")
+    agreement = site.json("verify", *files).only["agreement"]
+    assert (agreement["verdict"], agreement["evidence"][-1]["code"]) == ("match", "keeps-state")
+
+
 def test_nothing_found_is_inconclusive(site):
     site.add("a")
     Image.new("RGB", (320, 240), (60, 60, 60)).save("empty.png")
@@ -151,6 +185,7 @@ def test_nothing_found_is_inconclusive(site):
     assert "inconclusive" in findings(result)
 
 
+@pytest.mark.slow
 def test_a_compiled_model_needs_its_source(site):
     site.add("a", "imx93")
     site.json("push", "-b", "a", belt.MODEL)
@@ -173,6 +208,7 @@ def test_with_no_input_it_uses_the_coffee_photo(site):
     assert (result["inputs"][0]["input"], result["agreement"]["verdict"]) == ("coffee.jpg", "match")
 
 
+@pytest.mark.slow
 def test_crushed_scores_fail_though_the_cpu_agrees(site):
     site.add("a", "imx8mm", threads=2)
     model = needs.kit("models/yolo26n_full_integer_quant.tflite")
@@ -192,7 +228,7 @@ def test_gates_come_from_flags_and_then_from_the_inventory(site):
     [
         ({"segfault": "prepare"}, "SIGSEGV during load"),
         ({"segfault": "invoke"}, "SIGSEGV during the first inference"),
-        ({"hang": "invoke"}, "hung during the first inference"),
+        pytest.param({"hang": "invoke"}, "hung during the first inference", marks=pytest.mark.slow),
     ],
 )
 def test_a_crash_or_hang_keeps_the_cpu_result_and_leaves_nothing(site, fault, words):

@@ -15,16 +15,19 @@ from npufleet.board.agent import checked
 from npufleet.board.host import connect_host, host_target
 from npufleet.errors import BoardError, DeployError
 from npufleet.inference.agreement import Answer
+from npufleet.inference.agreement.noise import FEWEST_NUDGED, MOST_NUDGED, draws_for, nudged
 from npufleet.inference.agreement.repeats import Repeat
 from npufleet.inference.feeding import failed_input
 from npufleet.inference.inputs import Input, read_input
 from npufleet.inference.loaded_model import LoadedModel
+from npufleet.inference.odd_outputs import OddOutput, warn_once
 from npufleet.inference.request import ModelRequest
 from npufleet.inference.result_builder import ResultBuilder
 from npufleet.results.folder import RunFolder
 from npufleet.results.records import InputResult, Problem, Timing
 from npufleet_agent.runtimes.base import Arrays
 from npufleet_agent.vision import InputError, Prepared, Processor
+from npufleet_agent.worker.outputs import odd_outputs
 from npufleet_agent.worker.packing import pack, unpack
 
 _GENERATED = Input("generated input", "generated")
@@ -32,6 +35,7 @@ _GENERATED = Input("generated input", "generated")
 _TIMED_MS, _PATIENCE_MS = 200.0, 5000.0
 _FEWEST_ROUNDS, _USUAL_ROUNDS, _MOST_ROUNDS = 2, 10, 25
 _TIMED_ONLY_RUNS = 3
+_NUDGING_MS = 20_000.0
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,21 @@ class Answers:
                 self._answer(model, processor, item, name)
             except InputError as fault:
                 self.results.append(failed_input(name, Problem(fault.message, fault.hint)))
+
+    def add_nudged(self, model: LoadedModel) -> None:
+        """Run the photos again with unseen changes, which shows a reference's own noise, as time allows."""
+        layout = model.candidate.model.layout
+        photos = [answer for answer in self.answers.values() if answer.prepared.fit][:MOST_NUDGED]
+        if not photos or layout.get("stateful") or len(layout["inputs"]) > 1:
+            return
+        affordable = int(_NUDGING_MS / max(self._once_ms or 0, 1e-3)) // len(photos)
+        if (draws := min(draws_for(len(photos)), affordable)) * len(photos) < FEWEST_NUDGED:
+            return
+        processor = Processor(layout, **model.decoding)
+        for answer in photos:
+            (tensor,) = _prepare(processor, self._inputs[answer.name], answer.name).tensors
+            outputs = [model.invoke([nudged(tensor, seed)])[0] for seed in range(draws)]
+            self.answers[answer.name] = replace(answer, nudged=list(map(answer.with_outputs, outputs)))
 
     def measure(self, model: LoadedModel) -> None:
         """Time a short steady run. `bench` is for figures to quote.
@@ -119,19 +138,22 @@ class Answers:
     def _answer(self, model: LoadedModel, processor: Processor, item: Input, name: str) -> None:
         prepared = prepare_input(processor, item, name)
         outputs, samples_ms = model.invoke(prepared.tensors)
-        decoded = processor.decode(prepared, outputs)
+        layout, decoded = model.candidate.model.layout, processor.decode(prepared, outputs)
+        odd = [OddOutput(**each) for each in odd_outputs(layout, outputs)]
+        warn_once(model.observed.findings, odd, name, is_photo=prepared.fit is not None)
         self._tensors, self._once_ms = self._tensors or prepared.tensors, min(samples_ms, default=None)
         picture = None
         if self.folder and (drawn := processor.draw(prepared, decoded, outputs)):
             picture = self.folder.write(model.target.name, item.stem + self.picture_suffix, drawn)
         self.results.append(checked(InputResult, {**decoded, "input": name, "picture": picture}))
         self._inputs[name] = item
-        layout = model.candidate.model.layout
         kept = replace(prepared, tensors=[], photo=None)
         self.answers[name] = Answer(name, layout, outputs, kept, **model.decoding)
 
 
-def answers_on_host(request: ModelRequest, inputs: Sequence[Input]) -> tuple[Answers, DeployError | None]:
+def answers_on_host(
+    request: ModelRequest, inputs: Sequence[Input], *, nudge: bool = False
+) -> tuple[Answers, DeployError | None]:
     """Get the answers of this computer's CPU, with the error that cut them short, if any."""
     on_cpu = replace(request, variants={}, backend="cpu", threads=None, force=True)
     with host_target() as host:
@@ -140,6 +162,8 @@ def answers_on_host(request: ModelRequest, inputs: Sequence[Input]) -> tuple[Ans
             connect_host(host)
             with builder.load() as model:
                 answers.collect(model, inputs)
+                if nudge:
+                    answers.add_nudged(model)
     return answers, builder.error
 
 

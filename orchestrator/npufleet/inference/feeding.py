@@ -18,7 +18,7 @@ from npufleet.board.transfer import LocalFile, stored_path
 from npufleet.errors import AgentError, BoardError, DeployError
 from npufleet.inference.inputs import Input, read_input
 from npufleet.inference.loaded_model import LoadedModel
-from npufleet.inference.odd_outputs import OddOutput
+from npufleet.inference.odd_outputs import OddOutput, warn_once
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
 from npufleet.results.records import InputResult, Problem, Timing, failure
@@ -165,7 +165,7 @@ class Feeder:
     ) -> InputResult:
         processed = checked(_Processed, reply.value)
         self.samples_ms += processed.samples_ms
-        self._warn_of(item, processed.odd_outputs)
+        warn_once(self.model.observed.findings, processed.odd_outputs, item.path, is_photo=not item.is_array)
         if timed_on_board:
             self._pre_ms.append(processed.pre_ms)
             self._post_ms.append(processed.post_ms)
@@ -184,13 +184,6 @@ class Feeder:
         except DeployError as fault:
             return replace(result, **failure(fault))
         return replace(result, picture=picture, raw=raw)
-
-    def _warn_of(self, item: Input, odd_outputs: Sequence[OddOutput]) -> None:
-        """Each kind of fault is told once, of the first input that shows it."""
-        findings, is_photo = self.model.observed.findings, not item.is_array
-        for finding in (odd.finding(item.path, is_photo) for odd in odd_outputs):
-            if all(earlier.code != finding.code for earlier in findings):
-                findings.append(finding)
 
     def _save(self, name: str, data: bytes) -> str | None:
         return self.folder.write(self.model.target.name, name, data) if self.folder and data else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -28,3 +29,10 @@ class OddOutput:
             cause = "The usual cause is a wrong input scaling: `deploy inspect MODEL --try PHOTO` finds it."
         hint = f"{cause} If the CPU's outputs are sound, `deploy verify` shows that the backend is at fault."
         return Finding(f"{self.kind}-output", "warning", f"For {input_name}, {self.describe()}.", hint)
+
+
+def warn_once(findings: list[Finding], odd: Sequence[OddOutput], input_name: str, *, is_photo: bool) -> None:
+    """Each kind of fault is told once, of the first input that shows it."""
+    for finding in (each.finding(input_name, is_photo) for each in odd):
+        if all(earlier.code != finding.code for earlier in findings):
+            findings.append(finding)

@@ -31,6 +31,8 @@ class Answer:
     conf: float | None = None
     iou: float | None = None
     hooks: dict[str, Any] | None = None
+    # The reference's answers to the same photo, nudged in several ways: see `noise`.
+    nudged: Sequence[Answer] = ()
 
     @functools.cached_property
     def threshold(self) -> float:
@@ -51,7 +53,7 @@ class Answer:
         return Processor(self.layout, ()).slices(self.outputs)
 
     def with_outputs(self, outputs: Arrays) -> Answer:
-        return replace(self, outputs=outputs)
+        return replace(self, outputs=outputs, nudged=())
 
 
 # The reference's answer, then the one under test.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from npufleet.inference.agreement.answer import Answer, Pair
-from npufleet.inference.agreement.measures import Limit, Limits, Measure, bias, gap
+from npufleet.inference.agreement.measures import Limit, Limits, Measure, bias, gap, share
 
 # A best class that leads by less is a tie, which rounding may decide.
 _TIE = 0.02
@@ -35,13 +35,7 @@ def measure_classes(pairs: Sequence[Pair], limits: Limits) -> list[Measure]:
         *bias("score-bias", changes, limits.class_bias, "the best score changes by {}"),
         *bias("score-total", totals, whole, "the sum of all scores changes by {}"),
         *gap("score-gap", gaps, limits.class_gap, "the score that differs most does so by {}", ".3f"),
-        *gap(
-            "best-class",
-            changed,
-            limits.changed_classes,
-            f"the best class differs on {count}, or {{}}",
-            ".0%",
-        ),
+        *share("best-class", changed, limits.changed_classes, f"the best class differs on {count}, or {{}}"),
     ]
 
 

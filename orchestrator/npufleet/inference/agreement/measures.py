@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -106,6 +106,8 @@ class Measure:
     limit: float
     words: str
     form: str = ".1%"
+    # The least that `noise` may make of the limit. None keeps the limit as it is.
+    floor: float | None = None
 
     @property
     def excess(self) -> float:
@@ -128,7 +130,12 @@ def gap(name: str, samples: Samples, limit: Limit, words: str, form: str = ".1%"
     values = [value for photo in samples for value in photo]
     if not values:
         return []
-    return [Measure(name, float(np.mean(values)), limit.at(_independent(samples)), words, form)]
+    return [Measure(name, float(np.mean(values)), limit.at(_independent(samples)), words, form, limit.floor)]
+
+
+def share(name: str, samples: Samples, limit: Limit, words: str) -> list[Measure]:
+    """Measure how often something happens. It is too rare for a few nudged runs to show its noise."""
+    return [replace(measure, floor=None) for measure in gap(name, samples, limit, words, ".0%")]
 
 
 def bias(name: str, samples: Samples, limit: Limit, words: str) -> list[Measure]:
@@ -142,7 +149,7 @@ def bias(name: str, samples: Samples, limit: Limit, words: str) -> list[Measure]
     squares = _PRIOR_SAMPLES * limit.allowance**2 + _STANDARD_ERRORS**2 * values.var() * len(values)
     allowance = min(math.sqrt(squares / (_PRIOR_SAMPLES + len(values) - 1)), limit.allowance)
     allowed = Limit(limit.floor, allowance).at(_independent(samples))
-    return [Measure(name, float(values.mean()), allowed, words, "+.1%")]
+    return [Measure(name, float(values.mean()), allowed, words, "+.1%", limit.floor)]
 
 
 def _independent(samples: Samples) -> float:

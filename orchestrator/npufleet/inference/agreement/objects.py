@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from npufleet.inference.agreement.answer import Answer, Pair
-from npufleet.inference.agreement.measures import Limit, Limits, Measure, bias, gap
+from npufleet.inference.agreement.measures import Limit, Limits, Measure, bias, gap, share
 from npufleet.results.boxes import area, iou
 from npufleet.results.records import Detection
 from npufleet_agent.layout import head_of
@@ -107,7 +107,7 @@ def _unmatched(pairs: Sequence[Pair], limits: Limits, verb: str) -> Iterator[Mea
         for photo, (_, other) in zip(clear, pairs, strict=True)
     ]
     words = f"{int(sum(map(sum, alone)))} of {sum(map(len, clear))} clear object(s) were {verb}, or {{}}"
-    yield from gap(f"objects-{verb}", alone, limits.lost_objects, words, ".0%")
+    yield from share(f"objects-{verb}", alone, limits.lost_objects, words)
     sure = [(found, side, other) for side, other in pairs for found in _above(side, _SURE_MARGIN)]
     vanished = [(found, side) for found, side, other in sure if _leaves_no_trace(found, other)]
     if vanished and not limits.may_vanish:

@@ -12,6 +12,7 @@ import numpy as np
 from npufleet.inference.agreement.answer import Answer, Pair
 from npufleet.inference.agreement.decoded import is_covered
 from npufleet.inference.agreement.measures import DRIFT, Limit, Measure
+from npufleet.inference.agreement.noise import Noise
 from npufleet.inference.agreement.tensors import (
     ERROR_LIMIT,
     SLACK_STEPS,
@@ -65,17 +66,17 @@ class _Part:
         return output if self.name == self.output["name"] else f"the {self.name} of {output}"
 
 
-def compare_parts(pairs: Sequence[Pair]) -> PartsReport:
+def compare_parts(pairs: Sequence[Pair], noise: Noise) -> PartsReport:
     by_name = defaultdict(list)
     for pair in pairs:
         for part in _parts(*pair):
             by_name[part.name].append(part)
     comparisons, faults, measures = [], [], list[Measure]()
     for parts in by_name.values():
-        error = _error_measure(parts)
-        if error:
-            measures.append(error)
-        measures += measure_trends(parts[0].what, [part.trend for part in parts if part.trend], DRIFT)
+        if error := _error_measure(parts):
+            measures.append(error := noise.fit(error))
+        trends = [part.trend for part in parts if part.trend]
+        measures += map(noise.fit, measure_trends(parts[0].what, trends, DRIFT))
         for part in parts:
             difference = part.difference
             if difference.state != "agrees":
@@ -138,7 +139,7 @@ def _error_measure(parts: Sequence[_Part]) -> Measure | None:
     if error is None or limit is None:
         return None
     words = f"the error in {parts[0].what} is {{}} of the spread"
-    return Measure("tensor-error", error, limit.at(len(parts)), words)
+    return Measure("tensor-error", error, limit.at(len(parts)), words, floor=limit.floor)
 
 
 def _output_of(layout: Layout, part: str, index: int) -> TensorSpec:

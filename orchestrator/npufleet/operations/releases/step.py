@@ -21,6 +21,7 @@ from npufleet.inference.request import ModelRequest
 from npufleet.operations.gates import GateOptions
 from npufleet.operations.releases import store
 from npufleet.operations.releases.application import Application, ApplicationControl
+from npufleet.operations.verify.source import SourceChecks
 from npufleet.results import codes
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
@@ -49,6 +50,7 @@ class RolloutContext:
     # Marks our switches on the boards, so that an undo never takes back someone else's.
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
     stopped: threading.Event = field(default_factory=threading.Event)
+    sources: SourceChecks = field(default_factory=SourceChecks)
 
 
 class _State(enum.Enum):
@@ -254,6 +256,7 @@ class RolloutStep:
             self._rollout.folder,
             push.lock_timeout_s,
             conclusive=True,
+            sources=self._rollout.sources,
         )
         self._note(verify=replace(found, simulated=self.target.simulated))
         self._add(*found.findings)

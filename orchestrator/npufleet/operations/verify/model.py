@@ -121,6 +121,7 @@ def _on_cpu(
         with builder.recording(), builder.load() as model:
             if not passes:
                 answers.collect(model, inputs)
+                answers.add_nudged(model)
             answers.measure(model)
             answers.check_repeats(model)
             if latency_ms := typical_ms(answers.timing):
@@ -170,7 +171,7 @@ def _agreement(cpu: _Pass, tested: _Pass, inputs: Sequence[Input], errors: Seque
     reference, error = cpu.answers, None
     if not on_board:
         tested.builder.target.report("running on this computer's CPU")
-        reference, error = answers_on_host(replace(request, model=candidate.model), inputs)
+        reference, error = answers_on_host(replace(request, model=candidate.model), inputs, nudge=True)
     pairs = [(answer, got[name]) for name, answer in reference.answers.items() if name in got]
     if not pairs:
         reason = error.message if error else "it read no input"

@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 
 
 class SourceChecks:
-    """The check runs on this computer, so boards that get the same file share one."""
+    """The check runs on this computer, so boards that get the same file and inputs share one."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._done: dict[str, Conversion] = {}
+        self._done: dict[tuple[str, ...], Conversion] = {}
 
     def check(self, builder: ResultBuilder, inputs: Sequence[Input]) -> Conversion | None:
         """Give None unless the model was converted from a known source."""
@@ -40,12 +40,13 @@ class SourceChecks:
         except UsageError as fault:
             return unchecked_conversion(path.name, f"The source cannot be read: {fault.message}")
         save = functools.partial(folder.write, builder.target.name) if folder else None
+        key = (converted.file.sha256, *(item.path for item in inputs))
         with self._lock:
-            if converted.file.sha256 not in self._done:
-                self._done[converted.file.sha256] = compare_with_source(
+            if key not in self._done:
+                self._done[key] = compare_with_source(
                     source, converted, inputs, conf=request.conf, iou=request.iou, save_picture=save
                 )
-            return self._done[converted.file.sha256]
+            return self._done[key]
 
 
 def with_conversion(agreement: Agreement, conversion: Conversion | None) -> Agreement:
