@@ -151,7 +151,7 @@ def test_the_drift_of_arm_kernels_in_movenet_passes_with_only_measured_figures()
 @pytest.mark.parametrize(
     ("model", "photo", "errors"),
     [
-        ("mobilenet_v1_0.25_128_int8.tflite", "burger.jpg", {"scores": 0.013}),
+        ("mobilenet_v1_0.25_128_int8.tflite", "chelsea.jpg", {"scores": 0.013}),
         ("mobilenet_v1_0.25_224_quant.tflite", "burger.jpg", {"scores": 0.051}),
         ("ssd_mobilenet_v1_coco_quant.tflite", "cats_and_dogs.jpg", {}),
         (
@@ -177,7 +177,7 @@ def test_errors_as_large_as_other_kernels_give_pass_the_fitted_limits(model, pho
         scores = drifted[parts["scores"]["output"]]
         scores += np.random.RandomState(0).uniform(-0.03, 0.03, scores.shape)
     for name, error in errors.items():
-        where = parts.get(name) or {"output": layout["head"][name]}
+        where = parts.get(name) or layout["head"][name]
         target, moved = drifted[where["output"]], other[where["output"]]
         if where.get("axis") is not None:
             rows = np.s_[where["start"] : where["stop"]]

@@ -27,7 +27,7 @@ def with_x_and_y_swapped(model, path):
     for tensor in (graph.tensors[index] for op in convolutions for index in op.inputs[1:]):
         buffer = whole.buffers[tensor.buffer]
         buffer.data = buffer.data.reshape(51, -1)[order].ravel()
-        tensor.quantization.scale = tensor.quantization.scale[order]
+        assert len(tensor.quantization.scale) == 1
     builder = flatbuffers.Builder()
     builder.Finish(whole.Pack(builder), b"TFL3")
     path.write_bytes(builder.Output())
@@ -55,6 +55,8 @@ def test_a_rollout_runs_the_source_once(site, monkeypatch):
         lambda *args, **named: calls.append(1) or compare(*args, **named),
     )
     source = belt.MODEL.with_suffix(".onnx")
-    outcome = site.json("push", "-b", "a,b", belt.MODEL, "--verify", belt.PHOTO, "--source", source)
+    outcome = site.json(
+        "push", "-b", "a,b", belt.MODEL, "--name", "parts", "--verify", belt.PHOTO, "--source", source
+    )
     assert [result["verify"]["conversion"]["verdict"] for result in outcome.results] == ["match"] * 2
     assert len(calls) == 1

@@ -59,7 +59,8 @@ def with_conversion(agreement: Agreement, conversion: Conversion | None) -> Agre
         return replace(agreement, evidence=(*agreement.evidence, unchecked))
     blame = {
         "match": "The conversion is at fault, not the backend",
-        "mismatch": "Both the conversion and the backend are at fault",
+        # A broken model can turn mere rounding into a large difference.
+        "mismatch": "The conversion is at fault, and perhaps the backend too",
         "inconclusive": "The conversion is at fault",
     }[agreement.verdict]
     words = f"{blame}: on a CPU too, the answers are not those of {conversion.source}. {cause}"
