@@ -24,7 +24,7 @@ from PIL import Image
 from rig import needs, report
 
 from faults import output_faults
-from npufleet.inference.agreement import Answer, compare
+from npufleet.inference.agreement import Answer, compare, noise_of
 from npufleet.inference.agreement.noise import draws_for, nudged
 from npufleet.lab.board import build_board
 from npufleet.models import load_model
@@ -175,6 +175,13 @@ def cases(name, draws, board, cache):
             yield "fault", fault, paired(tested, len(inputs)), changed
 
 
+def judged(pairs, model, noises):
+    key = (model, *(ours.name for ours, _ in pairs))
+    if key not in noises:
+        noises[key] = noise_of(pairs)
+    return compare(pairs, "board", noises[key])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--set", choices=MODELS, default="held-out")
@@ -182,6 +189,7 @@ def main():
     parser.add_argument("--cache", type=Path, help="keep the outputs here, for the next run")
     options = parser.parse_args()
     together, alone = ({"fault": Counter(), "drift": Counter()} for _ in range(2))
+    noises = {}
     with tempfile.TemporaryDirectory() as folder:
         board = build_board("imx8mp", Path(folder, "board"))
         cache = options.cache or Path(folder)
@@ -190,8 +198,8 @@ def main():
             for kind, case, pairs, counted in (
                 cases(name, draws, board, cache) if options.match in name else ()
             ):
-                whole = compare(pairs, "board")
-                verdicts = Counter(compare([pair], "board").verdict for pair in counted)
+                whole = judged(pairs, name, noises)
+                verdicts = Counter(judged([pair], name, noises).verdict for pair in counted)
                 together[kind][whole.verdict] += 1
                 alone[kind] += verdicts
                 why = whole.evidence[whole.verdict == "match"].message

@@ -14,7 +14,7 @@ from npufleet.results import codes
 from npufleet.results.records import Evidence
 from npufleet.results.verification import Agreement, AgreementVerdict
 
-__all__ = ["Answer", "Pair", "compare"]
+__all__ = ["Answer", "Pair", "compare", "noise_of"]
 
 _MOST_FAULTS = 8
 _FEW_INPUTS = 5
@@ -22,9 +22,14 @@ _FEW_INPUTS = 5
 _NARROW = 1.5
 
 
-def compare(pairs: Sequence[Pair], reference: Literal["board", "host"]) -> Agreement:
-    """Each pair is one input's answer from the reference CPU, then from the backend under test."""
-    noise = _noise(pairs)
+def compare(
+    pairs: Sequence[Pair], reference: Literal["board", "host"], noise: Noise | None = None
+) -> Agreement:
+    """Each pair is one input's answer from the reference CPU, then from the backend under test.
+
+    `noise` spares the work of `noise_of` where one reference is compared many times.
+    """
+    noise = noise or noise_of(pairs)
     parts, results = compare_parts(pairs, noise), list(map(noise.fit, measure_decoded(pairs, DRIFT)))
 
     def agreement(verdict: AgreementVerdict, evidence: Sequence[Evidence]) -> Agreement:
@@ -59,7 +64,8 @@ def compare(pairs: Sequence[Pair], reference: Literal["board", "host"]) -> Agree
     )
 
 
-def _noise(pairs: Sequence[Pair]) -> Noise:
+def noise_of(pairs: Sequence[Pair]) -> Noise:
+    """Measure the reference against its own nudged runs."""
     measures = list[Measure]()
     for draw in range(max(len(ours.nudged) for ours, _ in pairs)):
         runs = [(ours, ours.nudged[draw]) for ours, _ in pairs if draw < len(ours.nudged)]
