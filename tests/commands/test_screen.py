@@ -196,6 +196,14 @@ def test_each_saved_run_has_a_report_and_latest_counts_once(site, monkeypatch):
     assert once == twice
 
 
+def test_two_runs_and_the_link_to_one_of_them_are_a_pair(site):
+    for name in ("results/1", "results/2"):
+        RunFolder.create(name, "run").save(Run(command="run", results=(found("a", (0, 0, 9, 9)),)))
+    options = site.json("compare", *sorted(Path("results").iterdir())).document["options"]
+    assert (options["base"], options["new"]) == ("results/1", "results/2")
+    assert "3 runs" in site.json("compare", "results/1", "results/2", "other", code=2).err
+
+
 def test_a_users_own_folder_named_latest_stays(site):
     RunFolder.create("results/latest", "run")
     RunFolder.create(None, "ping")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,16 +10,12 @@ from dataclasses import dataclass
 from npufleet.cli.display import display
 from npufleet.cli.tables import right, show_prose, show_table
 from npufleet.cli.terminal import short_list
+from npufleet.results.answer_changes import compare_photos
 from npufleet.results.records import ClassScore, Detection, InputResult, ModelResult, Segment
 
 _SHOWN_INPUTS = 8
 _SHOWN_OBJECTS = 8
 _MOST_OBJECT_ROWS = 14
-# NPUs round differently, which moves boxes and scores this far. Only `verify` judges an answer.
-_LEAST_IOU = 0.7
-_SCORE_GAP = 0.15
-_AREA_GAP = 0.05
-_LEAST_COSINE = 0.98
 
 
 @dataclass(frozen=True)
@@ -105,46 +100,11 @@ def _title(item: InputResult, names: dict[str, str]) -> str:
 
 
 def _agree(one: InputResult, other: InputResult) -> bool:
+    """As `compare` has it, which allows for rounding. Of raw tensors only the ranges are at hand."""
     if one.extra != other.extra:
         return False
-    if one.detections or other.detections:
-        return _same_objects(one.detections or (), other.detections or ())
-    if one.classes and other.classes:
-        first, second = one.classes[0], other.classes[0]
-        return (
-            first.class_id == second.class_id and abs((first.score or 0) - (second.score or 0)) <= _SCORE_GAP
-        )
-    if one.segments and other.segments:
-        areas, others = (
-            Counter({found.class_id: found.mask_area for found in segments})
-            for segments in (one.segments, other.segments)
-        )
-        return ((areas - others) + (others - areas)).total() <= _AREA_GAP * areas.total()
-    if one.embedding and other.embedding:
-        product = sum(left * right for left, right in zip(one.embedding, other.embedding, strict=False))
-        return product >= _LEAST_COSINE * math.hypot(*one.embedding) * math.hypot(*other.embedding)
-    return _rows(one) == _rows(other)
-
-
-def _same_objects(ones: Sequence[Detection], others: Sequence[Detection]) -> bool:
-    left = list(others)
-    for one in ones:
-        alike = (other for other in left if other.class_id == one.class_id)
-        match = max(alike, key=lambda other: _overlap(one, other), default=None)
-        if match is None or abs(match.score - one.score) > _SCORE_GAP:
-            return False
-        if match.box != one.box and _overlap(one, match) < _LEAST_IOU:
-            return False
-        left.remove(match)
-    return not left
-
-
-def _overlap(one: Detection, other: Detection) -> float:
-    """The boxes' intersection over their union."""
-    starts, ends = map(max, one.box[:2], other.box[:2]), map(min, one.box[2:], other.box[2:])
-    common = math.prod(max(0.0, end - start) for start, end in zip(starts, ends, strict=True))
-    union = sum((x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in (one.box, other.box)) - common
-    return common / union if union > 0 else 0.0
+    (change,) = compare_photos([one], [other])
+    return _rows(one) == _rows(other) if change.outcome == "not-compared" else change.outcome == "same"
 
 
 def _headings(item: InputResult) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from pathlib import Path
 
 from npufleet.cli.display import display
@@ -9,19 +10,23 @@ from npufleet.cli.terminal import say
 from npufleet.errors import DeployError
 from npufleet.results.folder import REPORT
 
+_PREPARING = threading.Lock()
+
 
 def prepare_report() -> None:
-    """Do ahead of time what every report needs."""
-    from PIL import Image
+    """Do what every report needs. A thread may do it ahead of time; a second caller waits for that one."""
+    with _PREPARING:
+        from PIL import Image
 
-    from npufleet.report import page
+        from npufleet.report import page
 
-    Image.preinit()
-    page.template()
+        Image.preinit()
+        page.template()
 
 
 def write_own_report(folder: Path) -> Path | None:
     """For a command that has just saved a run, whose results stand whether or not this works."""
+    prepare_report()
     from npufleet.report.writing import write_report
     from npufleet.results.stored import read_run
 

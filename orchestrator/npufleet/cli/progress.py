@@ -29,7 +29,7 @@ def progress() -> Iterator[Listener]:
     screen = _Live() if sys.stderr.isatty() and not quiet and not verbose else _Lines(quiet, verbose)
     lock = threading.Lock()
     showing = True
-    importing = threading.Thread(target=_import_ahead, name="imports", daemon=True)
+    importing = threading.Thread(target=importlib.import_module, args=["npufleet.cli.grid"], daemon=True)
 
     def listen(event: Event) -> None:
         with lock:
@@ -39,6 +39,7 @@ def progress() -> Iterator[Listener]:
                 # From here on this computer mostly waits, so it prepares for the results.
                 if event.text.startswith("loading") and importing.ident is None:
                     importing.start()
+                    threading.Thread(target=prepare_report, daemon=True).start()
 
     try:
         yield listen
@@ -48,11 +49,6 @@ def progress() -> Iterator[Listener]:
             screen.stop()
         if importing.is_alive():
             importing.join()
-
-
-def _import_ahead() -> None:
-    importlib.import_module("npufleet.cli.grid")
-    prepare_report()
 
 
 class _Lines:

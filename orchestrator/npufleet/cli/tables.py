@@ -67,6 +67,7 @@ def show_table(
     if not grid.fits(columns, screen.width) and any(_SIMULATED in cell.plain for cell in columns[0].cells):
         columns[0] = replace(columns[0], cells=list(map(_starred, columns[0].cells)))
         starred.append("* Simulated.")
+        caption = caption and caption.replace(_SIMULATED_TIMES, "Such a board's times are this computer's.")
     if not grid.fits(columns, screen.width) and not display().verbose:
         columns = [_with_short_paths(column) if column.heading == "Path" else column for column in columns]
     for name in () if display().verbose else spare:

@@ -26,7 +26,8 @@ _MOST_NAMES = 6
 _NARROWEST_COMMAND = 30
 _WORD = re.compile(r"(?:`[^`]*`|\S)+")
 _COMMAND = re.compile(r"`(deploy [^`]*)`[.,;]?")
-_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
+# A flag stays with its value.
+_SHELL_WORD = re.compile(r"""(?:-[\w-]+ (?!-))?(?:'[^']*'|"[^"]*"|\S)+""")
 # Text that has its own layout, or holds a command outside backticks.
 _VERBATIM = re.compile(r"\n|\||==|\S  |sudo |: deploy ")
 

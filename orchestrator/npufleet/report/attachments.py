@@ -10,6 +10,7 @@ import warnings
 from npufleet.results.stored import StoredResult, StoredRun
 
 _LOG_BYTES = 3000
+_NEAR_ENOUGH = 1.25
 
 
 def log_end(stored: StoredRun, result: StoredResult) -> str:
@@ -37,7 +38,9 @@ def thumbnail(stored: StoredRun, relative: str | None, side: int) -> str | None:
         with warnings.catch_warnings():
             warnings.simplefilter("error", Image.DecompressionBombWarning)
             with Image.open(path, formats=("JPEG", "PNG")) as image:
-                image.thumbnail((side, side))
+                # Every run pays for this, and scaling costs more than all the rest.
+                if max(image.size) > side * _NEAR_ENOUGH:
+                    image.thumbnail((side, side), Image.Resampling.BILINEAR, reducing_gap=1)
                 image.convert("RGB").save(data, "JPEG", quality=80)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError, Image.DecompressionBombWarning):
         return None

@@ -35,6 +35,8 @@ def template() -> jinja2.Template:
         figure=tables.figure, board=tables.board_field, text=sections.as_text, file_name=gallery.file_name
     )
     environment.globals.update(label=_label, delegation=tables.delegation, doubts=tables.doubts)
+    for imported in ("parts.html", "lead.html"):
+        environment.get_template(imported)
     return environment.get_template("page.html")
 
 

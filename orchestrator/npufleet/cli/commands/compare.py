@@ -21,7 +21,7 @@ from npufleet.results.board_comparison import MAX_DROP, BoardComparison, compare
 from npufleet.results.comparison import THRESHOLD_PERCENT, Comparison
 from npufleet.results.document import Run, exit_code_of
 from npufleet.results.findings import Finding
-from npufleet.results.folder import RunFolder
+from npufleet.results.folder import RunFolder, distinct_places
 from npufleet.results.records import Result
 from npufleet.results.stored import StoredResult, read_run
 
@@ -31,6 +31,7 @@ _MOST_PHOTOS = 20
 @click.command(params=output_options())
 @click.argument("base")
 @click.argument("new")
+@click.argument("more", nargs=-1, metavar="")
 @click.option("--threshold", metavar="PERCENT", help="For bench: the slowdown that passes (10%).")
 @click.option("--max-drop", metavar="SCORE", help="For eval: the loss of accuracy that passes (0.01).")
 @click.option(
@@ -41,7 +42,13 @@ _MOST_PHOTOS = 20
     help="Pass with up to N boards absent from NEW.",
 )
 def compare(
-    base: str, new: str, threshold: str | None, max_drop: str | None, allow_unreachable: int, **shared: Any
+    base: str,
+    new: str,
+    more: tuple[str, ...],
+    threshold: str | None,
+    max_drop: str | None,
+    allow_unreachable: int,
+    **shared: Any,
 ) -> int:
     """Show what changed between two runs of bench (speed), eval (accuracy) or run (each photo's answer).
 
@@ -49,6 +56,14 @@ def compare(
     verdict, and on anything that stopped working or is missing.
     """
     call = Invocation.take(shared)
+    if more:
+        # With two runs, results/* names results/latest as well.
+        places = distinct_places([base, new, *more])
+        if len(places) != 2:
+            raise UsageError(
+                f"{len(places)} runs are named", "Name two, or chart many with `deploy report --trend`."
+            )
+        base, new = places
     percent, most = _percent(threshold), _drop(max_drop)
     command, before, after = _read_pair(base, new)
     for flag, value, owner in (("--threshold", threshold, "bench"), ("--max-drop", max_drop, "eval")):
