@@ -24,7 +24,9 @@ def test_each_change_is_a_turn_and_only_a_new_model_loads(site):
         return seen[-1]
 
     with log.open("w") as stream:
-        process = site.spawn("run", "m.tflite", "photos", "--watch", "--json", "--out", "out", stderr=stream)
+        process = site.spawn(
+            "run", "m.tflite", "photos", "--watch", "-v", "--json", "--out", "out", stderr=stream
+        )
     try:
         assert "loading on vx" in turn()
         Path("m.yaml").write_text("labels: [bolt, nut, washer, cog]\n")

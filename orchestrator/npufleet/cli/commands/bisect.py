@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from npufleet.cli.operation_command import OperationCommand
-from npufleet.cli.tables import board_cell, right, show_line, show_table
+from npufleet.cli.tables import board_cell, right, show_line, show_prose, show_table
 from npufleet.cli.terminal import text
 from npufleet.operations.bisect import Bisect
 from npufleet.results.bisection import BisectResult
@@ -12,7 +12,7 @@ from npufleet.results.document import Run
 _STYLES = {"right": "green", "measured": "dim", "left": "yellow", "unsteady": "yellow"}
 
 
-def show_bisect(run: Run[BisectResult]) -> None:
+def _show_search(run: Run[BisectResult]) -> None:
     for result in run.results:
         if not result.loads:
             continue
@@ -24,15 +24,21 @@ def show_bisect(run: Run[BisectResult]) -> None:
         show_table([*right("Load"), "Cut", "Outcome"], loads)
         if run.options.get("layers") and result.layers:
             _show_layers(result)
+
+
+def show_bisect(run: Run[BisectResult]) -> None:
+    for result in run.results:
+        if not result.loads:
+            continue
+        show_line(board_cell(result))
         if result.summary:
-            show_line(text(result.summary, "green" if result.status == "ok" else "bold"))
+            show_prose(result.summary, "green" if result.status == "ok" else "bold", indent="  ")
         if result.suspects:
-            show_line(
-                "The search did not end. It had narrowed the fault to ops {} to {}.".format(*result.suspects)
-            )
+            narrowed = "The search did not end. It had narrowed the fault to ops {} to {}."
+            show_prose(narrowed.format(*result.suspects), indent="  ")
         if result.reproducer and run.folder:
             alone = result.culprit and len(result.culprit.window) == 1
-            show_line(f"{run.folder / result.reproducer} shows it{' alone' if alone else ''}")
+            show_prose(f"{run.folder / result.reproducer} shows it{' alone' if alone else ''}", indent="  ")
         show_line("")
 
 
@@ -49,4 +55,4 @@ def _percent(share: float | None) -> str | None:
     return None if share is None else f"{share:.1%}"
 
 
-command = OperationCommand(Bisect, show_bisect)
+command = OperationCommand(Bisect, show_bisect, _show_search)

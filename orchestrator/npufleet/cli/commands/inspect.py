@@ -207,7 +207,8 @@ def _show_findings(findings: list[Finding]) -> None:
 
 def _show_item(label: str, value: str, label_style: str, style: str = "") -> None:
     """Long words and commands stay whole, so that they can be copied."""
-    width = max(min(console().width, _LINE_WIDTH) - len(label), 30)
+    screen = console()
+    width = max((min(screen.width, _LINE_WIDTH) if screen.is_terminal else screen.width) - len(label), 30)
     for line in wrapped(value, width, "").splitlines():
         show_line(text("") + text(label, label_style) + text(line, style))
         label = " " * len(label)
