@@ -24,6 +24,7 @@ class CommandEntry(NamedTuple):
 SECTIONS = {
     "Start": {
         "demo": CommandEntry("demo", "Try the main job on three simulated boards."),
+        "lab": CommandEntry("lab", "Start simulated boards, to try any command."),
         "init": CommandEntry("init", "Write a first inventory."),
     },
     "Boards": {
@@ -55,6 +56,8 @@ SECTIONS = {
         "push": CommandEntry("releases", "Make a model the current release of its name.", is_task=True),
         "status": CommandEntry("releases", "List each board's releases."),
         "rollback": CommandEntry("releases", "Step back through a release's history.", is_task=True),
+        "remove": CommandEntry("releases", "Remove a release and its history."),
+        "sync": CommandEntry("releases", "Give a reflashed board the releases of its kind."),
     },
     "Fleet control": {
         "exec": CommandEntry("system", "Run a command on boards."),

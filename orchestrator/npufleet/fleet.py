@@ -25,7 +25,7 @@ from npufleet.operations.evaluate import Evaluate
 from npufleet.operations.inspect import Inspect
 from npufleet.operations.parsers import PathLike
 from npufleet.operations.pipeline import TracePipeline
-from npufleet.operations.releases import ListReleases, Push, Rollback
+from npufleet.operations.releases import ListReleases, Push, Remove, Rollback, Sync
 from npufleet.operations.run import RunModel
 from npufleet.operations.run.resident import LoadModel
 from npufleet.operations.system import Copy, Exec, Fetch
@@ -42,7 +42,7 @@ from npufleet.results.inspection import InspectResult
 from npufleet.results.pipeline import PipelineResult
 from npufleet.results.play import PlayResult
 from npufleet.results.records import ModelResult, Result
-from npufleet.results.releases import PushResult, StatusResult
+from npufleet.results.releases import PushResult, RemoveResult, StatusResult, SyncResult
 from npufleet.results.verification import VerifyResult
 
 if TYPE_CHECKING:
@@ -363,6 +363,7 @@ class Fleet:
         model: PathLike,
         *,
         name: str | None = None,
+        note: str | None = None,
         check: bool = False,
         rollout: bool = False,
         serial: Serial | None = None,
@@ -394,6 +395,24 @@ class Fleet:
     def rollback(self, name: str, *, to: str | None = None, out: PathLike | None = None) -> Run[PushResult]:
         """Step back one release, or to the one whose model's SHA-256 starts with `to`."""
         return self._execute(Rollback, locals())
+
+    def remove(self, name: str, *, check: bool = False, out: PathLike | None = None) -> Run[RemoveResult]:
+        """Remove a release, and those before it. A board without it is unchanged."""
+        return self._execute(Remove, locals())
+
+    def sync(
+        self,
+        *,
+        peers: str | Iterable[str] = (),
+        check: bool = False,
+        force: bool = False,
+        out: PathLike | None = None,
+    ) -> Run[SyncResult]:
+        """Give each board the releases that most of the inventory's other boards with its SoC have.
+
+        `peers` holds patterns that narrow those others. There is a result for each board and release.
+        """
+        return self._execute(Sync, locals())
 
     # Fleet control
 

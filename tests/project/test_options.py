@@ -14,7 +14,7 @@ from npufleet.operations.base import find_operation
 from npufleet.playbook import PlayOptions
 from support import belt
 
-NO_METHOD = ("demo", "init", "report", "compare", "ansible-path")
+NO_METHOD = ("demo", "lab", "init", "report", "compare", "ansible-path")
 FURTHER_METHODS = {"verify": ["verify_command"], "doctor": ["explain_log"]}
 
 

@@ -10,7 +10,7 @@ import os
 from npufleet_agent.calls import Failure, call
 from npufleet_agent.protocol import Message
 from npufleet_agent.session import Session
-from npufleet_agent.store import collection, disk, environment, switches
+from npufleet_agent.store import collection, disk, environment, origins, switches
 from npufleet_agent.store.history import current_release, read_history, write_history
 
 FORMAT = 1
@@ -68,7 +68,19 @@ def is_current(session: Session, name: str, manifest: Message) -> bool:
 
 
 @call
-def activate(session: Session, name: str, release: str, token: str | None = None) -> Message:
+def current_task(session: Session, name: str) -> str | None:
+    """The task of the model that a push would replace, if there is one and it can be read."""
+    release = current_release(session, name)
+    try:
+        return read_manifest(session, release)["layout"].get("task") if release else None
+    except Failure:
+        return None
+
+
+@call
+def activate(
+    session: Session, name: str, release: str, token: str | None = None, origin: Message | None = None
+) -> Message:
     """Make a staged release current. With a token, `undo` can take that back."""
     with disk.locked(session):
         previous = current_release(session, name)
@@ -82,6 +94,7 @@ def activate(session: Session, name: str, release: str, token: str | None = None
         switches.write(session, name, [*notes, note] if token else [])
         if previous != release:
             _advance(session, name, release, previous)
+            origins.record_switch(session, name, release, origin)
             if not token:
                 collection.collect(session)
     return {"previous": previous}
@@ -215,6 +228,7 @@ def _summary(session: Session, name: str) -> Message:
     release = _require(session, name)
     history = read_history(session, name)
     summary: Message = {"name": name, "release": release, "intact": False, "history": []}
+    summary["origin"] = origins.read(session, name).get(release)
     with contextlib.suppress(Failure):
         manifest = read_manifest(session, release)
         summary.update(

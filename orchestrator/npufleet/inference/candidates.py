@@ -58,7 +58,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class _Described:
+class DescribedRelease:
     release: Digest
     manifest: Manifest
     labels: tuple[str, ...]
@@ -219,9 +219,16 @@ def local_file(file: ModelFile) -> LocalFile:
     return LocalFile(file.path, file.sha256, file.size)
 
 
+def describe_release(target: Target, name: str) -> DescribedRelease:
+    return checked(DescribedRelease, target.agent.call("releases.describe", name=name))
+
+
 def installed_release(target: Target, request: ModelRequest) -> Candidate:
     """The board's release as it was pushed. Its files are fetched once, for checks and references."""
-    described = checked(_Described, target.agent.call("releases.describe", name=request.name))
+    return fetch_described(target, request, describe_release(target, request.name))
+
+
+def fetch_described(target: Target, request: ModelRequest, described: DescribedRelease) -> Candidate:
     manifest = described.manifest
 
     def fetched(name: str) -> ModelFile:

@@ -138,7 +138,12 @@ def compiled_with_other_args(compiled_by: str | None, request: ModelRequest) -> 
     """Whether deploy compiled a release with other flags than are now asked for by name."""
     if compiled_by is None or request.compiler_args is None:
         return False
-    return compiled_by.partition(_WITH)[2] != shlex.join(request.compiler_args)
+    return own_compiler_args(compiled_by) != tuple(request.compiler_args)
+
+
+def own_compiler_args(compiled_by: str | None) -> tuple[str, ...]:
+    """Give the user's own flags, with which deploy compiled a release."""
+    return tuple(shlex.split((compiled_by or "").partition(_WITH)[2]))
 
 
 def _encodings(file: ModelFile) -> set[object]:

@@ -63,6 +63,8 @@ class ModelRequest:
     hooks: HookFile | None = None
     # For a model that is used once: it is compiled into this folder, and enters no cache.
     scratch: Path | None = None
+    # For a copy of another board's release, whose `model` may be a variant of the file that was pushed.
+    pushed_sha256: str | None = None
 
     def wanted(self, settings: Settings) -> str:
         """Name the backend that is asked for on a board."""

@@ -32,6 +32,31 @@ class PushResult(ChangeResult):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SyncResult(PushResult):
+    """One release on one board. `peer` is the board that it is taken from."""
+
+    peer: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RemoveResult(ChangeResult):
+    name: str | None = None
+    check: bool | None = field(default=None, metadata=IF_SET)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """The push that made a release current. `pushed` is in UTC, by the clock of the computer `host`."""
+
+    file: str | None = None
+    user: str | None = None
+    host: str | None = None
+    pushed: str | None = None
+    note: str | None = None
+    synced_from: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Release:
     """An installed model. `history` holds the hashes that a rollback steps through, nearest first."""
 
@@ -44,6 +69,7 @@ class Release:
     backend: str | None = None
     intact: bool
     history: tuple[str, ...] = ()
+    origin: Origin | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

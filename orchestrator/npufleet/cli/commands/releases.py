@@ -1,4 +1,4 @@
-"""`push`, `status` and `rollback`."""
+"""`push`, `status`, `rollback`, `remove` and `sync`."""
 
 from __future__ import annotations
 
@@ -13,16 +13,17 @@ from npufleet.cli.tables import (
     board_cell,
     milliseconds,
     short_hash,
+    show_line,
     show_table,
     size,
     status_cell,
     verdict_cell,
 )
-from npufleet.cli.terminal import text
-from npufleet.operations.releases import ListReleases, Push, Rollback
+from npufleet.cli.terminal import console, short_list, text, wrapped
+from npufleet.operations.releases import ListReleases, Push, Remove, Rollback, Sync
 from npufleet.results.document import Run
 from npufleet.results.records import typical_ms
-from npufleet.results.releases import PushResult, StatusResult
+from npufleet.results.releases import Origin, PushResult, RemoveResult, StatusResult, SyncResult
 
 
 def show_push(run: Run[PushResult]) -> None:
@@ -72,8 +73,50 @@ def _show_status(run: Run[StatusResult]) -> None:
             earlier = "\n".join(before[:12] for before in release.history) or None
             rows.append((board_cell(result), release.name, digest, release.backend, earlier, release.path))
     show_table(["Board", "Release", "SHA-256", "Backend", "Before it", "Path"], rows)
+    _show_origins(run)
+
+
+def _show_origins(run: Run[StatusResult]) -> None:
+    """The boards of one push share their lines."""
+    pushes: dict[tuple[str, Origin], list[str]] = {}
+    for result in run.results:
+        for release in result.models:
+            if release.origin:
+                pushes.setdefault((release.name, release.origin), []).append(str(result.board))
+    for (name, origin), boards in sorted(pushes.items(), key=lambda push: push[0][0]):
+        who = "@".join(filter(None, (origin.user, origin.host)))
+        when = (origin.pushed or "")[:16].replace("T", " ")
+        synced = f" (synced from {origin.synced_from})" if origin.synced_from else ""
+        show_line(wrapped(f"{name} on {short_list(boards)}{synced}", console().width))
+        for line in (
+            origin.file,
+            who and f"pushed by {who}, {when} UTC",
+            origin.note and f"note: {origin.note}",
+        ):
+            if line:
+                show_line(wrapped(f"  {line}", console().width))
+
+
+def _show_removal(run: Run[RemoveResult]) -> None:
+    rows = []
+    for result in run.results:
+        done = "would remove" if result.check else "removed"
+        rows.append(
+            (board_cell(result), result.name, status_cell(result, done if result.changed else "not there"))
+        )
+    show_table(["Board", "Release", "Status"], rows)
+
+
+def _show_sync(run: Run[SyncResult]) -> None:
+    rows = []
+    for result in run.results:
+        name, digest = (result.model.name, result.model.sha256) if result.model else (None, None)
+        rows.append((board_cell(result), name, _outcome(result), short_hash(digest), result.peer))
+    show_table(["Board", "Release", "Status", "SHA-256", "From"], rows)
 
 
 push = OperationCommand(Push, show_push)
 status = OperationCommand(ListReleases, _show_status)
 rollback = OperationCommand(Rollback, show_push)
+remove = OperationCommand(Remove, _show_removal)
+sync = OperationCommand(Sync, _show_sync)

@@ -1,4 +1,4 @@
-"""Releases on a board: `push`, `status` and `rollback`."""
+"""Releases on a board: `push`, `status`, `rollback`, `remove` and `sync`."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from npufleet.board.agent import checked
 from npufleet.board.target import Target
 from npufleet.errors import UsageError
 from npufleet.operations import parsers
@@ -15,12 +16,13 @@ from npufleet.operations.releases import store
 from npufleet.operations.releases.application import left_stopped
 from npufleet.operations.releases.drift import with_drift
 from npufleet.operations.releases.push import Push, release_name
+from npufleet.operations.releases.sync import Sync
 from npufleet.results.document import Run
 from npufleet.results.folder import RunFolder
 from npufleet.results.recorder import Recorder
-from npufleet.results.releases import PushResult, StatusResult
+from npufleet.results.releases import PushResult, RemoveResult, StatusResult
 
-__all__ = ["ListReleases", "Push", "Rollback"]
+__all__ = ["ListReleases", "Push", "Remove", "Rollback", "Sync"]
 
 
 class ListReleases(Operation[StatusResult]):
@@ -56,3 +58,16 @@ class Rollback(Operation[PushResult]):
 
     def on_board(self, target: Target, folder: RunFolder | None) -> PushResult:
         return store.rollback(target, self.name, self.to, self.check)
+
+
+class Remove(Operation[RemoveResult]):
+    """Remove the release NAME, and those before it. This cannot be rolled back."""
+
+    command_name, result_type, changes_boards = "remove", RemoveResult, True
+
+    name = argument(release_name)
+    check = switch("Only say what would change.")
+
+    def on_board(self, target: Target, folder: RunFolder | None) -> RemoveResult:
+        found = checked(bool, target.agent.call("removal.remove", name=self.name, check=self.check))
+        return RemoveResult(board=target.name, changed=found, name=self.name, check=self.check or None)

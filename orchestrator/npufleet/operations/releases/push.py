@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import getpass
+import os
+import socket
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -27,11 +30,11 @@ from npufleet.operations.releases import store
 from npufleet.operations.releases.application import HEALTH_TIMEOUT_S, Application
 from npufleet.operations.releases.rollout import Rollout
 from npufleet.operations.releases.step import BoardPush
-from npufleet.results.document import Run
+from npufleet.results.document import Run, now
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
 from npufleet.results.recorder import Recorder
-from npufleet.results.releases import PushResult
+from npufleet.results.releases import Origin, PushResult
 
 
 def release_name(value: Any) -> str:
@@ -41,6 +44,15 @@ def release_name(value: Any) -> str:
 def _serial(value: Any) -> tuple[str, ...]:
     batch_sizes(parsers.words(value), 1)
     return parsers.words(value)
+
+
+def _origin(model: PathLike, note: str | None) -> Origin:
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError, ImportError):
+        # A container may run under a number that has no name.
+        user = None
+    return Origin(file=os.path.abspath(model), user=user, host=socket.gethostname(), pushed=now(), note=note)
 
 
 def _unused(settings: Settings) -> list[Finding]:
@@ -63,6 +75,7 @@ class Push(GateOptions, LockOptions, BackendOptions, HookOptions, Operation[Push
 
     model = argument(parsers.path, holds="model")
     name = option(release_name, "The release's name (the file's stem).", metavar="NAME")
+    note = option(parsers.optional_text, "A remark that `status` shows with the release.", metavar="TEXT")
     check = switch("Only say what would change.", interfaces=["cli", "python"])
     rollout = switch("Apply the inventory's gates and application commands.")
     serial = option(_serial, "Roll out in batches, such as 1,25%.", metavar="SIZES", holds="list")
@@ -88,6 +101,7 @@ class Push(GateOptions, LockOptions, BackendOptions, HookOptions, Operation[Push
     _rollout: Rollout | None = None
     _request: ModelRequest
     _inputs: list[Input]
+    _origin: Origin
 
     @staticmethod
     def rollout_keys() -> list[str]:
@@ -132,6 +146,7 @@ class Push(GateOptions, LockOptions, BackendOptions, HookOptions, Operation[Push
             key = repr([push.model, push.hooks, *shared])
             request = requests[key] = requests.get(key) or push.read_request(Path(push.model))
             push._request = replace(request, name=push.name or check_release_name(request.name))
+            push._origin = _origin(push.model, push.note)
             push._inputs, findings = find_inputs(push.verify or ())
             push._request = replace(push._request, first_input=next(iter(push._inputs), None))
             self.findings = tuple(dict.fromkeys([*self.findings, *findings]))
@@ -162,7 +177,12 @@ class Push(GateOptions, LockOptions, BackendOptions, HookOptions, Operation[Push
     def on_board(self, target: Target, folder: RunFolder | None) -> PushResult:
         if self._rollout:
             return self._rollout.steps[target.name].work()
-        result = (store.check if self.check else store.push)(target, self._of(target.settings)._request)
+        push = self._of(target.settings)
+        result = (
+            store.check(target, push._request)
+            if self.check
+            else store.push(target, push._request, push._origin)
+        )
         unused = () if self.indivisible else _unused(target.settings)
         return replace(result, findings=(*result.findings, *unused))
 
@@ -189,4 +209,6 @@ class Push(GateOptions, LockOptions, BackendOptions, HookOptions, Operation[Push
             stop, start, push.health or settings.health, push.health_timeout_s or HEALTH_TIMEOUT_S
         )
         inputs = push._inputs if push._verifies(settings) else None
-        return BoardPush(push._request, inputs, push.gates_for(settings), application, push.lock_timeout_s)
+        return BoardPush(
+            push._request, inputs, push.gates_for(settings), application, push.lock_timeout_s, push._origin
+        )

@@ -26,7 +26,7 @@ from npufleet.results import codes
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
 from npufleet.results.records import failure
-from npufleet.results.releases import PushResult
+from npufleet.results.releases import Origin, PushResult
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class BoardPush:
     gates: GateOptions
     application: Application
     lock_timeout_s: float | None
+    origin: Origin
 
 
 @dataclass(frozen=True)
@@ -210,6 +211,7 @@ class RolloutStep:
     def _keep(self) -> None:
         """Go on with a board that has the release already."""
         self._note(rollout="unchanged")
+        store.annotate(self.target, self._name, self._push.origin)
         if self._application.was_left_stopped():
             with self._application.stopped(insist=False):
                 message = "an earlier rollout left the application stopped, so it is started now"
@@ -238,7 +240,9 @@ class RolloutStep:
             raise LinkLostError("the link was cut during the verification", "Repeat the command.")
         self._state = _State.SWITCHED
         self._note(changed=None, rollout="unknown")
-        self._switched = store.activate(self.target, self._name, release, self._rollout.token)
+        self._switched = store.activate(
+            self.target, self._name, release, self._push.origin, self._rollout.token
+        )
         self._note(changed=True, rollout="switched")
 
     def _verified(self) -> bool:

@@ -14,7 +14,7 @@ from npufleet.inference.request import ModelRequest
 from npufleet.results.encoding import to_data
 from npufleet.results.findings import Finding
 from npufleet.results.records import Backend, ModelId
-from npufleet.results.releases import PushResult, Release, StatusResult
+from npufleet.results.releases import Origin, PushResult, Release, StatusResult
 
 
 @dataclass(frozen=True)
@@ -35,25 +35,34 @@ class _RolledBack:
     manifest: Manifest
 
 
-def push(target: Target, request: ModelRequest) -> PushResult:
+def push(target: Target, request: ModelRequest, origin: Origin) -> PushResult:
     candidate = choose_by_facts(target, request)
     release, staged = stage(target, request, candidate)
-    previous = activate(target, request.name, release).previous
+    previous = activate(target, request.name, release, origin).previous
+    if previous == release:
+        annotate(target, request.name, origin)
     return replace(staged, changed=staged.changed or previous != release)
 
 
-def activate(target: Target, name: str, release: str, token: str | None = None) -> Switched:
+def activate(target: Target, name: str, release: str, origin: Origin, token: str | None = None) -> Switched:
     """Make a staged release current. With a token it can be undone."""
-    reply = target.agent.call("releases.activate", name=name, release=release, token=token)
+    reply = target.agent.call(
+        "releases.activate", name=name, release=release, token=token, origin=to_data(origin)
+    )
     return checked(Switched, reply)
+
+
+def annotate(target: Target, name: str, origin: Origin) -> None:
+    """An unchanged push leaves the origin as it was, but for a note that it brings."""
+    if origin.note:
+        target.agent.call("origins.annotate", name=name, note=origin.note)
 
 
 def check(target: Target, request: ModelRequest) -> PushResult:
     """Report what a push would change."""
     candidate = choose_by_facts(target, request)
-    return replace(
-        preview(target, request, candidate), changed=not is_current(target, request, candidate), check=True
-    )
+    forecast = _with_task_warning(target, request, candidate)
+    return replace(forecast, changed=not is_current(target, request, candidate), check=True)
 
 
 def is_current(target: Target, request: ModelRequest, candidate: Candidate) -> bool:
@@ -85,7 +94,7 @@ def stage(target: Target, request: ModelRequest, candidate: Candidate) -> tuple[
         _Built, target.agent.call("releases.stage", name=request.name, manifest=manifest, **texts)
     )
     return built.release, replace(
-        preview(target, request, candidate), changed=built.written, sent_bytes=sent_bytes
+        _with_task_warning(target, request, candidate), changed=built.written, sent_bytes=sent_bytes
     )
 
 
@@ -112,6 +121,17 @@ def status(target: Target) -> StatusResult:
     return StatusResult(board=target.name, models=models, findings=tuple(findings))
 
 
+def _with_task_warning(target: Target, request: ModelRequest, candidate: Candidate) -> PushResult:
+    """Like `preview`, with a warning if the release that this one replaces has another task."""
+    result, task = preview(target, request, candidate), candidate.model.layout["task"]
+    before = target.agent.call("releases.current_task", name=request.name)
+    if before in (None, task):
+        return result
+    message = f"'{request.name}' changes its task from {before} to {task}"
+    hint = "An application that reads it may break. To keep both, use another --name."
+    return replace(result, findings=(*result.findings, Finding("task-changed", "warning", message, hint)))
+
+
 def _labels(candidate: Candidate) -> str:
     return "".join(" ".join(label.splitlines()) + "\n" for label in candidate.model.labels)
 
@@ -123,7 +143,7 @@ def _manifest(request: ModelRequest, candidate: Candidate) -> Manifest:
     manifest = Manifest(
         sha256=(model.source or model.file).sha256,
         compiled_sha256=candidate.model_id(request.name).compiled_sha256,
-        pushed_sha256=(named.source or named.file).sha256,
+        pushed_sha256=request.pushed_sha256 or (named.source or named.file).sha256,
         model=name,
         source=next(iter(source), None),
         files={

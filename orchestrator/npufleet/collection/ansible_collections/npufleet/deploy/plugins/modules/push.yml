@@ -13,6 +13,9 @@ DOCUMENTATION:
     name:
       description: The release's name (the file's stem).
       type: raw
+    note:
+      description: A remark that `status` shows with the release.
+      type: raw
     rollout:
       description: Apply the inventory's gates and application commands.
       type: bool
