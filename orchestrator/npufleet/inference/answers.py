@@ -82,7 +82,7 @@ class Answers:
             return
         processor = Processor(layout, **model.decoding)
         for answer in photos:
-            (tensor,) = _prepare(processor, self._inputs[answer.name], answer.name).tensors
+            (tensor,) = prepare_input(processor, self._inputs[answer.name], answer.name).tensors
             outputs = [model.invoke([nudged(tensor, seed)])[0] for seed in range(draws)]
             self.answers[answer.name] = replace(answer, nudged=list(map(answer.with_outputs, outputs)))
 
