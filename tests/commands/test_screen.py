@@ -129,6 +129,13 @@ def test_one_cause_is_one_message_and_errors_come_first(capsys):
     ]
 
 
+def test_the_cause_of_a_missed_npu_is_said_once_with_its_fix(capsys):
+    missed = Finding("npu-not-used", "warning", "using the CPU: It is float")
+    cause = Finding("float", "warning", "It is float.", "Quantize it.")
+    show_notes(Run(command="run", results=(Result(board="a", findings=(missed, cause)),)))
+    assert capsys.readouterr().err == "warning: a: using the CPU: It is float\n  Quantize it.\n"
+
+
 @pytest.mark.parametrize(
     ("hint", "lines"),
     [
@@ -202,6 +209,13 @@ def test_two_runs_and_the_link_to_one_of_them_are_a_pair(site):
     options = site.json("compare", *sorted(Path("results").iterdir())).document["options"]
     assert (options["base"], options["new"]) == ("results/1", "results/2")
     assert "3 runs" in site.json("compare", "results/1", "results/2", "other", code=2).err
+
+
+def test_a_run_resumed_as_latest_stays_in_its_folder(site):
+    first = RunFolder.create(None, "bench").path
+    resumed = RunFolder(Path("results/latest"))
+    RunFolder.create(None, "run")
+    assert (first / resumed.write("a", "late.txt", b"")).exists()
 
 
 def test_a_users_own_folder_named_latest_stays(site):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from npufleet.cli.display import display
 from npufleet.cli.terminal import say, short_list
@@ -57,7 +58,24 @@ def _notes(run: Run[Result], verbose: bool) -> Iterator[tuple[str | None, Findin
             yield result.board, Finding("", "error", result.error.message, result.error.hint)
     yield from ((None, finding) for finding in run.findings)
     for result in run.results:
-        yield from ((result.board, found) for found in result.findings if verbose or _is_news(found, result))
+        news = [finding for finding in result.findings if _is_news(finding, result)]
+        yield from ((result.board, finding) for finding in (result.findings if verbose else _joined(news)))
+
+
+def _joined(findings: list[Finding]) -> list[Finding]:
+    """The warning that the NPU was missed quotes its cause. That stays one message, with the cause's fix."""
+    missed = next((finding for finding in findings if finding.code == codes.NPU_NOT_USED), None)
+    if missed is None or missed.hint:
+        return findings
+    quoted = (
+        one for one in findings if one is not missed and one.message.removesuffix(".") in missed.message
+    )
+    cause = next(quoted, None)
+    return [
+        replace(missed, hint=cause.hint) if cause and finding is missed else finding
+        for finding in findings
+        if finding is not cause
+    ]
 
 
 def _is_news(finding: Finding, result: Result) -> bool:

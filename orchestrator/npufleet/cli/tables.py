@@ -120,7 +120,8 @@ def show_report_table(table: ReportTable) -> None:
     for index, numeric in enumerate(table.numeric):
         if numeric and not any(row[index].aside for row in table.rows):
             headings[index] = RightAligned(headings[index])
-    show_table(headings, [list(map(cell, row)) for row in table.rows], table.caption)
+    rows = [[cell(field) if field.text or field.aside else None for field in row] for row in table.rows]
+    show_table(headings, rows, table.caption)
 
 
 def show_line(line: Text | str) -> None:

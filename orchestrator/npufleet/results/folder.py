@@ -53,7 +53,8 @@ class RunFolder:
 
     def __init__(self, path: Path, taken: Iterable[str] = ()) -> None:
         """No board's folder gets a name that is `taken`."""
-        self.path = path
+        # The link moves on when another command starts, and a resumed run must stay in its folder.
+        self.path = path.resolve() if path.name == _LATEST and path.is_symlink() else path
         # These are hidden in each log before it is written.
         self.secrets = Secrets()
         self._names = Names(*_OWN_FILES, *taken)

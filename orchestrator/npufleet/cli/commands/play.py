@@ -134,10 +134,14 @@ class _Screen(PlayListener):
         if run.results:
             self.heading("PLAY RECAP", "")
         width = max((len(board_cell(result)) for result in run.results), default=0)
-        for result in run.results:
+        counts = [asdict(result.recap) for result in run.results]
+        names = list(counts[0]) if counts else []
+        if width + 2 + sum(len(name) + 5 for name in names) > self._console.width:
+            names = [name for name in names if name in ("ok", "failed") or any(one[name] for one in counts)]
+        for result, counted in zip(run.results, counts, strict=True):
             shown = board_cell(result) + text(" " * (width - len(board_cell(result))) + " :")
-            for name, count in asdict(result.recap).items():
-                shown += text(f" {name}={count:<3}", _STYLES[name] if count else "")
+            for name in names:
+                shown += text(f" {name}={counted[name]:<3}", _STYLES[name] if counted[name] else "")
             shown.rstrip()
             self._print(shown)
         # After Ctrl-C, boards' threads outlive the run.
