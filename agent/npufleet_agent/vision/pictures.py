@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import colorsys
+import functools
 import io
 import unicodedata
 from collections.abc import Sequence
@@ -78,7 +79,6 @@ class _Canvas:
         self.image = Image.new("RGB", room)
         self.image.paste(photo.image.resize(self._size, BILINEAR))
         self._pen = ImageDraw.Draw(self.image)
-        self._font = _font(self._text_height)
 
     def tint(self, found: Json, box: Sequence[float]) -> None:
         left, top = (int(value * self._zoom) for value in box[:2])
@@ -138,7 +138,7 @@ class _Canvas:
 
     def _tag(self, entry: Json, figure: str) -> Image.Image:
         colour = class_colour(entry["class_id"])
-        letters = _letters(f"{_printable(entry)} {figure}", self._font, self._text_height)
+        letters = _letters(f"{_printable(entry)} {figure}", self._text_height)
         tag = Image.new("RGB", letters.size, colour)
         bright = 0.299 * colour[0] + 0.587 * colour[1] + 0.114 * colour[2] > 140
         tag.paste((0, 0, 0) if bright else (255, 255, 255), (0, 0, *tag.size), letters)
@@ -164,8 +164,11 @@ def _font(height: int) -> Any:
         return ImageFont.load_default()
 
 
-def _letters(text: str, font: Any, height: int) -> Image.Image:
+# A video repeats its labels, and rendering them is much of the drawing's time.
+@functools.lru_cache(maxsize=512)
+def _letters(text: str, height: int) -> Image.Image:
     """The text as a mask, enlarged if the font has only one size."""
+    font = _font(height)
     scalable = hasattr(font, "size")
     width = font.getbbox(text)[2] if hasattr(font, "getbbox") else font.getsize(text)[0]
     letters = Image.new("L", (width + 6, round(height * 1.3) if scalable else 13))

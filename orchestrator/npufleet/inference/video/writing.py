@@ -51,6 +51,8 @@ class VideoWriter:
         stream = container.add_stream("libx264", options={"preset": "superfast", "crf": "23", "bf": "0"})
         # Colour is kept at half the size, so both sides must be even.
         stream.width, stream.height = (side + side % 2 for side in image.size)
+        # So that frames are encoded in the background, while the next ones are fed to the board.
+        stream.codec_context.thread_type = "FRAME"
         stream.pix_fmt = "yuv420p"
         stream.time_base = stream.codec_context.time_base = _TICK_S
         stream.codec_context.colorspace = _BT601

@@ -142,7 +142,7 @@ class RunModel(BackendOptions, HookOptions, Operation[ModelResult]):
         waiting: collections.deque[Input],
         videos: list[str],
     ) -> tuple[Feeder, Iterator[InputResult]]:
-        """An input leaves `waiting` with its result, and a video as it begins. `videos` gets their files."""
+        """An input leaves `waiting` with its first result. `videos` gets the annotated files."""
 
         def stills(feeder: Feeder) -> Iterator[InputResult]:
             for result in feeder.results(list(itertools.takewhile(lambda item: not item.is_video, waiting))):
@@ -172,8 +172,10 @@ class RunModel(BackendOptions, HookOptions, Operation[ModelResult]):
         def in_order() -> Iterator[InputResult]:
             while waiting:
                 if waiting[0].is_video:
-                    item = waiting.popleft()
-                    yield from frames.video(item, self._frame_counts[item.path])
+                    results = frames.video(waiting[0], self._frame_counts[waiting[0].path])
+                    first = list(itertools.islice(results, 1))
+                    waiting.popleft()
+                    yield from itertools.chain(first, results)
                 else:
                     yield from stills(frames)
 
