@@ -1,6 +1,7 @@
 """`deploy bisect` on simulated boards whose delegate or compiler fails at a chosen op."""
 
 import json
+import re
 import shlex
 import signal
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from npufleet import Fleet
+from npufleet.inference.loaded_model import LoadedModel
 from npufleet.lab.delegate import OpFault
 from npufleet.models import read_model
 from support import belt, modelmaker, needs
@@ -94,12 +96,13 @@ def test_the_script_runs_on_an_old_boards_python(site, model):
     assert "first: WRONG" in reproduce(outcome, board.path(VX), python).stdout
 
 
+@slow
 @pytest.mark.parametrize(
     ("faults", "kind", "window"),
     [
         ([OpFault("third", "crash")], "crash", [3]),
-        pytest.param([OpFault("third", fused_with="second")], "wrong", [1, 3], marks=slow),
-        pytest.param([OpFault("second"), OpFault("joined", "refused")], "wrong", [1], marks=slow),
+        ([OpFault("third", fused_with="second")], "wrong", [1, 3]),
+        ([OpFault("second"), OpFault("joined", "refused")], "wrong", [1]),
     ],
 )
 def test_crashes_fused_pairs_and_two_faults(site, model, faults, kind, window):
@@ -149,26 +152,87 @@ def test_no_op_is_blamed_for_a_fault_that_is_not_its_own(site, model, behaviour,
     assert (result["verdict"], result["culprit"]) == (verdict, None)
 
 
-def test_layers_lists_each_op_of_an_onnx_model(site):
+@slow
+def test_layers_lists_each_op_of_an_onnx_model_and_names_a_wrong_one(site, monkeypatch):
+    """The lab has no provider for ONNX Runtime, so the fault is put into the CPU's replies."""
+    file, invoke = read_model(belt.ONNX), LoadedModel.invoke
+    convolutions = [op for op in file.ops if op.name == "Conv"]
+    spoilt = file.tensors[convolutions[3].outputs[0]].name
+
+    def faulty(model, tensors):
+        outputs, times = invoke(model, tensors)
+        named = zip(model.candidate.model.layout["outputs"], outputs, strict=True)
+        return [array * 0.7 if spec["name"] == spoilt else array for spec, array in named], times
+
+    monkeypatch.setattr(LoadedModel, "invoke", faulty)
     site.add("a", threads=1)
-    outcome = site.deploy("bisect", belt.ONNX, belt.PHOTO, "--layers", "--backend", "cpu")
-    assert outcome.code == 0, outcome.err
-    assert "Own error" in outcome.out
-    assert outcome.out.count(" Conv ") == sum(op.name == "Conv" for op in read_model(belt.ONNX).ops)
+    outcome = site.deploy("bisect", belt.ONNX, belt.PHOTO, "--layers", "--backend", "cpu", "--out", "run")
+    assert outcome.code == 1, outcome.err
+    assert re.findall(r"(?m)^ *(\d+) +Conv ", outcome.out) == [str(op.index) for op in convolutions]
+    assert f"run/a/op{convolutions[3].index}.onnx shows it alone" in outcome.out
+    script = subprocess.run([sys.executable, "run/a/reproduce.py"], capture_output=True, text=True)
+    assert (script.returncode, f"{spoilt}: right" in script.stdout) == (0, True), script.stderr
 
 
 def test_an_interrupted_search_keeps_what_it_knows(site, model):
-    site.add("a", threads=1).behave(op_faults=[OpFault("joined", "hang")])
-    process = site.spawn("bisect", model, "x.npy", "--json", "--timeout", "4s")
+    site.add("a", threads=1).behave(op_faults=[OpFault("joined", "crash")])
+    process = site.spawn("bisect", model, "x.npy", "--json")
     next(line for line in process.stderr if "load 3" in line)
     process.send_signal(signal.SIGINT)
     outcome = site.finish(process)
     assert outcome.code == 130
-    assert [load["outcome"] for load in outcome.only["loads"]][:2] == ["hang", "right"]
-    assert (outcome.only["verdict"], outcome.only["suspects"]) == (None, [3, 5])
+    assert [load["outcome"] for load in outcome.only["loads"]][:2] == ["crash", "right"]
+    first, last = outcome.only["suspects"]
+    assert (outcome.only["verdict"], 3 <= first <= 4 <= last) == (None, True)
+
+
+@slow
+def test_a_hang_is_found(site, model):
+    culprit = bisect(site, model, "--timeout", "8s", op_faults=[OpFault("last", "hang")]).only["culprit"]
+    assert (culprit["index"], culprit["kind"]) == (5, "hang")
 
 
 def test_a_compiled_file_needs_its_source(site):
     site.add("a", "genio700")
     (site.folder / "m.dla").write_bytes(b"opaque" * 99)
     assert "--source" in site.json("bisect", "m.dla", code=2).document["error"]["hint"]
+
+
+@pytest.mark.parametrize(
+    ("command", "behaviour", "ending"),
+    [
+        ("verify", {"output": "garbage"}, " --backend vx"),
+        ("run", {"segfault": "invoke"}, " --backend vx"),
+        ("run", {"op_faults": [OpFault("third", "refused")]}, ""),
+    ],
+)
+def test_other_commands_give_the_line_to_run(site, model, command, behaviour, ending):
+    site.add("a", threads=1).behave(**behaviour)
+    result = site.deploy(command, "--json", model.name, "x.npy").only
+    assert findings(result)["try-bisect"]["hint"] == f"Run `deploy bisect -b a net.tflite x.npy{ending}`."
+
+
+def test_verify_lists_the_partitions_and_the_ops_on_the_cpu(site, model):
+    board = site.add("a", threads=1)
+    board.behave(refuse_nodes=[3], invoke_ms=5)
+    outcome = site.deploy("verify", model, "x.npy", "--out", "run")
+    assert "Partition 2: ops 4-5" in outcome.out
+    assert "On the CPU: op 3, CONV_2D (third) [1, 8, 8, 8]" in outcome.out
+    (result,) = json.loads((site.folder / "run/result.json").read_text())["results"]
+    assert result["npu"]["split"] == {
+        "partitions": board.taken(),
+        "cpu_ops": [{"index": 3, "op": "CONV_2D", "output": "third", "shape": [1, 8, 8, 8], "reason": None}],
+    }
+    hint = findings(result)["slower-than-cpu"]["hint"]
+    assert "2 partitions" in hint
+    assert "the CPU still runs CONV_2D (op 3)" in hint
+
+
+def test_inspect_gives_the_reason_for_an_op_on_the_cpu(site):
+    ops = [Node("RELU", ("x",), ("y",)), Node("MyOp", ("y",), ("z",))]
+    x, y, z = (T(name, (1, 4), "int8", 0.1) for name in "xyz")
+    path = modelmaker.tflite(site.folder / "custom.tflite", [x], [z], ops, [y])
+    assert site.deploy("inspect", "--json", path, "--target", "imx8mp").only["forecast"]["split"] == {
+        "partitions": [[0]],
+        "cpu_ops": [{"index": 1, "op": "MyOp", "output": "z", "shape": [1, 4], "reason": "no such op"}],
+    }

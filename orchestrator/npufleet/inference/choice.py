@@ -8,7 +8,9 @@ from typing import TypeVar
 
 from npufleet.board.target import Target
 from npufleet.errors import BoardError
+from npufleet.inference.bisect_line import bisect_advice
 from npufleet.inference.candidates import Candidate, candidates
+from npufleet.inference.compilation import NOTHING_COMPILED
 from npufleet.inference.request import ModelRequest
 from npufleet.platforms.availability import board_backends, runtime_obstacle, soc_of
 from npufleet.platforms.catalogue import BackendSpec
@@ -48,9 +50,21 @@ def choose(
             refusals.append(outcome)
         else:
             findings += _fallback_findings(target, request, candidate.plan, refusals)
+            findings += _bisect_findings(target, request, refusals)
             return outcome
     findings += [finding for finding in refusals if finding.severity == "error"]
+    findings += _bisect_findings(target, request, refusals)
     raise _all_refused(refusals)
+
+
+def _bisect_findings(target: Target, request: ModelRequest, refusals: Sequence[Finding]) -> list[Finding]:
+    refused = any(
+        finding.code in ("compile-failed", "backend-failed")
+        and not finding.message.endswith(NOTHING_COMPILED)
+        for finding in refusals
+    )
+    on_cpu = request.wanted(target.settings) == "cpu" or not target.facts().soc
+    return bisect_advice(target.name, request, request.backend) if refused and not on_cpu else []
 
 
 def choose_by_facts(target: Target, request: ModelRequest) -> Candidate:

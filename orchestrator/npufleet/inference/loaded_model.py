@@ -19,12 +19,15 @@ from npufleet.inference.graph_cache import GraphCache, ran_without_cache
 from npufleet.inference.inputs import read_input
 from npufleet.inference.request import ModelRequest
 from npufleet.inference.worker import Worker
+from npufleet.platforms.catalogue import backends
+from npufleet.platforms.checks.cpu_ops import split_of
 from npufleet.platforms.compiler_errors import load_failure
+from npufleet.platforms.op_support import op_support_of
 from npufleet.platforms.verdict import Placement, judge, placement_findings
 from npufleet.results import codes
 from npufleet.results.encoding import to_data
 from npufleet.results.findings import Finding
-from npufleet.results.records import Npu, Timing
+from npufleet.results.records import Npu, Split, Timing
 
 if TYPE_CHECKING:
     from npufleet_agent.runtimes.base import Arrays
@@ -106,6 +109,7 @@ class LoadedModel:
                 return Finding(
                     codes.NOTHING_DELEGATED, "warning", f"{plan.backend} took no part of the model", hint
                 )
+            observed.npu = replace(observed.npu, split=_split(target, candidate, reply.placement))
             observed.findings += placement_findings(observed.npu)
             return cls(target, request, candidate, worker, observed, reply, first)
 
@@ -174,6 +178,19 @@ class LoadedModel:
 def _decoding(request: ModelRequest, candidate: Candidate) -> dict[str, Any]:
     hooks = to_data(request.hooks or candidate.hooks)
     return {"labels": list(candidate.model.labels), "conf": request.conf, "iou": request.iou, "hooks": hooks}
+
+
+def _split(target: Target, candidate: Candidate, placement: Placement) -> Split | None:
+    if not placement.delegated:
+        return None
+    file, facts, spec = candidate.model.file, target.facts(), backends().get(candidate.plan.backend)
+    on_cpu = {op.index for op in file.ops}.difference(placement.delegated)
+    support = op_support_of(spec, facts) if spec else None
+    split = split_of(file, on_cpu, source=candidate.model.source, support=support, bsp=facts.bsp)
+    # The partitions follow from TFLite's rule, which a delegate may set aside.
+    if split and len(split.partitions or ()) != placement.partitions:
+        return replace(split, partitions=None)
+    return split
 
 
 def _input_hint(request: ModelRequest, candidate: Candidate) -> str | None:

@@ -10,7 +10,8 @@ from typing import TypeVar
 from npufleet.board.agent import RebootedError
 from npufleet.board.target import Target
 from npufleet.board.transfer import LocalFile
-from npufleet.errors import DeployError, LinkLostError
+from npufleet.errors import AgentError, DeployError, LinkLostError
+from npufleet.inference.bisect_line import bisect_advice
 from npufleet.inference.loaded_model import LoadedModel, Observations
 from npufleet.inference.request import ModelRequest
 from npufleet.platforms.logs import explain
@@ -53,6 +54,8 @@ class ResultBuilder:
                 self.note(Finding(codes.BOARD_REBOOTED, "info", "the board has a new boot id"))
         except DeployError as fault:
             self.error = fault
+        if isinstance(self.error, AgentError) and self.error.code in ("crash", "hang", "runtime"):
+            self.advise_bisect()
         self.note(*explain(self.observed.log))
         if self.folder and self.observed.candidate:
             try:
@@ -67,6 +70,12 @@ class ResultBuilder:
 
     def note(self, *findings: Finding) -> None:
         self.observed.findings += findings
+
+    def advise_bisect(self, given: str | None = None) -> None:
+        """Give the line that looks for the op at fault, if an accelerator had the model."""
+        candidate = self.observed.candidate
+        if candidate and candidate.plan.accelerator != "cpu":
+            self.note(*bisect_advice(self.target.name, self.request, candidate.plan.backend, given))
 
     def complete(self, result: M) -> M:
         """Add the model, backend, verdict, findings, log and error to a command's own fields."""

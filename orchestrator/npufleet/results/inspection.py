@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from npufleet.results.records import Backend, InputResult, ModelId, Result
+from npufleet.results.encoding import IF_SET
+from npufleet.results.records import Backend, InputResult, ModelId, Result, Split
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Forecast:
     partitions: int | None = None
     cpu_ops: dict[str, int] = field(default_factory=dict)
     unknown_ops: dict[str, int] = field(default_factory=dict)
+    split: Split | None = field(default=None, metadata=IF_SET)
 
 
 @dataclass(frozen=True, kw_only=True)

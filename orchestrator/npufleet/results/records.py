@@ -65,6 +65,25 @@ class Evidence:
 
 
 @dataclass(frozen=True)
+class CpuOp:
+    """An op that stays on the CPU. `index` is among the source model's ops, and `shape` is its output's."""
+
+    index: int | None
+    op: str
+    output: str | None
+    shape: tuple[int | None, ...] | None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Split:
+    """The ops of each of an accelerator's partitions, unless a compiler hides them, and those left over."""
+
+    partitions: tuple[tuple[int, ...], ...] | None
+    cpu_ops: tuple[CpuOp, ...]
+
+
+@dataclass(frozen=True)
 class Npu:
     verdict: Verdict
     signal: Signal | None = None
@@ -74,6 +93,7 @@ class Npu:
     # How many ops of each kind stayed on the CPU, beside an accelerator.
     cpu_ops: dict[str, int] | None = None
     evidence: tuple[Evidence, ...] = ()
+    split: Split | None = field(default=None, metadata=IF_SET)
 
 
 @dataclass(frozen=True, kw_only=True)

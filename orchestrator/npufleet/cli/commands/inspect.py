@@ -11,6 +11,7 @@ from typing import Any
 from npufleet.cli.fixes import fix_lines
 from npufleet.cli.invocation import Invocation
 from npufleet.cli.operation_command import OperationCommand
+from npufleet.cli.split import split_lines
 from npufleet.cli.tables import backend_cell, board_cell, right, show_line, show_table, size
 from npufleet.cli.terminal import console, text, wrapped
 from npufleet.errors import UsageError
@@ -193,6 +194,11 @@ def _show_heading(result: InspectResult) -> None:
     forecast = result.forecast
     if forecast and forecast.partitions and not (forecast.cpu_ops or forecast.unknown_ops):
         show_line(f"  No op is left to the CPU, going by {forecast.basis}.")
+    if forecast and forecast.split:
+        doubt = ", if the ops that are not known stay on the CPU" * bool(forecast.unknown_ops)
+        show_line(f"  Going by {forecast.basis}{doubt}:")
+        for line in split_lines(forecast.split):
+            show_line(text(f"    {line}", "dim"))
 
 
 def _show_findings(findings: list[Finding]) -> None:

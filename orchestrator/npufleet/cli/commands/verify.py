@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from npufleet.cli.display import display
 from npufleet.cli.operation_command import OperationCommand
+from npufleet.cli.split import split_lines
 from npufleet.cli.tables import (
     backend_cell,
     board_cell,
@@ -111,7 +112,7 @@ def _answers(result: VerifyResult) -> Iterator[_Answer]:
         words = _NPU_ANSWERS[npu.verdict].replace(
             "hardware", "simulated " * bool(result.simulated) + "hardware"
         )
-        evidence = tuple(item.message for item in npu.evidence)
+        evidence = (*(item.message for item in npu.evidence), *split_lines(npu.split))
         yield _Answer("Did the NPU run it?", words, "green" if ran else "yellow", evidence, not ran)
     if agreement := result.agreement:
         evidence = tuple(item.message for item in agreement.evidence)

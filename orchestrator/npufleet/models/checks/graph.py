@@ -86,20 +86,24 @@ def size_bytes(tensor: Tensor) -> int:
 
 
 def count_partitions(file: ModelFile, on_cpu: Collection[int]) -> int:
-    """How many parts a delegate gets if it refuses these ops.
+    return len(partition_ops(file, on_cpu))
+
+
+def partition_ops(file: ModelFile, on_cpu: Collection[int]) -> tuple[tuple[int, ...], ...]:
+    """The ops of each part that a delegate gets if it refuses these ops.
 
     TFLite takes turns: all the ready ops of one side, then all those of the other.
     """
     turn_of: dict[int, int] = {}
-    delegated_turns = set()
+    delegated: dict[int, list[int]] = defaultdict(list)
     first_on_cpu = bool(file.ops) and file.ops[0].index in on_cpu
     for op in file.ops:
         turn = max((turn_of.get(tensor, 0) for tensor in op.inputs if tensor >= 0), default=0)
         turn += (turn + ((op.index in on_cpu) != first_on_cpu)) % 2
         turn_of.update(dict.fromkeys(op.outputs, turn))
         if op.index not in on_cpu:
-            delegated_turns.add(turn)
-    return len(delegated_turns)
+            delegated[turn].append(op.index)
+    return tuple(tuple(delegated[turn]) for turn in sorted(delegated))
 
 
 def listed(ops: Iterable[Op]) -> str:

@@ -18,6 +18,7 @@ from npufleet.inference.inputs import Input
 from npufleet.inference.request import ModelRequest
 from npufleet.inference.result_builder import ResultBuilder
 from npufleet.operations.gates import GateOptions, answer_gates, gate_failure
+from npufleet.operations.verify.slowness import likely_causes
 from npufleet.operations.verify.source import SourceChecks, with_conversion
 from npufleet.platforms.plan import npu_wanted
 from npufleet.results import codes
@@ -75,6 +76,8 @@ def verify_model(
     agreement = _agreement(cpu, _Pass(builder, tested), inputs, errors)
     stateful = bool(candidate and candidate.model.layout.get("stateful"))
     agreement = with_repeats(agreement, tested.repeats, cpu.answers.repeats, stateful=stateful)
+    if agreement.verdict == "mismatch":
+        builder.advise_bisect(next((part.input for part in agreement.parts if part.state != "agrees"), None))
     conversion = (sources or SourceChecks()).check(builder, inputs) if tested.answers else None
     agreement = with_conversion(agreement, conversion)
     if conversion and conversion.verdict == "inconclusive":
@@ -83,7 +86,10 @@ def verify_model(
     latency_ms = typical_ms(tested.timing)
     if speed.cpu_p50_ms and latency_ms and candidate and candidate.plan.accelerator != "cpu":
         speed = replace(speed, speedup=speed.cpu_p50_ms / latency_ms)
-    builder.note(*_findings(agreement, speed, tested))
+    causes = likely_causes(
+        builder.observed.npu, candidate.model.source if candidate else None, speed.cpu_p50_ms
+    )
+    builder.note(*_findings(agreement, speed, tested, causes))
     outcomes = [
         *gates.npu_gates(builder.observed.npu, wanted),
         *answer_gates(agreement, len(errors), conclusive),
@@ -185,7 +191,7 @@ def _agreement(cpu: _Pass, tested: _Pass, inputs: Sequence[Input], errors: Seque
     return replace(agreement, inputs=tuple(reference.results))
 
 
-def _findings(agreement: Agreement, speed: Speed, tested: Answers) -> list[Finding]:
+def _findings(agreement: Agreement, speed: Speed, tested: Answers, causes: Sequence[str]) -> list[Finding]:
     found = []
     if agreement.verdict == "inconclusive" and tested.answers:
         hint = (
@@ -204,7 +210,8 @@ def _findings(agreement: Agreement, speed: Speed, tested: Answers) -> list[Findi
     if speed.speedup is not None and speed.speedup < _WORTHWHILE_SPEEDUP:
         how = "slower" if speed.speedup < 1 else "hardly faster"
         message = f"the accelerator is {how} than the CPU ({speed.speedup:.2f}x)"
-        hint = "That does not disprove its use. See `deploy inspect`, or try a smaller input."
+        why = f"Likely causes: {'; '.join(causes)}." if causes else "`deploy bench --profile` times its ops."
+        hint = f"That does not disprove its use. {why}"
         found.append(
             Finding("slower-than-cpu" if speed.speedup < 1 else "little-speedup", "warning", message, hint)
         )

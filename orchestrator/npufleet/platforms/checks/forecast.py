@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -10,6 +11,7 @@ from npufleet.models.checks.graph import count_partitions, listed, operands
 from npufleet.models.checks.stamp import COMPILED_OPS
 from npufleet.platforms.availability import compiler_of
 from npufleet.platforms.catalogue import BackendSpec
+from npufleet.platforms.checks.cpu_ops import split_of
 from npufleet.platforms.checks.ops import check_layer_limits, classify_ops
 from npufleet.platforms.compilers import CompileError, host_tools
 from npufleet.platforms.op_support import OpSupport, op_support_of
@@ -46,14 +48,20 @@ def _not_known(why: str) -> Outcome:
 
 def _ask_vela(file: ModelFile) -> Outcome:
     try:
-        return _compiled(compile_with_vela(file), "vela")
+        return _compiled(compile_with_vela(file), "vela", file)
     except CompileError as fault:
-        return None, [Finding("compile-failed", "error", fault.message, fault.hint)]
+        bisect = f"With a board, `deploy bisect -b BOARD {shlex.quote(str(file.path))}` finds the op."
+        return None, [
+            Finding("compile-failed", "error", fault.message, f"{fault.hint or ''} {bisect}".strip())
+        ]
 
 
-def _compiled(file: ModelFile, basis: str) -> Outcome:
+def _compiled(file: ModelFile, basis: str, source: ModelFile | None = None) -> Outcome:
     on_cpu = [op for op in file.ops if op.name not in COMPILED_OPS]
-    found = Forecast(basis=basis, partitions=len(file.ops) - len(on_cpu), cpu_ops=_counts(on_cpu))
+    split = split_of(file, [op.index for op in on_cpu], source=source)
+    found = Forecast(
+        basis=basis, partitions=len(file.ops) - len(on_cpu), cpu_ops=_counts(on_cpu), split=split
+    )
     # The indices would be those of the compiler's output, which the user has not seen.
     names = ", ".join(f"{count} {name}" for name, count in found.cpu_ops.items())
     return found, _left_to_cpu(file, on_cpu, names, found.partitions or 0)
@@ -76,11 +84,13 @@ def _by_list(file: ModelFile, support: OpSupport, facts: Facts) -> Outcome:
     if builtin := [op for op in ops.unknown if not op.custom]:
         message = f"Whether {support.name} takes {', '.join(_counts(builtin))} is not known: {why}."
         findings.append(Finding("ops-not-known", "info", message, _MEASURE))
+    supposed = () if support.whole_graph else {op.index for op in (*on_cpu, *ops.unknown)}
     found = Forecast(
         basis="the published ops",
         partitions=partitions,
         cpu_ops=_counts(on_cpu),
         unknown_ops=_counts(ops.unknown),
+        split=split_of(file, supposed, support=support, bsp=facts.bsp),
     )
     return found, findings
 
