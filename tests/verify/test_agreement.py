@@ -197,3 +197,20 @@ def test_a_steady_models_own_noise_shows_a_fault_that_fixed_limits_pass():
     spoilt[:, 4:] = (spoilt[:, 4:].astype(float) - zero) * 0.91 + zero
     assert pair.judge([spoilt]).verdict == "match"
     assert pair.with_noise().judge([spoilt]).evidence[0].values["measure"] == "score-bias"
+
+
+def test_a_speck_in_an_empty_map_of_scores_is_no_fault_but_a_region_is():
+    pair = Pair(needs.kit("field/selfie_segmenter_int8.tflite"), needs.kit("images/bus.jpg"))
+    pair.cpu[0][...] = 0
+    pair.cpu[0][:, 0, :2] = 0.01
+    speck, region = pair.cpu[0].copy(), pair.cpu[0].copy()
+    speck[:, 100:104, 100:104] = region[:, 50:200, 50:200] = 0.9
+    assert [pair.judge([each]).verdict for each in (speck, region)] == ["inconclusive", "mismatch"]
+
+
+def test_a_presence_near_zero_is_judged_as_a_score():
+    pair = Pair(needs.kit("field/face_landmark_ptq.tflite"), needs.kit("images/zidane.jpg"))
+    presence, points = pair.cpu
+    presence[...] = 0.1
+    assert pair.judge([presence + 0.3, points]).verdict == "match"
+    assert pair.judge([presence + 9, points]).verdict == "mismatch"

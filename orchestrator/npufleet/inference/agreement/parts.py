@@ -103,11 +103,17 @@ def _parts(reference: Answer, tested: Answer) -> Iterator[_Part]:
         output, got, meaning = _output_of(reference.layout, name, index), theirs[name], name.partition(".")[0]
         step = output["scale"]
         selected = head.get("kind") in _SELECTING_HEADS and name != "prototypes"
-        # Class ids are names, not amounts. The decoded results judge them, as they do selected rows.
-        if covered and (selected or meaning == "classes"):
+        # Class ids are names, and a presence is one value with no spread. The decoded results judge them,
+        # as they do selected rows.
+        if covered and (selected or meaning in ("classes", "presence")):
             yield _Part(reference.name, output, name, _unordered(reference, meaning, expected, got, step))
             continue
         is_score = covered and meaning in _SCORE_PARTS and not head.get("logits")
+        if is_score and reference.layout["task"] == "semantic":
+            # A photo with no region in it leaves a map of scores next to no spread, so overlap judges it.
+            difference = wrong_or_drift(expected, got, step, slack=_SCORE_SLACK, limit=np.inf)
+            yield _Part(reference.name, output, name, difference)
+            continue
         searches = is_score and "kind" in head
         slack = _LONE_SCORE_SLACK if searches else _SCORE_SLACK if is_score else 0.0
         difference = wrong_or_drift(expected, got, step, slack=slack, limit=_LONE_ERROR_LIMIT)
