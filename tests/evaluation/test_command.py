@@ -89,6 +89,10 @@ def test_gates_fail_a_spoiled_npu_and_one_that_did_not_run(site, scenes):
     spoiled, idle = json.loads((site.folder / "run/result.json").read_text())["results"]
     assert (shown.code, failed_gates(spoiled), failed_gates(idle)) == (1, ["min-map", "max-drop"], ["npu"])
     assert (spoiled["metrics"]["map50_95"], spoiled["photos"]) == (0, 2)
+    assert (spoiled["photos_with_mistakes"], len(spoiled["worst"])) == (2, 2)
+    for photo in spoiled["worst"]:
+        assert photo["missed"] and not photo["extra"]
+        assert all((site.folder / "run" / photo[name]).exists() for name in ("picture", "truth_picture"))
     assert f"{spoiled['cpu']['metrics']['map50_95']:.3f}" in shown.out
     assert "(simulated)" in shown.out
 

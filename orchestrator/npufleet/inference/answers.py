@@ -132,6 +132,13 @@ class Answers:
         prepared = prepare_input(processor, self._inputs[name], name)
         return processor.draw(prepared, processor.decode(prepared, answer.outputs), answer.outputs)
 
+    def save_pictures(self, folder: RunFolder, board: str, suffix: str) -> None:
+        """Draw answers that were collected elsewhere into a board's folder."""
+        for index, result in enumerate(self.results):
+            if result.input in self.answers and (drawn := self.draw(result.input)):
+                picture = folder.write(board, self.stem_of(result.input) + suffix, drawn)
+                self.results[index] = replace(result, picture=picture)
+
     def stem_of(self, name: str) -> str:
         return self._inputs[name].stem
 

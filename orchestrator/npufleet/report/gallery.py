@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
 from npufleet.report.tables import Field, board_field, cell_label, cell_of
+from npufleet.results.answer_changes import compare_photos
 from npufleet.results.records import InputResult
 from npufleet.results.stored import StoredResult
 
@@ -66,7 +67,11 @@ def gallery(title: str, caption: str, strips: Sequence[Strip]) -> list[Gallery]:
     widest = max(len(strip.pictures) for strip in drawn)
     count = max(1, min(_MOST_STRIPS, _MOST_PICTURES // widest, len(drawn)))
     left_out = [*drawn[count:], *(strip for strip in strips if not strip.is_drawn)]
-    return [Gallery(title, caption, drawn[:count], left_out, 800 if count * widest <= 24 else 400)]
+    return [Gallery(title, caption, drawn[:count], left_out, _side(count * widest))]
+
+
+def _side(pictures: int) -> int:
+    return 800 if pictures <= 24 else 560 if pictures <= 48 else 400
 
 
 def across_boards(results: Sequence[StoredResult]) -> list[Gallery]:
@@ -76,16 +81,31 @@ def across_boards(results: Sequence[StoredResult]) -> list[Gallery]:
         cell = cell_of(result)
         for item in result.inputs:
             found.setdefault((item.input, cell_label(cell) if cell else ""), []).append((result, item))
+    differing = {
+        cell_label(cell) if cell else "": differing_inputs([one for one in results if cell_of(one) == cell])
+        for cell in dict.fromkeys(map(cell_of, results))
+    }
     several = len({label for _, label in found}) > 1
     strips = []
     for (photo, label), answers in found.items():
         # Most of a video's frames have no picture of their own.
         shown = [(result, item) for result, item in answers if item.picture or item.error]
         pictures = [Picture(board_field(result), item.picture, described(item)) for result, item in shown]
-        differs = len({picture.caption for picture in pictures}) > 1 and len({p.title for p in pictures}) > 1
+        differs = photo in differing[label]
         remark = "; ".join([label] * several + ["the boards differ"] * differs)
         strips.append(Strip(photo, pictures, remark, "warning" * differs))
     return gallery("Pictures", "", sorted(strips, key=lambda strip: not strip.tone))
+
+
+def differing_inputs(results: Sequence[StoredResult]) -> set[str]:
+    """Find the inputs on which some board's answer is not the first board's, beyond small shifts."""
+    answered = [result.inputs for result in results if result.inputs]
+    return {
+        theirs.input
+        for other in answered[1:]
+        for ours, theirs in zip(answered[0], other, strict=False)
+        if compare_photos([ours], [theirs])[0].outcome == "changed"
+    }
 
 
 def file_name(path: str) -> str:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from npufleet.report import sections
+from npufleet.report.leads import lead_of
 from npufleet.report.tables import Field, Table, showable
 from npufleet.results.stored import StoredRun
 
@@ -26,6 +27,7 @@ def _blocks(stored: StoredRun) -> Iterator[str]:
     yield f"## deploy {escaped(run.command or '')}: {escaped(stored.name)}"
     yield f"Started {escaped(run.started)}, with deploy {escaped(run.version)}."
     yield from (f"> **{banner}**" for banner in sections.banners(run))
+    yield from (f"**{escaped(sentence)}**" for sentence in [lead_of(run).sentence] if sentence)
     parts = [sections.headline(run), sections.figures(run), *sections.details(run)]
     parts += [*map(sections.profile_table, run.results), sections.fleet(run), sections.models(run)]
     for part in parts:

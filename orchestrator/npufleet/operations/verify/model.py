@@ -178,6 +178,8 @@ def _agreement(cpu: _Pass, tested: _Pass, inputs: Sequence[Input], errors: Seque
     if not on_board:
         tested.builder.target.report("running on this computer's CPU")
         reference, error = answers_on_host(replace(request, model=candidate.model), inputs, nudge=True)
+        if folder := tested.builder.folder:
+            reference.save_pictures(folder, tested.builder.target.name, ".cpu.jpg")
     pairs = [(answer, got[name]) for name, answer in reference.answers.items() if name in got]
     if not pairs:
         reason = error.message if error else "it read no input"

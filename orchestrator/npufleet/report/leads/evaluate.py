@@ -106,7 +106,7 @@ def _worst_photos(scored: Sequence[EvalResult]) -> list[Gallery]:
     first = results[0]
     caption = (
         f"On {_where(first)}, {first.photos_with_mistakes} of {plural(first.photos or 0, 'photo')} had a "
-        f"mistake. Pictures were kept of the worst {len(first.worst)}, which come first."
+        f"mistake. Of those, the worst {len(first.worst)} were kept, and are shown first."
     )
     if "top1" not in (first.metrics or ()):
         caption += f" An object counts as found at a score of {SURE_SCORE:g} and a box's IoU of 0.5."
@@ -125,7 +125,7 @@ def _strip(group: Sequence[tuple[EvalResult, WorstPhoto]]) -> Strip:
     pictures = [Picture(Field("The model's answer"), photo.picture)]
     pictures += [Picture(Field("The labels"), photo.truth_picture)] * bool(photo.truth_picture)
     boards = [_where_field(result) for result, _ in group]
-    return Strip(photo.input, pictures, remark, "failed", boards)
+    return Strip(photo.input, pictures, remark, "warning", boards)
 
 
 def _details(results: Sequence[EvalResult], scored: Sequence[EvalResult]) -> list[Table]:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from npufleet.report.gallery import Gallery, Picture, Strip, counted, described, gallery, things
+from npufleet.report.gallery import Gallery, Picture, Strip, described, gallery, things
 from npufleet.report.leads.wording import grouped
 from npufleet.report.tables import Field, board_field
+from npufleet.results.answer_changes import compare_photos
 from npufleet.results.records import InputResult
 from npufleet.results.verification import Agreement, PartComparison, VerifyResult
 
@@ -27,34 +30,33 @@ class _Pair:
         assert item
         return item.input
 
+    @functools.cached_property
+    def changes(self) -> tuple[str, ...]:
+        if not (self.tested and self.reference):
+            return ()
+        (change,) = compare_photos([self.reference], [self.tested])
+        return change.changes if change.outcome == "changed" else ()
+
     @property
-    def changes(self) -> tuple[int, list[str]]:
-        """How many things only one side found, and which."""
-        if not (self.tested and self.reference) or self.tested.error or self.reference.error:
-            return 0, []
-        ours, theirs = things(self.tested), things(self.reference)
-        if self.tested.classes:
-            return (1, ["The best class is another."]) if ours != theirs else (0, [])
-        sides = (("Only the CPU found", theirs - ours), ("The CPU did not find", ours - theirs))
-        count = sum(names.total() for _, names in sides)
-        return count, [f"{words} {counted(names)}." for words, names in sides if names]
+    def unshared(self) -> int:
+        """How many things only one side found."""
+        ours, theirs = (things(item) if item else Counter() for item in (self.tested, self.reference))
+        return ((ours - theirs) + (theirs - ours)).total()
 
     @property
     def faults(self) -> list[str]:
         if self.tested is None or self.tested.error:
             return ["The backend gave no answer."]
-        return [
-            f"Output part '{part.part}' is {part.state}." for part in self.parts if part.state != "agrees"
-        ]
+        return [f"The output's {part.part}: {part.state}." for part in self.parts if part.state != "agrees"]
 
     @property
     def error(self) -> float | None:
         return max((part.error for part in self.parts if part.error is not None), default=None)
 
     @property
-    def badness(self) -> tuple[bool, bool, int, float]:
+    def badness(self) -> tuple[bool, bool, int, int, float]:
         wrong = bool(self.result.agreement and self.result.agreement.verdict == "mismatch")
-        return bool(self.faults), wrong, self.changes[0], self.error or 0
+        return bool(self.faults), wrong, self.unshared, len(self.changes), self.error or 0
 
 
 def beside_the_cpu(results: Sequence[VerifyResult]) -> list[Gallery]:
@@ -83,7 +85,7 @@ def _pairs(result: VerifyResult, agreement: Agreement) -> Iterator[_Pair]:
 
 
 def _strip(pair: _Pair) -> Strip:
-    result, faults, changes = pair.result, pair.faults, pair.changes[1]
+    result, faults, changes = pair.result, pair.faults, pair.changes
     on_npu = result.npu and result.npu.verdict
     # The title is what ran it, which need not be what was asked for.
     ran = {"proven": "NPU", "delegated": "NPU", "gpu": "GPU", "cpu": "Board's CPU"}.get(
@@ -96,7 +98,7 @@ def _strip(pair: _Pair) -> Strip:
         Picture(Field(title), item.picture if item else None, described(item) if item else "no answer")
         for title, item in sides
     ]
-    remarks = [*changes, *faults]
+    remarks = [f"Against the CPU: {', '.join(changes)}."] * bool(changes) + faults
     if pair.error is not None and not faults:
         remarks.append(f"The raw outputs differ by {pair.error:.1%} of their spread.")
     return Strip(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from npufleet.report.gallery import counted, described, file_name, things
+from npufleet.report.gallery import counted, described, differing_inputs, file_name, things
 from npufleet.report.leads import wording
 from npufleet.report.leads.records import Lead
 from npufleet.report.tables import Field, number, plural, word
@@ -14,6 +14,7 @@ from npufleet.results.records import InputResult, typical_ms
 from npufleet.results.stored import StoredResult
 
 _NAMED_THINGS = 5
+_AT_A_GLANCE = 12
 
 # For each input, the boards that gave each answer.
 Answers = dict[str, dict[str, list[str | None]]]
@@ -24,16 +25,19 @@ def lead(run: Run[StoredResult]) -> Lead:
     for result in run.results:
         for items in wording.grouped(result.inputs, lambda item: item.input):
             answers.setdefault(items[0].input, {}).setdefault(_found(items), []).append(result.board)
-    differing = [name for name, given in answers.items() if len(given) > 1]
+    differing = sorted(differing_inputs(run.results))
     on_cpu = wording.listed(one.board for one in run.results if one.npu and one.npu.verdict == "cpu")
     mishaps = wording.mishaps(run.results)
     doubts = [f"It ran on the CPU of {on_cpu}."] * bool(on_cpu)
     if differing:
-        doubts.insert(0, f"The boards found different things in {wording.listed(map(file_name, differing))}.")
-    # Where every input is drawn, its picture's caption says what was found.
-    undrawn = any(not item.picture for result in run.results for item in result.inputs) or len(answers) > 12
+        doubts.insert(0, f"The boards differ on {wording.listed(map(file_name, differing))}.")
+    # Where a few inputs are all drawn, their captions say what was found.
+    undrawn = (
+        any(not item.picture for result in run.results for item in result.inputs)
+        or len(answers) > _AT_A_GLANCE
+    )
     return Lead(
-        sentence=" ".join([*mishaps, *_total(run.results, bool(differing)), *doubts]),
+        sentence=" ".join([*mishaps, *_total(run.results), *doubts]),
         tone="failed" if mishaps else "warning" if doubts else "ok",
         panels=wording.problem_panels(run.results),
         summaries=wording.tables_of(
@@ -54,13 +58,17 @@ def _things_in(items: Sequence[InputResult]) -> Counter[str]:
     return Counter(name for item in items for name in things(item).elements())
 
 
-def _total(results: Sequence[StoredResult], differ: bool) -> list[str]:
+def _total(results: Sequence[StoredResult]) -> list[str]:
     """Sum up the answers of the first board that gave any."""
-    answered = [result for result in results if any(not item.error for item in result.inputs)]
+    answered = [(result, [item for item in result.inputs if not item.error]) for result in results]
+    answered = [(result, items) for result, items in answered if items]
     if not answered:
         return []
-    items = [item for item in answered[0].inputs if not item.error]
-    who = f"Each of {len(answered)} boards" if len(answered) > 1 and not differ else answered[0].board
+    first, items = answered[0]
+    alike = all(
+        (len(other), _things_in(other)) == (len(items), _things_in(items)) for _, other in answered[1:]
+    )
+    who = f"Each of {len(answered)} boards" if len(answered) > 1 and alike else first.board
     names = list(dict.fromkeys(item.input for item in items))
     where = file_name(names[0]) if len(names) == 1 else plural(len(names), "input")
     where += f" ({len(items)} frames)" * (len(items) > len(names))
@@ -80,6 +88,8 @@ def _board_row(result: StoredResult) -> dict[str, Field]:
         "Inference": number(typical_ms(timing)),
         "Preparing": number(timing.pre_ms if timing else None),
         "Decoding": number(timing.post_ms if timing else None),
+        "Frames a second": number(timing.fps if timing else None),
+        "Videos, in the run's folder": word(", ".join(result.videos or ())),
     }
 
 

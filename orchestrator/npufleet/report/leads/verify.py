@@ -106,7 +106,7 @@ def _panels(results: Sequence[VerifyResult]) -> list[Panel]:
         Panel(
             boards=list(map(board_field, group)),
             status=first.status,
-            remark=f"Through {first.backend.name}." if first.backend else "",
+            remark=f"Backend: {first.backend.name}." if first.backend else "",
             answers=list(_replies(first)),
             problem=first.error,
         )
@@ -132,7 +132,11 @@ def _missed(result: VerifyResult, *names: str) -> bool:
 
 def _placement(result: VerifyResult, npu: Npu) -> Reply:
     reply, tone = _NPU_REPLIES[npu.verdict]
-    causes = [finding.message for finding in result.findings if finding.code == codes.NPU_NOT_USED]
+    causes = [
+        f"{finding.message[:1].upper()}{finding.message[1:].rstrip('.')}."
+        for finding in result.findings
+        if finding.code == codes.NPU_NOT_USED
+    ]
     return Reply(
         "Did the NPU run it?",
         reply.replace("hardware", "simulated hardware") if result.simulated else reply,
@@ -143,6 +147,8 @@ def _placement(result: VerifyResult, npu: Npu) -> Reply:
 
 def _answer(result: VerifyResult, agreement: Agreement) -> Reply:
     reply, reasons = YES_OR_NO[agreement.verdict], [evidence.message for evidence in agreement.evidence]
+    for item in result.inputs:
+        reasons = [reason.replace(item.input, file_name(item.input)) for reason in reasons]
     conversion = result.conversion.verdict if result.conversion else None
     if conversion == "mismatch" and reasons:
         # The first evidence says who is at fault, and goes on to repeat the conversion's own.
@@ -154,7 +160,7 @@ def _answer(result: VerifyResult, agreement: Agreement) -> Reply:
 
 def _speed(result: VerifyResult, latency_ms: float) -> Reply:
     speed, reply, tone = result.speed or Speed(), f"{figure(latency_ms)} ms", ""
-    reasons = ["This is a simulated board, whose times say nothing of a real one."] * bool(result.simulated)
+    reasons = ["A simulated board's times say nothing of a real one."] * bool(result.simulated)
     if speed.speedup is not None:
         faster = speed.speedup > 1
         reply += f", {speed.speedup:.1f} times the CPU's speed" if faster else ", slower than the CPU"

@@ -1,0 +1,212 @@
+"""What the pages of verify, eval, convert and run open with, read as a user sees them."""
+
+import re
+from dataclasses import replace
+from html import unescape
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from npufleet import samples
+from npufleet.operations.verify.source import with_conversion
+from npufleet.report.page import render
+from npufleet.results.conversion import ConvertResult, LayerLoss, Outlook, Step, TargetOutlook
+from npufleet.results.evaluation import EvalResult, Reference, WorstPhoto
+from npufleet.results.inspection import Forecast
+from npufleet.results.records import (
+    Backend,
+    Detection,
+    Evidence,
+    InputResult,
+    ModelResult,
+    Npu,
+    Problem,
+    Timing,
+)
+from npufleet.results.stored import read_run
+from npufleet.results.verification import Agreement, Conversion, DifferingInput, Gate, Speed, VerifyResult
+from support.sweeps import save
+
+VX = Backend("vx", "tflite_runtime", "npu", 4)
+RAN = {"board": "a", "simulated": True, "backend": VX, "npu": Npu("proven"), "timing": Timing(p50_ms=5.0)}
+MARKUP = "<i id=injected>"
+
+
+def words_of(page):
+    body = page[page.index("<main>") : page.index("</main>")]
+    return " ".join(unescape(re.sub("<[^>]*>", " ", body)).split())
+
+
+def page_of(command, *results):
+    save("run", results, command)
+    Image.new("RGB", (8, 8)).save("run/a.jpg")
+    return render([read_run("run")])
+
+
+def in_order(text, *phrases):
+    position = 0
+    for phrase in phrases:
+        assert phrase in text[position:], (phrase, text)
+        position = text.index(phrase, position) + len(phrase)
+
+
+def photo(name, *labels):
+    found = tuple(Detection(0, label, 0.9, (10 * n, 0, 10 * n + 9, 9)) for n, label in enumerate(labels))
+    return InputResult(input=name, picture="a.jpg", detections=found)
+
+
+def verified(tested, on_cpu, verdict="match", conversion=None):
+    agreement = Agreement(
+        verdict=verdict, reference="board", evidence=(Evidence("x", "Why."),), inputs=on_cpu
+    )
+    agreement = with_conversion(agreement, conversion)
+    return VerifyResult(
+        **RAN,
+        status="failed" if agreement.verdict == "mismatch" else "ok",
+        inputs=tested,
+        agreement=agreement,
+        conversion=conversion,
+        speed=Speed(40.0, 4, 8.0),
+    )
+
+
+def test_verify_leads_with_three_answers_then_the_worst_pair(site):
+    site.add("good", threads=1)
+    site.add("spoiled", threads=1).behave(output="zero_scores")
+    site.add("idle", threads=1).behave(take_nothing=True)
+    page = site.json("verify", samples.DETECTOR_TFLITE, samples.PHOTO, code=1).file("report.html").read_text()
+    text = words_of(page)
+    in_order(
+        text,
+        "1 of 3 boards passed. The answer is wrong on spoiled. The NPU did not run it on idle.",
+        "spoiled simulated failed",
+        "Did the NPU run it? Yes, proven by the simulated hardware.",
+        "Is the answer right? No.",
+        "How fast is it?",
+        "idle simulated failed",
+        "No, the CPU did.",
+        "good simulated passed",
+        "belt.jpg on spoiled simulated Against the CPU: lost",
+        "NPU (vx) nothing found CPU",
+    )
+    assert "Board's CPU" in text and "This computer's CPU" in text
+    assert page.count("<img") == 6
+    assert not re.search(r"\b(agreement|values|speed|gates)\.[a-z]|_ms\b", text)
+
+
+@pytest.mark.parametrize(
+    ("backend", "conversion", "reply"),
+    [
+        ("match", "mismatch", "No. The conversion is at fault, not the backend."),
+        ("mismatch", "match", "No. The backend is at fault, not the conversion."),
+        ("mismatch", "mismatch", "No. Both the conversion and the backend are at fault."),
+        ("mismatch", "inconclusive", "No. Why."),
+        ("match", "match", "Yes."),
+    ],
+)
+def test_verify_says_who_is_at_fault(site, backend, conversion, reply):
+    checked = Conversion(verdict=conversion, source="net.onnx", evidence=(Evidence("x", "Cause."),))
+    text = words_of(page_of("verify", verified((photo("p"),), (photo("p"),), backend, checked)))
+    in_order(text, f"Is the answer right? {reply}", "Does it answer as net.onnx does?", "8.0 times the CPU's")
+
+
+def test_the_worst_pair_goes_first_and_every_photo_is_shown_or_named(site):
+    names = [f"{number}.jpg" for number in range(100, 130)]
+    on_cpu = tuple(photo(name, "nut", "nut") for name in names)
+    tested = (*on_cpu[:-2], photo(names[-2], "nut"), photo(names[-1]))
+    page = page_of("verify", verified(tested, on_cpu))
+    text = words_of(page)
+    in_order(
+        text, "24 of 30 are shown", "129.jpg", "lost nut x2", "128.jpg", "100.jpg", "6 not shown", "127.jpg"
+    )
+    assert page.count("<img") == 48
+    assert all(name in text for name in names)
+
+
+def test_run_says_what_was_found_and_where_boards_differ(site):
+    unread = InputResult(input="cut.jpg", status="failed", error=Problem("cut.jpg: is cut short"))
+    first = ModelResult(**RAN, inputs=(photo("same.jpg", "nut"), photo("odd.jpg", "nut", "bolt"), unread))
+    second = replace(first, board="b", npu=Npu("cpu"), inputs=(first.inputs[0], photo("odd.jpg"), unread))
+    in_order(
+        words_of(page_of("run", first, second)),
+        "a found 2 nut, 1 bolt in 2 inputs. The boards differ on odd.jpg. It ran on the CPU of b.",
+        "2 of 3 are shown",
+        "odd.jpg the boards differ",
+        "same.jpg",
+        "cut.jpg: is cut short",
+    )
+
+
+def evaluated(name="bad.jpg"):
+    return EvalResult(
+        **RAN,
+        photos=40,
+        metrics={"map50_95": 0.25, "map50": 0.5},
+        per_class={"nut": 0.4, name: 0.1},
+        cpu=Reference({"map50_95": 0.375}, 40.0, None),
+        gates=(Gate("min-map", 0.3, 0.25, False),),
+        photos_with_mistakes=19,
+        worst=(WorstPhoto(input=name, missed=(name, name), picture="a.jpg", truth_picture="a.jpg"),),
+    )
+
+
+def test_eval_leads_with_the_score_and_its_worst_photos(site):
+    text = words_of(page_of("eval", evaluated()))
+    in_order(
+        text,
+        "Box mAP50-95 is 0.250, over 40 photos. The CPU scores 0.375.",
+        "19 of 40 photos had a mistake",
+        "Missed 2 bad.jpg. The model's answer The labels",
+        "Box mAP50-95 is at least 0.3000 0.2500 failed",
+        "bad.jpg 0.100 nut 0.400",
+    )
+    assert "map50" not in text
+
+
+def converted(name="net.onnx"):
+    after = Outlook(backend=VX, forecast=Forecast(basis="x", cpu_ops={name: 2}))
+    return ConvertResult(
+        board=None,
+        path="out/net.tflite",
+        steps=(Step("x", f"Quantized {name}."),),
+        conversion=Conversion(
+            verdict="mismatch", source=name, differing=(DifferingInput(name, 2.5, "a.jpg"),)
+        ),
+        layers=(LayerLoss("CONV_2D", name, 0.3, 0.4),),
+        targets=(TargetOutlook(target="imx8mp", before=Outlook(), after=after),),
+    )
+
+
+def test_convert_leads_with_whether_the_answers_were_kept(site):
+    in_order(
+        words_of(page_of("convert", converted())),
+        "net.tflite does not give the answers of net.onnx.",
+        "What will imx8mp do with it? vx should leave 2 ops to the CPU. Before: It will run on the CPU only.",
+        "The largest difference is 250%",
+        "CONV_2D net.onnx 30% 40%",
+        "Quantized net.onnx.",
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "result"),
+    [
+        ("verify", replace(verified((photo(MARKUP, MARKUP),), (photo(MARKUP),)), board=MARKUP)),
+        ("eval", evaluated(MARKUP)),
+        ("convert", converted(MARKUP)),
+        ("run", ModelResult(board=MARKUP, status="failed", error=Problem(MARKUP, MARKUP))),
+    ],
+)
+def test_users_text_stays_text(site, command, result):
+    page = page_of(command, result)
+    assert MARKUP in words_of(page) and "<i " not in page
+
+
+@pytest.mark.parametrize("command", ["verify", "eval", "convert", "run"])
+@pytest.mark.parametrize("result", ['"status": "unreachable"', '"gates": 3, "steps": 3, "later": "kept"'])
+def test_a_bare_or_foreign_result_still_gets_a_page(site, command, result):
+    Path("run.json").write_text(
+        f'{{"format": 1, "command": "{command}", "results": [{{"board": "a", {result}}}]}}'
+    )
+    assert ("kept" if "later" in result else "unreachable") in words_of(render([read_run("run.json")]))
