@@ -26,7 +26,7 @@ _MOST_ROWS = 500
 _LONGEST_TEXT = 4000
 _OPS_SHOWN = 12
 _MOST_COLUMNS = 8
-# The page shows these as pictures.
+# The page shows these as pictures, and a table of them would be endless.
 _DRAWN = ("agreement.inputs", "layers")
 _PER_CLASS = "per_class"
 # What a playbook's task has to say. The rest of its result is for later tasks.

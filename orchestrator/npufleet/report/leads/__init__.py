@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from npufleet.report.leads import convert, evaluate, run, verify
+from npufleet.report.leads import bisect, convert, evaluate, run, verify
 from npufleet.report.leads.records import Lead
 from npufleet.results.document import Run
 from npufleet.results.stored import StoredResult
 
 _LEADS: dict[str | None, Callable[[Run[StoredResult]], Lead]] = {
+    "bisect": bisect.lead,
     "convert": convert.lead,
     "eval": evaluate.lead,
     "push": verify.rollout_lead,

@@ -133,7 +133,7 @@ def _missed(result: VerifyResult, *names: str) -> bool:
 def _placement(result: VerifyResult, npu: Npu) -> Reply:
     reply, tone = _NPU_REPLIES[npu.verdict]
     causes = [
-        f"{finding.message[:1].upper()}{finding.message[1:].rstrip('.')}."
+        wording.as_sentence(finding.message)
         for finding in result.findings
         if finding.code == codes.NPU_NOT_USED
     ]

@@ -43,6 +43,10 @@ def listed(names: Iterable[str | None]) -> str:
     return ", ".join(distinct[:_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
+def as_sentence(message: str) -> str:
+    return f"{message[:1].upper()}{message[1:].rstrip('.')}."
+
+
 def tables_of(*parts: tuple[str, Sequence[dict[str, Field]], str]) -> list[Table]:
     """Build a table of each title, rows and caption, unless it has no rows."""
     return [table(*part) for part in parts if part[1]]
