@@ -1,4 +1,4 @@
-"""What the pages of verify, eval, convert and run open with, read as a user sees them."""
+"""What the pages of verify, eval, convert, bisect and run open with, read as a user sees them."""
 
 import re
 from dataclasses import replace
@@ -11,6 +11,7 @@ from PIL import Image
 from npufleet import samples
 from npufleet.operations.verify.source import with_conversion
 from npufleet.report.page import render
+from npufleet.results.bisection import BisectResult, Culprit, CutLoad, LayerError
 from npufleet.results.conversion import ConvertResult, LayerLoss, Outlook, Step, TargetOutlook
 from npufleet.results.evaluation import EvalResult, Reference, WorstPhoto
 from npufleet.results.inspection import Forecast
@@ -100,7 +101,7 @@ def test_verify_leads_with_three_answers_then_the_worst_pair(site):
     [
         ("match", "mismatch", "No. The conversion is at fault, not the backend."),
         ("mismatch", "match", "No. The backend is at fault, not the conversion."),
-        ("mismatch", "mismatch", "No. Both the conversion and the backend are at fault."),
+        ("mismatch", "mismatch", "No. The conversion is at fault, and perhaps the backend too."),
         ("mismatch", "inconclusive", "No. Why."),
         ("match", "match", "Yes."),
     ],
@@ -189,9 +190,38 @@ def test_convert_leads_with_whether_the_answers_were_kept(site):
     )
 
 
+def bisected(name="conv"):
+    return BisectResult(
+        **RAN,
+        status="failed",
+        verdict="culprit",
+        culprit=Culprit(index=2, op="CONV_2D", output=name, kind="hang", detail=name, window=(1, 2)),
+        reproducer="a/op2.tflite",
+        total_ops=6,
+        loads=(CutLoad("the whole model", "hang"), CutLoad("op 2 alone", "left")),
+        layers=(LayerError(index=2, op="CONV_2D", output=name, error=0.5, own_error=0.25),),
+    )
+
+
+def test_bisect_leads_with_the_culprit(site):
+    cut_short = BisectResult(board="b", status="failed", suspects=(3, 9), loads=bisected().loads)
+    text = words_of(page_of("bisect", bisected(), cut_short))
+    in_order(
+        text,
+        "Op 2, CONV_2D, hangs on a. The search did not end on b.",
+        "A model of 2 ops. It is a/op2.tflite",
+        "narrowed the fault to ops 3 to 9",
+        "Error along the graph",
+        "op 2 alone ran on the CPU",
+        "CONV_2D conv 25.0% 50.0%",
+    )
+    assert "culprit." not in text
+
+
 @pytest.mark.parametrize(
     ("command", "result"),
     [
+        ("bisect", bisected(MARKUP)),
         ("verify", replace(verified((photo(MARKUP, MARKUP),), (photo(MARKUP),)), board=MARKUP)),
         ("eval", evaluated(MARKUP)),
         ("convert", converted(MARKUP)),
@@ -203,8 +233,10 @@ def test_users_text_stays_text(site, command, result):
     assert MARKUP in words_of(page) and "<i " not in page
 
 
-@pytest.mark.parametrize("command", ["verify", "eval", "convert", "run"])
-@pytest.mark.parametrize("result", ['"status": "unreachable"', '"gates": 3, "steps": 3, "later": "kept"'])
+@pytest.mark.parametrize("command", ["verify", "eval", "convert", "bisect", "run"])
+@pytest.mark.parametrize(
+    "result", ['"status": "unreachable"', '"gates": 3, "steps": 3, "loads": 3, "later": "kept"']
+)
 def test_a_bare_or_foreign_result_still_gets_a_page(site, command, result):
     Path("run.json").write_text(
         f'{{"format": 1, "command": "{command}", "results": [{{"board": "a", {result}}}]}}'

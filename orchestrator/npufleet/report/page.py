@@ -87,7 +87,7 @@ def _view(stored: StoredRun) -> dict[str, Any]:
         "distributions": _distributions(run.results),
         # Those with a warning first, since a large fleet's are folded away.
         "timelines": sorted(filter(None, timelines), key=lambda chart: not tables.doubts(chart.result)),
-        "curves": list(filter(None, map(error_curve, run.results))),
+        "curves": sorted(filter(None, map(error_curve, run.results)), key=lambda chart: not chart.culprit),
         "verdicts": _verdicts(run.results),
         "profiles": list(filter(None, map(sections.profile_table, run.results))),
         "pictures": gallery.across_boards(run.results) if lead.galleries is None else lead.galleries,

@@ -7,6 +7,7 @@ from collections import Counter
 from npufleet.report.gallery import counted, file_name
 from npufleet.report.leads import wording
 from npufleet.report.leads.records import Lead, Panel, Reply, as_record, field_names
+from npufleet.report.sections import notes
 from npufleet.report.tables import Field, Table, figure, number, plural, word
 from npufleet.results.conversion import ConvertResult, Outlook, TargetOutlook
 from npufleet.results.document import Run
@@ -30,9 +31,13 @@ def lead(run: Run[StoredResult]) -> Lead:
         file_name(result.path), conversion.source or "its source"
     )
     barred = wording.listed(one.target for one in result.targets if _expected(one.after)[1] == "failed")
+    warnings = sum(note.finding.severity == "warning" for note in notes(run))
+    sentence += f" It is not fit for the NPU of {barred}." * bool(barred)
+    sentence += f" See {plural(warnings, 'warning')} under Findings." * bool(warnings)
+    tone = wording.TONES[conversion.verdict]
     return Lead(
-        sentence=sentence + f" It is not fit for the NPU of {barred}." * bool(barred),
-        tone="failed" if problems or barred else wording.TONES[conversion.verdict],
+        sentence=sentence,
+        tone="failed" if problems or barred else "warning" if warnings and tone == "ok" else tone,
         panels=[Panel(answers=replies), *problems],
         galleries=wording.conversion_gallery([conversion]),
         details=_details(result),
@@ -50,9 +55,11 @@ def _expected(outlook: Outlook) -> tuple[str, str]:
     if forecast is None:
         return f"It goes to {backend.name}, but which ops that takes is not known.", "warning"
     on_cpu, unknown = sum(forecast.cpu_ops.values()), sum(forecast.unknown_ops.values())
-    doubt = f" Of {plural(unknown, 'op')}, nothing is known." * bool(unknown)
-    words = f"leave {plural(on_cpu, 'op') if on_cpu else 'no op'} to the CPU"
-    return f"{backend.name} should {words}.{doubt}", "warning" if on_cpu or unknown else "ok"
+    left = f"leave {plural(on_cpu, 'op') if on_cpu else 'no op'} to the CPU"
+    if unknown:
+        words = f"Whether {backend.name} takes {plural(unknown, 'op')} is not known."
+        return words + f" It should {left}." * bool(on_cpu), "warning"
+    return f"{backend.name} should {left}.", "warning" if on_cpu else "ok"
 
 
 def _target(target: TargetOutlook) -> Reply:
