@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import functools
 import hashlib
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import resources
 from typing import Any
 
 import jinja2
+from jinja2.bccache import Bucket
 from markupsafe import Markup
 
+from npufleet.local_paths import cache_folder
 from npufleet.report import attachments, charts, gallery, sections, tables
 from npufleet.report.error_curve import error_curve
 from npufleet.report.leads import lead_of
@@ -21,11 +25,25 @@ from npufleet.results.stored import StoredResult, StoredRun
 from npufleet.version import __version__
 
 
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Keeps compiled templates between commands, where the cache folder can be used."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with contextlib.suppress(OSError, EOFError):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with contextlib.suppress(OSError):
+            os.makedirs(self.directory, exist_ok=True)
+            super().dump_bytecode(bucket)
+
+
 @functools.cache
 def template() -> jinja2.Template:
     """Compiling takes longer than rendering, so a command may ask for this while it waits for its boards."""
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset),
+        bytecode_cache=_CompiledTemplates(str(cache_folder("templates", __version__, jinja2.__version__))),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -43,7 +43,7 @@ _AGREEMENT = {
 
 
 @dataclass(frozen=True)
-class _Answer:
+class _AnsweredQuestion:
     question: str
     words: str
     style: str
@@ -88,7 +88,7 @@ def show_verify(run: Run[VerifyResult]) -> None:
 
 def _show_answers(run: Run[VerifyResult]) -> None:
     """Boards with the same answers are shown as one, with the evidence that they share."""
-    groups: dict[object, list[tuple[VerifyResult, list[_Answer]]]] = {}
+    groups: dict[object, list[tuple[VerifyResult, list[_AnsweredQuestion]]]] = {}
     for result in run.results:
         if result.npu or result.agreement:
             answers = list(_answers(result))
@@ -106,26 +106,28 @@ def _show_answers(run: Run[VerifyResult]) -> None:
         show_line("")
 
 
-def _answers(result: VerifyResult) -> Iterator[_Answer]:
+def _answers(result: VerifyResult) -> Iterator[_AnsweredQuestion]:
     if npu := result.npu:
         ran = npu.verdict in ("proven", "delegated")
         words = _NPU_ANSWERS[npu.verdict].replace(
             "hardware", "simulated " * bool(result.simulated) + "hardware"
         )
         evidence = (*(item.message for item in npu.evidence), *split_lines(npu.split))
-        yield _Answer("Did the NPU run it?", words, "green" if ran else "yellow", evidence, not ran)
+        yield _AnsweredQuestion("Did the NPU run it?", words, "green" if ran else "yellow", evidence, not ran)
     if agreement := result.agreement:
         evidence = tuple(item.message for item in agreement.evidence)
-        yield _Answer(
+        yield _AnsweredQuestion(
             "Is the answer right?", *_AGREEMENT[agreement.verdict], evidence, agreement.verdict != "match"
         )
     if conversion := result.conversion:
         evidence = tuple(item.message for item in conversion.evidence)
         evidence += tuple(f"Side by side: {entry.picture}" for entry in conversion.differing if entry.picture)
         question = f"Does it answer as {conversion.source} does?"
-        yield _Answer(question, *_AGREEMENT[conversion.verdict], evidence, conversion.verdict != "match")
+        yield _AnsweredQuestion(
+            question, *_AGREEMENT[conversion.verdict], evidence, conversion.verdict != "match"
+        )
     if result.speed:
-        yield _Answer("Is it faster?", *_speed(result, result.speed))
+        yield _AnsweredQuestion("Is it faster?", *_speed(result, result.speed))
 
 
 def _speed(result: VerifyResult, speed: Speed) -> tuple[str, str, tuple[str, ...]]:
