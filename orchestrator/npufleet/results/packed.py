@@ -14,7 +14,7 @@ from npufleet.results.records import InputResult
 _ANSWERS = ("detections", "classes", "segments", "tensors", "embedding")
 
 
-class _Answer:
+class _PackedAnswer:
     """Unpacks a field at each use. An instance's own value of the field comes first."""
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -31,11 +31,11 @@ class PackedInput(InputResult):
 
     answers: bytes
     packed_names: str
-    detections: Any = _Answer()
-    classes: Any = _Answer()
-    segments: Any = _Answer()
-    tensors: Any = _Answer()
-    embedding: Any = _Answer()
+    detections: Any = _PackedAnswer()
+    classes: Any = _PackedAnswer()
+    segments: Any = _PackedAnswer()
+    tensors: Any = _PackedAnswer()
+    embedding: Any = _PackedAnswer()
 
     @classmethod
     def of(cls, item: InputResult) -> PackedInput:

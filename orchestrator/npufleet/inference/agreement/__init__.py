@@ -7,7 +7,7 @@ from typing import Literal
 
 from npufleet.inference.agreement.answer import Answer, Pair
 from npufleet.inference.agreement.decoded import both_found_something, measure_decoded
-from npufleet.inference.agreement.measures import DRIFT, Measure, headline
+from npufleet.inference.agreement.measures import DRIFT, Measure, headline, unjudged
 from npufleet.inference.agreement.noise import Noise
 from npufleet.inference.agreement.parts import compare_parts, is_lively
 from npufleet.results import codes
@@ -45,6 +45,8 @@ def compare(
     ]
     if faults:
         return agreement("mismatch", faults if parts.faults else [*faults, *_if_narrow(pairs, failed)])
+    if doubts := unjudged(results):
+        return agreement("inconclusive", doubts)
     telling = sum(map(_is_telling, pairs))
     if not telling:
         words = "The CPU found nothing clear in the input, so agreeing with it shows little."

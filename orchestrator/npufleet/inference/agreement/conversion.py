@@ -9,7 +9,7 @@ import numpy as np
 
 from npufleet.inference.agreement.answer import Answer, Pair
 from npufleet.inference.agreement.decoded import both_found_something, is_covered, measure_decoded
-from npufleet.inference.agreement.measures import CONVERSION, Measure, headline
+from npufleet.inference.agreement.measures import CONVERSION, Measure, headline, unjudged
 from npufleet.inference.agreement.tensors import measure_trends, pooled_error, trend, wrong_or_drift
 from npufleet.results import codes
 from npufleet.results.records import Evidence
@@ -30,6 +30,8 @@ def compare_converted(pairs: Sequence[Pair]) -> tuple[AgreementVerdict, tuple[Ev
     failed = sorted((each for each in measures if not each.passed), key=lambda each: -each.excess)
     if failed:
         return "mismatch", tuple(measure.evidence("conversion-differs") for measure in failed)
+    if doubts := unjudged(measures):
+        return "inconclusive", tuple(doubts)
     if not measures or all(both_found_something(*pair) is False for pair in pairs):
         words = "The two models found nothing in common, and nothing clear, so agreeing shows little."
         return "inconclusive", (Evidence(codes.NOTHING_FOUND, words),)

@@ -20,6 +20,7 @@ _CORRELATION = 0.2
 _STANDARD_ERRORS = 4.0
 # The allowance weighs as much as this many samples, against the scatter that was measured.
 _PRIOR_SAMPLES = 2
+_SHARE_FORM = ".0%"
 
 # One list of values for each photo.
 Samples = Sequence[Sequence[float]]
@@ -118,6 +119,11 @@ class Measure:
     def passed(self) -> bool:
         return self.excess <= 1
 
+    @property
+    def can_fail(self) -> bool:
+        """How often something happens cannot pass 100%, and on very few inputs its limit does."""
+        return self.floor is not None or self.form != _SHARE_FORM or self.limit < 1
+
     def evidence(self, code: str) -> Evidence:
         stated = self.words.replace("{}", format(self.value, self.form), 1)
         limit = format(self.limit, self.form.lstrip("+"))
@@ -135,7 +141,7 @@ def gap(name: str, samples: Samples, limit: Limit, words: str, form: str = ".1%"
 
 def share(name: str, samples: Samples, limit: Limit, words: str) -> list[Measure]:
     """Measure how often something happens. It is too rare for a few nudged runs to show its noise."""
-    return [replace(measure, floor=None) for measure in gap(name, samples, limit, words, ".0%")]
+    return [replace(measure, floor=None) for measure in gap(name, samples, limit, words, _SHARE_FORM)]
 
 
 def bias(name: str, samples: Samples, limit: Limit, words: str) -> list[Measure]:
@@ -158,4 +164,16 @@ def _independent(samples: Samples) -> float:
 
 def headline(measures: Sequence[Measure], most: int = 4) -> list[Measure]:
     """Choose the measures to show for a match: those that came nearest to their limits."""
-    return sorted(measures, key=lambda measure: -measure.excess)[:most]
+    return sorted((each for each in measures if each.can_fail), key=lambda measure: -measure.excess)[:most]
+
+
+def unjudged(measures: Sequence[Measure]) -> list[Evidence]:
+    """Name the differences that were seen, but on too few inputs for any limit to apply."""
+    stated = (
+        each.words.replace("{}", format(each.value, each.form), 1)
+        for each in measures
+        if each.value and not each.can_fail
+    )
+    return [
+        Evidence("few-inputs", f"Too few inputs to tell a fault from rounding: {words}.") for words in stated
+    ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from npufleet.report.leads import wording
-from npufleet.report.leads.records import Lead, Panel, Reply, as_record, field_names
+from npufleet.report.leads.records import Lead, Panel, PlainAnswer, as_record, field_names
 from npufleet.report.tables import Field, Table, board_field, number, plural, word
 from npufleet.results.bisection import BisectResult
 from npufleet.results.document import Run
@@ -63,21 +63,21 @@ def _panel(group: Sequence[BisectResult]) -> Panel:
     )
 
 
-def _replies(result: BisectResult) -> Iterator[Reply]:
+def _replies(result: BisectResult) -> Iterator[PlainAnswer]:
     culprit, tone = result.culprit, "ok" if result.status == "ok" else "failed"
     reasons = [wording.as_sentence(result.summary)] if result.summary else []
     if result.suspects:
         reasons.append("It had narrowed the fault to ops {} to {}.".format(*result.suspects))
     reasons.append(f"The search took {plural(len(result.loads), 'load')}.")
-    yield Reply("What is wrong?", f"{_conclusion(result)}.", tone, reasons)
+    yield PlainAnswer("What is wrong?", f"{_conclusion(result)}.", tone, reasons)
     if culprit:
         place = f"Op {culprit.index}" + f" of {result.total_ops}" * bool(result.total_ops)
-        yield Reply(
+        yield PlainAnswer(
             "Where is it?", place + ".", "", [f"Its output is '{culprit.output}'.", "Ops count from 0."]
         )
     if result.reproducer:
         size = f"A model of {plural(len(culprit.window), 'op')}." if culprit else "A model to send on."
-        yield Reply("What shows it?", size, "", [f"It is {result.reproducer}, in the run's folder."])
+        yield PlainAnswer("What shows it?", size, "", [f"It is {result.reproducer}, in the run's folder."])
 
 
 def _details(results: Sequence[BisectResult]) -> list[Table]:

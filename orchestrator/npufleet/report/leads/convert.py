@@ -6,7 +6,7 @@ from collections import Counter
 
 from npufleet.report.gallery import counted, file_name
 from npufleet.report.leads import wording
-from npufleet.report.leads.records import Lead, Panel, Reply, as_record, field_names
+from npufleet.report.leads.records import Lead, Panel, PlainAnswer, as_record, field_names
 from npufleet.report.sections import notes
 from npufleet.report.tables import Field, Table, figure, number, plural, word
 from npufleet.results.conversion import ConvertResult, Outlook, TargetOutlook
@@ -62,23 +62,23 @@ def _expected(outlook: Outlook) -> tuple[str, str]:
     return f"{backend.name} should {left}.", "warning" if on_cpu else "ok"
 
 
-def _target(target: TargetOutlook) -> Reply:
+def _target(target: TargetOutlook) -> PlainAnswer:
     after = target.after
     reasons = [f"Before: {_expected(target.before)[0]}", *(finding.message for finding in after.findings)]
     if after.forecast and after.forecast.cpu_ops:
         reasons.append(f"Left to the CPU: {counted(Counter(after.forecast.cpu_ops))}.")
     reasons.append("This is a forecast. `deploy verify` tries it on a board.")
     name = " ".join(filter(None, (target.target, target.bsp)))
-    return Reply(f"What will {name} do with it?", *_expected(after), reasons)
+    return PlainAnswer(f"What will {name} do with it?", *_expected(after), reasons)
 
 
-def _size(result: ConvertResult) -> Reply:
+def _size(result: ConvertResult) -> PlainAnswer:
     def megabytes(size: int | None) -> str:
         return "unknown" if size is None else f"{figure(size / 1e6)} MB"
 
     reasons = [f"The source's size is {megabytes(result.source_bytes)}.", f"It is at {result.path}."]
     reasons += [f"Its SHA-256 starts with {result.sha256[:16]}."] if result.sha256 else []
-    return Reply("How large is it?", megabytes(result.size_bytes), "", reasons)
+    return PlainAnswer("How large is it?", megabytes(result.size_bytes), "", reasons)
 
 
 def _details(result: ConvertResult) -> list[Table]:

@@ -17,7 +17,7 @@ R = TypeVar("R", bound=Result)
 
 
 @dataclass(frozen=True)
-class Reply:
+class PlainAnswer:
     question: str
     reply: str
     tone: str = ""
@@ -31,7 +31,7 @@ class Panel:
     boards: Sequence[Field] = ()
     status: str = "ok"
     remark: str = ""
-    answers: Sequence[Reply] = ()
+    answers: Sequence[PlainAnswer] = ()
     problem: Problem | None = None
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from npufleet.report.gallery import file_name
 from npufleet.report.leads import wording
 from npufleet.report.leads.pairs import beside_the_cpu
-from npufleet.report.leads.records import Lead, Panel, Reply, as_record, field_names
+from npufleet.report.leads.records import Lead, Panel, PlainAnswer, as_record, field_names
 from npufleet.report.leads.wording import TONES, YES_OR_NO
 from npufleet.report.tables import Field, Table, board_field, figure, number, plural, word
 from npufleet.results import codes
@@ -115,7 +115,7 @@ def _panels(results: Sequence[VerifyResult]) -> list[Panel]:
     ]
 
 
-def _replies(result: VerifyResult) -> Iterator[Reply]:
+def _replies(result: VerifyResult) -> Iterator[PlainAnswer]:
     if result.npu:
         yield _placement(result, result.npu)
     if result.agreement:
@@ -130,14 +130,14 @@ def _missed(result: VerifyResult, *names: str) -> bool:
     return any(gate.name in names and not gate.passed for gate in result.gates)
 
 
-def _placement(result: VerifyResult, npu: Npu) -> Reply:
+def _placement(result: VerifyResult, npu: Npu) -> PlainAnswer:
     reply, tone = _NPU_REPLIES[npu.verdict]
     causes = [
         wording.as_sentence(finding.message)
         for finding in result.findings
         if finding.code == codes.NPU_NOT_USED
     ]
-    return Reply(
+    return PlainAnswer(
         "Did the NPU run it?",
         reply.replace("hardware", "simulated hardware") if result.simulated else reply,
         "failed" if _missed(result, "npu", "min-delegated") else tone,
@@ -145,7 +145,7 @@ def _placement(result: VerifyResult, npu: Npu) -> Reply:
     )
 
 
-def _answer(result: VerifyResult, agreement: Agreement) -> Reply:
+def _answer(result: VerifyResult, agreement: Agreement) -> PlainAnswer:
     reply, reasons = YES_OR_NO[agreement.verdict], [evidence.message for evidence in agreement.evidence]
     for item in result.inputs:
         reasons = [reason.replace(item.input, file_name(item.input)) for reason in reasons]
@@ -155,10 +155,10 @@ def _answer(result: VerifyResult, agreement: Agreement) -> Reply:
         reply, reasons = f"{reply} {reasons[0].partition(':')[0]}.", reasons[1:]
     elif conversion == "match" and agreement.verdict == "mismatch":
         reply += " The backend is at fault, not the conversion."
-    return Reply("Is the answer right?", reply, TONES[agreement.verdict], reasons)
+    return PlainAnswer("Is the answer right?", reply, TONES[agreement.verdict], reasons)
 
 
-def _speed(result: VerifyResult, latency_ms: float) -> Reply:
+def _speed(result: VerifyResult, latency_ms: float) -> PlainAnswer:
     speed, reply, tone = result.speed or Speed(), f"{figure(latency_ms)} ms", ""
     reasons = ["A simulated board's times say nothing of a real one."] * bool(result.simulated)
     if speed.speedup is not None:
@@ -171,7 +171,7 @@ def _speed(result: VerifyResult, latency_ms: float) -> Reply:
     if result.timing and result.timing.first_ms:
         reasons.append(f"The first inference took {figure(result.timing.first_ms)} ms.")
     tone = "failed" if _missed(result, "max-latency", "min-speedup") else tone
-    return Reply(_HOW_FAST, reply + ".", tone, reasons)
+    return PlainAnswer(_HOW_FAST, reply + ".", tone, reasons)
 
 
 def _details(results: Sequence[VerifyResult]) -> list[Table]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from npufleet.report.gallery import Gallery, Picture, Strip, gallery
-from npufleet.report.leads.records import Panel, Reply
+from npufleet.report.leads.records import Panel, PlainAnswer
 from npufleet.report.tables import Field, Table, board_field, delegation, table, word
 from npufleet.results.records import ModelResult, Result
 from npufleet.results.verification import Conversion, Gate
@@ -114,8 +114,8 @@ def _gate_row(gate: Gate) -> dict[str, Field]:
     }
 
 
-def conversion_reply(conversion: Conversion) -> Reply:
-    return Reply(
+def conversion_reply(conversion: Conversion) -> PlainAnswer:
+    return PlainAnswer(
         f"Does it answer as {conversion.source or 'its source'} does?",
         YES_OR_NO[conversion.verdict],
         TONES[conversion.verdict],
