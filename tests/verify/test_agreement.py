@@ -82,6 +82,19 @@ def test_nan_is_garbage():
     assert pair.judge([spoilt]).evidence[0].code == "output-garbage"
 
 
+def test_a_best_class_that_changes_narrowly_on_one_photo_is_no_match():
+    pair = Pair(needs.kit("models/mobilenet_v1_0.25_224_float.tflite"), needs.kit("images/bus.jpg"))
+    scores = pair.cpu[0]
+    second, first = np.argsort(scores[0])[-2:]
+    middle = scores[0, [first, second]].mean()
+    scores[0, [first, second]] = middle + 0.015, middle - 0.015
+    assert "best class" not in str(pair.judge([scores]).evidence)
+    swapped = scores.copy()
+    swapped[0, [first, second]] = scores[0, [second, first]]
+    agreement = pair.judge([swapped])
+    assert (agreement.verdict, agreement.evidence[0].code) == ("inconclusive", "few-inputs")
+
+
 def test_swapped_classes_are_wrong_though_every_box_is_right():
     pair = Pair(samples.DETECTOR_TFLITE, samples.PHOTO)
     swapped = pair.cpu[0][:, [0, 1, 2, 3, 5, 4, 7, 6]]
