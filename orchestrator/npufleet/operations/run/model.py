@@ -62,7 +62,10 @@ class RunModel(BackendOptions, HookOptions, Operation[ModelResult]):
             cause = f"{spell('runs')} would repeat each step of the sequence that {spell('carry_state')} runs"
             raise UsageError(cause, "Give one of the two.")
         if "camera" not in given and "inputs" not in given:
-            raise UsageError("no input was given", f"Give photos, tensors, videos or {spell('camera')}.")
+            raise UsageError(
+                "no input was given",
+                f"Give photos, tensors or videos as {spell('inputs')}, or {spell('camera')}.",
+            )
         if "camera" in given and "inputs" in given:
             raise UsageError(f"{spell('camera')} takes the place of the inputs", "Give one of the two.")
         if "camera" in given and "frames" not in given:
