@@ -25,6 +25,7 @@ from npufleet.results.records import (
     Problem,
     Timing,
 )
+from npufleet.results.releases import PushResult
 from npufleet.results.stored import read_run
 from npufleet.results.verification import Agreement, Conversion, DifferingInput, Gate, Speed, VerifyResult
 from support.sweeps import save
@@ -88,6 +89,7 @@ def test_verify_leads_with_three_answers_then_the_worst_pair(site):
         "idle simulated failed",
         "No, the CPU did.",
         "good simulated passed",
+        "Is the answer right? Yes. A small fault can hide",
         "belt.jpg on spoiled simulated Against the CPU: lost",
         "NPU (vx) nothing found CPU",
     )
@@ -110,6 +112,14 @@ def test_verify_says_who_is_at_fault(site, backend, conversion, reply):
     checked = Conversion(verdict=conversion, source="net.onnx", evidence=(Evidence("x", "Cause."),))
     text = words_of(page_of("verify", verified((photo("p"),), (photo("p"),), backend, checked)))
     in_order(text, f"Is the answer right? {reply}", "Does it answer as net.onnx does?", "8.0 times the CPU's")
+
+
+def test_a_rollout_shows_the_answers_of_its_check(site):
+    check = verified((photo("p"),), (photo("p", "nut"),), "mismatch")
+    rollout = PushResult(board="a", status="failed", verify=check)
+    text = words_of(page_of("push", rollout, PushResult(board="b", status="skipped")))
+    in_order(text, "0 of 2", "Is the answer right? No.", "lost nut")
+    assert "agreement." not in text
 
 
 def test_the_worst_pair_goes_first_and_every_photo_is_shown_or_named(site):

@@ -43,5 +43,7 @@ LOG_PREFIX: Final = "log-"
 # Evidence for a verdict or an agreement.
 COUNTER: Final = "counter"
 CPU_LOAD: Final = "cpu-load"
+FEW_INPUTS: Final = "few-inputs"
+NOISY_MODEL: Final = "noisy-model"
 NOTHING_FOUND: Final = "nothing-found"
 PLACEMENT_UNKNOWN: Final = "placement-unknown"

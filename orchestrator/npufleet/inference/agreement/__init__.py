@@ -79,16 +79,16 @@ def _doubts(pairs: Sequence[Pair], telling: int, noise: Noise) -> Iterator[Evide
     """Say what a match may have hidden."""
     if telling < _FEW_INPUTS and pairs[0][0].prepared.fit:
         words = f"A small fault can hide in {telling} photo(s). Ten or more would show it."
-        yield Evidence("few-inputs", words)
+        yield Evidence(codes.FEW_INPUTS, words)
     if noise.is_high:
         words = "The limits are wide, since a change of one grey level moves the CPU's own answer much."
-        yield Evidence("noisy-model", words)
+        yield Evidence(codes.NOISY_MODEL, words)
 
 
 def _if_narrow(pairs: Sequence[Pair], failed: Sequence[Measure]) -> Iterator[Evidence]:
     if len(pairs) < _FEW_INPUTS and all(each.floor is not None and each.excess < _NARROW for each in failed):
         words = "Rounding alone seldom goes this far. Ten or more inputs would tell it from a fault."
-        yield Evidence("few-inputs", words)
+        yield Evidence(codes.FEW_INPUTS, words)
 
 
 def _is_telling(pair: Pair) -> bool:

@@ -146,7 +146,11 @@ def _placement(result: VerifyResult, npu: Npu) -> PlainAnswer:
 
 
 def _answer(result: VerifyResult, agreement: Agreement) -> PlainAnswer:
-    reply, reasons = YES_OR_NO[agreement.verdict], [evidence.message for evidence in agreement.evidence]
+    evidence = list(agreement.evidence)
+    if agreement.verdict == "match":
+        # What a match may hide must not be folded away.
+        evidence.sort(key=lambda item: item.code not in (codes.FEW_INPUTS, codes.NOISY_MODEL))
+    reply, reasons = YES_OR_NO[agreement.verdict], [item.message for item in evidence]
     for item in result.inputs:
         reasons = [reason.replace(item.input, file_name(item.input)) for reason in reasons]
     conversion = result.conversion.verdict if result.conversion else None
