@@ -42,7 +42,8 @@ def test_a_dozen_are_kept_and_a_photo_that_is_gone_costs_only_its_picture(tmp_pa
         path = tmp_path / f"{count}.png"
         Image.new("RGB", (8, 8)).save(path)
         worst.add(
-            InputResult(input=str(path)), Mistakes(("nut",) * count, (), count, [("nut", (1, 1, 4, 4), 0)])
+            InputResult(input=str(path)),
+            Mistakes(("nut",) * count, (), count, [("nut", (4, 1, -2, 1e30), 0)]),
         )
     (tmp_path / "18.png").unlink()
     kept = worst.drawn(lambda name, data: saved.setdefault(name, data) and name, "vx")

@@ -68,12 +68,16 @@ def _pictures(answer: InputResult, mistakes: Mistakes) -> tuple[bytes, bytes | N
     if mistakes.labels is None:
         return found, None
     labelled = [
-        {
-            "class_id": index,
-            "label": name,
-            "score": None,
-            "box": (x, y, x + max(width, 0), y + max(height, 0)),
-        }
-        for name, (x, y, width, height), index in mistakes.labels
+        {"class_id": index, "label": name, "score": None, "box": _within(box, photo.width, photo.height)}
+        for name, box, index in mistakes.labels
     ]
     return found, draw(photo, {"detections": labelled})
+
+
+def _within(box: Sequence[float], width: int, height: int) -> list[float]:
+    """Give a labelled box's corners inside the photo, since a stray coordinate cannot be drawn."""
+    xs, ys = (
+        sorted(min(max(0.0, edge), size) for edge in (start, start + length))
+        for start, length, size in ((box[0], box[2], width), (box[1], box[3], height))
+    )
+    return [xs[0], ys[0], xs[1], ys[1]]
