@@ -80,7 +80,7 @@ def new_photo(bench, board, fleet):
     report("A new photo through a loaded model", figure, "over 10x", ratio > 10)
 
 
-def invoke(board, fleet):
+def invoke(bench, board, fleet):
     (spec,) = load_model(KEYWORD_SPOTTER).layout["inputs"]
     tensor = np.zeros(spec["shape"], spec["dtype"])
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
@@ -93,8 +93,16 @@ def invoke(board, fleet):
             "peer": lambda: seconds(lambda: echo.stdin.write(b".") and echo.stdout.read(1)),
         }
         ours, peer = (1000 * taken for taken in medians(contenders, 200).values())
-    figure = f"{ours:.1f} ms against {peer:.1f} ms for a byte's echo through ssh, {ours - peer:.1f} ms more"
-    report("invoke on a small tensor", figure, "under 3 ms more", ours - peer < 3)
+        np.save(bench.folder / "tensor.npy", tensor)
+        inference = checked(model.run(bench.folder / "tensor.npy", runs=200)).timing.p50_ms
+    more = ours - peer - inference
+    parts = f"{peer:.1f} ms for a byte's echo through ssh and {inference:.1f} ms of inference"
+    report(
+        "invoke on a small tensor",
+        f"{ours:.1f} ms against {parts}, {more:.1f} ms more",
+        "under 3 ms more",
+        more < 3,
+    )
 
 
 def frames(bench, board, fleet):
@@ -131,7 +139,7 @@ def main():
         )
         with Fleet(bench.folder / "inventory.yml", board.name) as fleet:
             new_photo(bench, board, fleet)
-            invoke(board, fleet)
+            invoke(bench, board, fleet)
         with Fleet(bench.folder / "inventory.yml", with_npu.name) as fleet:
             frames(bench, with_npu, fleet)
 

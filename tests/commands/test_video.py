@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from npufleet.inference.video.reading import DamagedVideoError, read_frames
+from npufleet.report.writing import render
 from npufleet.results.encoding import to_data
 from npufleet.results.stored import read_run
 from support import belt, clips, needs
@@ -25,6 +26,7 @@ def test_each_frame_has_its_own_answer_and_its_place_in_the_video(site):
     assert outcome.only["timing"]["fps"] > 0
     (stored,) = read_run(outcome.file(".")).run.results
     assert to_data(stored.inputs) == outcome.only["inputs"]
+    assert outcome.file("report.html").read_text() == render([read_run(outcome.file("."))], "html")
     shown = clips.read(outcome.file("a/clip.mp4"))
     assert [time_s for time_s, _ in shown] == pytest.approx([item["time_s"] for item in items])
     drawn = [

@@ -90,7 +90,7 @@ class Invocation:
             details(run)
         show_notes(run)
         (show_json if self.as_json else show)(run)
-        point_to_results(run.folder, interrupted=run.exit_code == INTERRUPTED)
+        point_to_results(run.folder, interrupted=run.exit_code == INTERRUPTED, run=run)
         return run.exit_code or 0
 
 

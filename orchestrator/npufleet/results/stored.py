@@ -14,7 +14,7 @@ from typing import Any
 from npufleet.errors import FileError
 from npufleet.results.bench import BenchResult
 from npufleet.results.document import FORMAT, Run
-from npufleet.results.encoding import HIDDEN, from_data
+from npufleet.results.encoding import HIDDEN, from_data, to_data
 from npufleet.results.findings import Finding
 from npufleet.results.folder import DOCUMENT
 from npufleet.results.packed import PackedInput
@@ -84,7 +84,19 @@ def read_run(place: str | os.PathLike[str]) -> StoredRun:
         raise FileError(
             place, f"holds no {DOCUMENT}" if os.path.isdir(place) else "no such run", _WHAT_A_RUN_IS
         )
-    data = _document(path)
+    return _stored(path, _document(path))
+
+
+def as_stored(run: Run[Any], folder: Path) -> StoredRun:
+    """Give what `read_run` would of a run that was just saved. A video's packed frames are not copied."""
+    bare = tuple(dataclasses.replace(result, inputs=()) for result in run.results)
+    data = to_data(dataclasses.replace(run, results=bare))
+    for entry, result in zip(data["results"], run.results, strict=True):
+        entry["inputs"] = [item if isinstance(item, PackedInput) else to_data(item) for item in result.inputs]
+    return _stored(folder / DOCUMENT, data)
+
+
+def _stored(path: Path, data: dict[str, Any]) -> StoredRun:
     try:
         envelope = from_data(_Envelope, data)
     except ValueError as fault:
