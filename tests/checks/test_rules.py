@@ -281,7 +281,7 @@ def test_onnx_providers_by_bsp(path):
     model = convolution(path, ops, [T("s", (), data=0.1), T("z", (), "int8", data=0)], source="d")
     assert problems(model, "imx8mp", bsp="6.12.20") == {}
     assert problems(model, "imx8mp", bsp="6.1.36") == {"int8-on-nnapi": "warning"}
-    assert "TFLite" in found(model, "imx8mp", bsp="6.6.52")["backend-unavailable"].hint
+    assert "_int8.tflite`" in found(model, "imx8mp", bsp="6.6.52")["backend-unavailable"].hint
     assert problems(model, "imx8mp", bsp="6.6.52", backend="npu") == {"backend-unavailable": "error"}
     assert problems(model, "imx95") == {"convolutions-not-known": "warning"}
     assert problems(model, "imx93") == {"npu-not-used": "warning"}
