@@ -18,6 +18,7 @@ from support.recaps import counts, said
 EXAMPLES = Path(__file__).parents[2] / "playbooks"
 # A play has keywords for these, or decides them itself.
 NOT_KEYS = {
+    *("quiet", "verbose", "open", "tag", "watch"),
     *("inventory", "board", "become", "ask_pass", "ask_become_pass", "forks", "json", "out"),
     *("check", "resume", "allow_unreachable", "print"),
 }
