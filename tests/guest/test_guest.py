@@ -1,6 +1,7 @@
 """deploy on a real aarch64 Linux, with BusyBox and Dropbear, under emulation."""
 
 import hashlib
+import json
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import yaml
 
 from npufleet import Fleet
-from support import belt
+from support import belt, needs
 from support.guest import Guest
 from support.modelmaker import Node, T, tflite
 
@@ -52,6 +53,14 @@ def test_a_pushed_model_runs_and_agrees_with_this_computers_cpu(site, guest):
     verified = site.json("verify", "parts", belt.PHOTO).only
     assert (verified["agreement"]["verdict"], verified["agreement"]["reference"]) == ("match", "host")
     assert verified["npu"]["verdict"] == "cpu"
+
+
+def test_an_application_uses_the_boards_library(site, guest):
+    site.json("push", "-b", "arm", belt.MODEL, "--name", "app")
+    for file in (belt.PHOTO, needs.PROJECT / "examples/follow.py"):
+        site.json("copy", "-b", "arm", file, file.name)
+    line = f". .deploy/current/app/env.sh; echo {belt.PHOTO.name} | python3 follow.py app"
+    belt.assert_found_parts(json.loads(shell(site, line)))
 
 
 def test_a_playbook_reboots_it(site, guest):
