@@ -119,9 +119,7 @@ def answer_gates(agreement: Agreement, check_errors: int, conclusive: bool) -> I
         "agreement", "match", verdict, verdict == "match" or (verdict != "mismatch" and not conclusive)
     )
     if verdict == "mismatch":
-        hint = (
-            "Suspect the delegate or compiler: try a newer BSP, or on Genio --compiler-args=--opt-accuracy."
-        )
+        hint = "`deploy bisect` finds the op at fault. On Genio, try --compiler-args=--opt-accuracy."
         if agreement.evidence[0].code == "conversion-differs":
             hint = "Check the converted model's preprocessing and calibration photos, and convert it again."
         yield GateOutcome(gate, f"the answer is wrong. {cause}", hint)
