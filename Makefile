@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without bytecode every start of the command takes twice as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow lint bench
+.PHONY: demo test test-slow lint examples bench
 
 demo: .venv/installed
 	$(BIN)/deploy demo
@@ -22,7 +22,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-BENCHMARKS ?= startup main_job photos loaded transfer scale playbook timer decode memory convert verdicts bisection
+examples: .venv/installed-dev
+	$(BIN)/python tools/write_examples.py $(PAGES)
+
+BENCHMARKS ?= startup main_job photos loaded transfer scale playbook timer decode memory convert verdicts bisection trend
 
 bench: .venv/installed-dev .envs/peers/bin/ansible-playbook
 	$(BIN)/python tools/setup_tests.py

@@ -18,9 +18,7 @@ from support import application, belt, needs
 from support.needs import PROJECT
 from support.site import findings
 
-(MANUAL,) = re.findall(
-    r"```python\n(import numpy.*?)```", (PROJECT / "docs/models.md").read_text(), re.DOTALL
-)
+(MANUAL,) = re.findall(r"```python\n(import numpy.*?)```", (PROJECT / "docs/hooks.md").read_text(), re.DOTALL)
 # Leaves a file that names each process that runs it.
 TELLTALE = "import os\nopen(f'{}/ran-{{os.getpid()}}', 'w').close()\nprint('loaded')\n"
 # With this, only the hooks can find anything.

@@ -1,6 +1,7 @@
-"""The manual's examples run, its links lead somewhere, and the messages that it quotes exist."""
+"""The manual's commands parse, its links lead somewhere, and the messages that it quotes exist."""
 
 import ast
+import functools
 import re
 import shlex
 import shutil
@@ -12,13 +13,8 @@ import pytest
 
 from npufleet.cli import app
 from support import belt
+from support.examples import PAGES
 from support.needs import PROJECT
-
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
-# Examples with these are only parsed: they name an address, a device, a service or a file of the reader's.
-ONLY_PARSED = re.compile(
-    r"@192|/dev/video|v4l2src|street.mp4|systemctl|/opt/|/var/log|dmesg|\.dla|BOARD|--watch|20261225"
-)
 
 
 def blocks(page, language):
@@ -28,23 +24,6 @@ def blocks(page, language):
 def commands(page):
     lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("deploy ")]
-
-
-@pytest.fixture
-def reader(site):
-    """A working folder with the files that the examples name."""
-    site.add("imx8mp-01", groups=["imx"], threads=1)
-    (site.folder / "photos").mkdir()
-    copies = {
-        belt.MODEL: ["model.tflite", "a.tflite"],
-        belt.ONNX: ["model.onnx", "b.onnx"],
-        belt.PHOTO: ["photo.jpg", "photos/a.jpg"],
-    }
-    for source, names in copies.items():
-        for name in names:
-            shutil.copy(source, name)
-    (site.folder / "app.log").write_text("INFO: Vx delegate: allowed_cache_mode set to 0.\n")
-    return site
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -62,35 +41,25 @@ def test_examples_parse_and_links_resolve(page):
             ]
 
 
-@pytest.mark.parametrize(
-    "name", ["first-board", "commands", "releases", "verify", "inspect", "doctor", "control"]
-)
-def test_examples_run(reader, name):
-    reader.json("push", "-b", "all", belt.version(reader.folder, 1), "--name", "detector")
-    runnable = [
-        words for words in commands(PROJECT / f"docs/{name}.md") if not ONLY_PARSED.search(" ".join(words))
-    ]
-    assert runnable
-    for words in runnable:
-        outcome = reader.deploy(*words)
-        assert outcome.code == 0, (words, outcome.err)
+def test_the_readme_leads_to_every_page():
+    table = (PROJECT / "README.md").read_text().partition("## Manual")[2]
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in table] == []
 
 
-def test_the_examples_of_sweeps_and_reports_run(reader):
-    sweep, comparison = commands(PROJECT / "docs/bench.md")
-    cells = reader.json(*sweep, "--runs", "3", code=1).results
-    assert [cell["status"] for cell in cells if cell["cell"]["model"] == "a"] == ["ok"] * 4
-    for name in ("last-night", "monday", "tuesday", "nightly"):
-        shutil.copytree("tonight", name)
-    for words in [comparison, *commands(PROJECT / "docs/reports.md")[1:]]:
-        assert reader.deploy(*words).code == 0, words
+def test_the_pages_that_messages_name_exist():
+    named = {name for text in messages() for name in re.findall(r"docs/[\w-]+\.md", text)}
+    assert named
+    assert [name for name in named if not (PROJECT / name).exists()] == []
 
 
-def test_the_python_example_runs(reader):
+def test_the_python_example_runs(site):
+    site.add("imx8mp-01", threads=1)
+    shutil.copy(belt.MODEL, "model.tflite")
+    shutil.copy(belt.PHOTO, "photo.jpg")
     example, loaded = blocks(PROJECT / "docs/python.md", "python")
     done = subprocess.run([sys.executable, "-c", example], capture_output=True, text=True, check=True)
     assert re.fullmatch(r"imx8mp-01 delegated [\d.]+ 8\n", done.stdout)
-    assert (reader.store("imx8mp-01") / "current/detector/model.tflite").exists()
+    assert (site.store("imx8mp-01") / "current/detector/model.tflite").exists()
     done = subprocess.run([sys.executable, "-c", loaded], capture_output=True, text=True, check=True)
     assert done.stdout == "8\nfloat32\n"
 
@@ -108,13 +77,21 @@ def literals(source):
     return [value for value in constants if isinstance(value, str)]
 
 
+@functools.cache
+def messages():
+    paths = [path for top in ("orchestrator", "agent") for path in (PROJECT / top).rglob("*.py")]
+    return [text for path in paths for text in literals(path.read_text())]
+
+
 def test_comments_and_docstrings_are_not_taken_for_messages():
     assert literals('"""A docstring."""\nfail(f"{name} is damaged")  # A comment.') == [" is damaged"]
 
 
 def test_the_messages_in_troubleshooting_exist():
-    paths = [path for top in ("orchestrator", "agent") for path in (PROJECT / top).rglob("*.py")]
-    messages = "\0".join(text for path in paths for text in literals(path.read_text()))
-    rows = re.findall(r"^\| (`.*?) \|", (PROJECT / "docs/troubleshooting.md").read_text(), re.MULTILINE)
+    known = "\0".join(messages())
+    section = (
+        (PROJECT / "docs/troubleshooting.md").read_text().partition("\n## Messages")[2].split("\n## ")[0]
+    )
+    rows = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
     assert len(rows) > 20
-    assert [text for row in rows for text in re.findall(r"`(.*?)`", row) if text not in messages] == []
+    assert [text for row in rows for text in re.findall(r"`(.*?)`", row) if text not in known] == []

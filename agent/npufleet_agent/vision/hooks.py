@@ -124,7 +124,7 @@ class Hooks:
         try:
             return step()
         except (TypeError, ValueError, OverflowError, OSError) as fault:
-            hint = "docs/models.md says what each hook returns."
+            hint = "docs/hooks.md says what each hook returns."
             raise InputError(f"{self.name}: what {function} returned cannot be used: {fault}", hint) from None
 
     def _guarded(self, step: Callable[[], Any]) -> Any:

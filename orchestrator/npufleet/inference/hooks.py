@@ -34,5 +34,5 @@ def read_hooks(path: str | os.PathLike[str]) -> HookFile:
     defined = {symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported()}
     functions = tuple(name for name in _FUNCTIONS if name in defined)
     if not functions:
-        raise FileError(path, "defines none of prepare, decode and draw", "docs/models.md describes them.")
+        raise FileError(path, "defines none of prepare, decode and draw", "docs/hooks.md describes them.")
     return HookFile(Path(path).name, functions, source)
