@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pytest
@@ -8,6 +9,8 @@ from support.site import Site
 
 def pytest_configure():
     turn_off_telemetry()
+    # readline sets this where os.environ does not see it, and our commands would wrap their messages.
+    os.unsetenv("COLUMNS")
     # A shell starts a background job with SIGINT ignored. Our commands would inherit that, and miss the
     # tests' Ctrl-C. They do not inherit a handler.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -22,6 +25,7 @@ def home(tmp_path_factory, monkeypatch):
         "SSH_AUTH_SOCK",
         "DEPLOY_INVENTORY",
         "ANSIBLE_CONFIG",
+        "COLUMNS",
         "XDG_CACHE_HOME",
         "XDG_CONFIG_HOME",
         "XDG_STATE_HOME",

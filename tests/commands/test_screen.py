@@ -143,7 +143,8 @@ def test_the_cause_of_a_missed_npu_is_said_once_with_its_fix(capsys):
             "It is full. Free some room. Then run it.",
             ["It is full.", "1. Free some room.", "2. Then run it."],
         ),
-        ("Use v1.2. Or use `echo A. B`.", ["Use v1.2. Or use `echo A. B`."]),
+        ("Use v1.2. Or use `echo A. B`.", ["Use v1.2.", "Or use `echo A. B`."]),
+        ("Add it. It is small. Reboot.", ["1. Add it.", "   It is small.", "2. Reboot."]),
     ],
 )
 def test_a_fix_of_several_steps_is_numbered(hint, lines):

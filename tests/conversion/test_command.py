@@ -47,6 +47,7 @@ def test_the_result_runs_without_its_source_and_stale_settings_go(work):
     shown = work.deploy("convert", "int8.tflite", "--target", "imx8mp", "-o", "out.tflite")
     assert (shown.code, "Against int8.tflite: match" in shown.out) == (0, True)
     assert "vx: no op left to the CPU" in shown.out
+    assert "int8.tflite" in Path("results/latest/report.html").read_text()
     assert Path("out.yaml").read_text().startswith("# Mine.\nkpt_shape: null\nbgr: false\n")
     Path("int8.tflite").unlink()
     work.add("a")

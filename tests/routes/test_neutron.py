@@ -40,7 +40,7 @@ def test_a_version_mismatch_names_both_versions_and_a_new_converter_converts_ane
     board = with_converter(site, files={"/lab/converter_version": "3.0.1"})
     error = run(site, "--backend", "npu", code=1).only["error"]
     assert "converted with 3.0.1-lab" in error["message"]
-    assert "driver's version 2.2.1," in error["hint"]
+    assert "driver's version 2.2.1." in error["hint"]
     board.write("/lab/converter_version", "2.2.0")
     assert where(run(site).only) == ("neutron", "delegated")
 

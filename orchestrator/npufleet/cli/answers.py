@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from npufleet.cli.tables import right, show_prose, show_table
 from npufleet.cli.terminal import short_list
 from npufleet.results.answer_changes import compare_photos
 from npufleet.results.records import ClassScore, Detection, InputResult, ModelResult, Segment
+from npufleet.text.names import file_names
 
 _SHOWN_INPUTS = 8
 _SHOWN_OBJECTS = 8
@@ -31,7 +31,7 @@ def show_answers(results: Sequence[ModelResult]) -> None:
     verbose = display().verbose
     inputs = _by_input(results, fold=not verbose)
     boards = {board for answers in inputs for answer in answers for board in answer.boards}
-    names = _short_names(answers[0].item.input for answers in inputs)
+    names = file_names(answers[0].item.input for answers in inputs)
     unit = "frames" if all(answers[0].item.frame is not None for answers in inputs) else "inputs"
 
     def who(group: Sequence[str]) -> str:
@@ -45,14 +45,22 @@ def show_answers(results: Sequence[ModelResult]) -> None:
         rows = []
         for answers in inputs:
             name = _title(answers[0].item, names)
+            answers.sort(key=lambda answer: len(answer.boards))
             for answer in answers:
-                lead = [name, who(answer.boards)]
+                is_rest = answer is answers[-1] and _are_the_rest(answers, boards)
+                lead = [name, "the rest" if is_rest else who(answer.boards)]
                 for row in _rows(answer.item) if each else [_brief(answer.item)]:
                     rows.append([*lead, *row])
                     lead, name = ["", ""], ""
         show_table(["Input", "Boards", *_headings(inputs[0][0].item)], rows)
     if len(boards) > 1 and not verbose:
         _show_agreement(inputs, names, unit)
+
+
+def _are_the_rest(answers: Sequence[_SharedAnswer], boards: set[str]) -> bool:
+    """Whether the last answer is that of several boards, and of all that no other answer names."""
+    counts = [len(answer.boards) for answer in answers]
+    return len(counts) > 1 and counts[-1] > 1 and sum(counts) == len(boards)
 
 
 def _show_agreement(inputs: Sequence[list[_SharedAnswer]], names: dict[str, str], unit: str) -> None:
@@ -86,13 +94,6 @@ def _totals(results: Sequence[ModelResult]) -> dict[tuple[str, str], list[str]]:
         if done := [item for item in result.inputs if item.status == "ok"]:
             totals.setdefault((str(len(done)), _counts(done)), []).append(result.board or "")
     return totals
-
-
-def _short_names(paths: Iterable[str]) -> dict[str, str]:
-    """Name each file without its folder, unless another has the same name."""
-    names = {path: os.path.basename(path) for path in paths}
-    uses = Counter(names.values())
-    return {path: name if uses[name] == 1 else path for path, name in names.items()}
 
 
 def _title(item: InputResult, names: dict[str, str]) -> str:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -57,6 +58,23 @@ def lines(columns: Sequence[Column], screen: Console) -> Iterator[Text]:
             yield from _row(cells, panel, widths, screen)
 
 
+def between_words(line: Text, width: int) -> list[Text]:
+    """Break a line of several styles. Unlike rich's own wrapping, this leaves a longer word whole."""
+    parts = textwrap.wrap(
+        line.plain,
+        width,
+        expand_tabs=False,
+        drop_whitespace=False,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    pieces = line.divide(list(accumulate(map(len, parts)))[:-1])
+    for piece in pieces:
+        piece.rstrip()
+    first, *rest = pieces
+    return [first, *(piece[len(piece) - len(piece.plain.lstrip()) :] for piece in rest if piece.plain)]
+
+
 def _total(widths: Sequence[int]) -> int:
     return sum(widths) + _GAP * (len(widths) - 1)
 
@@ -72,7 +90,11 @@ def _widths(columns: Sequence[Column], width: int) -> list[int]:
 def _row(
     cells: Sequence[Text], columns: Sequence[Column], widths: Sequence[int], screen: Console
 ) -> Iterator[Text]:
-    wrapped = [cell.wrap(screen, width) for cell, width in zip(cells, widths, strict=True)]
+    wrapped = [list(cell.wrap(screen, width)) for cell, width in zip(cells, widths, strict=True)]
+    # A word that is too long for the screen passes its edge alone.
+    if 0 < (excess := _total(widths) - screen.width) <= widths[-1] - _NARROWEST_PROSE:
+        room = widths[-1] - excess
+        wrapped[-1] = [part for line in cells[-1].split() for part in between_words(line, room)]
     for parts in zip_longest(*wrapped):
         line = Text()
         for part, column, width in zip(parts, columns, widths, strict=True):

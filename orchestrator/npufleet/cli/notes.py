@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
+from npufleet.cli.causes import by_cause
 from npufleet.cli.display import display
 from npufleet.cli.terminal import say, short_list
-from npufleet.results import codes
 from npufleet.results.document import Run
 from npufleet.results.findings import Finding
 from npufleet.results.records import Result
 
 _ORDER = ("error", "warning", "info")
 _TARGET = re.compile(r"(?: --target [\w-]+)+")
+# The summary gives that figure for each board.
+_SPEED_UP = re.compile(r" \([\d.]+x\)$")
 _ADDRESS = re.compile(r"(?:[\w.-]+@)?(?:\d+(?:\.\d+){3}(?::\d+)?|(?:[\w.-]+|\[[\w:%]+\]):\d{2,5})(?![\w.]\w)")
 
 
@@ -34,6 +36,7 @@ def show_notes(run: Run[Result]) -> None:
         said = first.message if all(note.message == first.message for _, note in notes) else message
         fix = first.hint if all(note.hint == first.hint for _, note in notes) else hint
         said, fix = _with_boards(said, boards), fix and _with_boards(fix, boards)
+        fix = fix and fix.replace(f"`{os.path.expanduser('~/.cache/')}", "`~/.cache/")
         who = ", ".join(boards) if verbose else short_list(boards)
         fixes.setdefault((label, _TARGET.sub("", fix or said)), []).append(
             (f"{who}: {said}" if who else said, fix)
@@ -53,42 +56,22 @@ def _for_all_targets(fixes: list[str]) -> str:
 def _notes(run: Run[Result], verbose: bool) -> Iterator[tuple[str | None, Finding]]:
     if run.error:
         yield None, Finding("", "error", run.error.message, run.error.hint)
+    told: list[tuple[str | None, Finding]] = []
     for result in run.results:
-        if result.error and result.error != run.error:
-            yield result.board, Finding("", "error", result.error.message, result.error.hint)
+        error = result.error if result.error != run.error else None
+        notes = [Finding("", "error", error.message, error.hint)] if error else []
+        notes += result.findings
+        told += [(result.board, note) for note in (notes if verbose else by_cause(notes, result))]
+    # The boards' errors, which have no code, come before what followed from them.
+    yield from ((board, note) for board, note in told if not note.code)
     yield from ((None, finding) for finding in run.findings)
-    for result in run.results:
-        news = [finding for finding in result.findings if _is_news(finding, result)]
-        yield from ((result.board, finding) for finding in (result.findings if verbose else _joined(news)))
-
-
-def _joined(findings: list[Finding]) -> list[Finding]:
-    """The warning that the NPU was missed quotes its cause. That stays one message, with the cause's fix."""
-    missed = next((finding for finding in findings if finding.code == codes.NPU_NOT_USED), None)
-    if missed is None or missed.hint:
-        return findings
-    quoted = (
-        one for one in findings if one is not missed and one.message.removesuffix(".") in missed.message
-    )
-    cause = next(quoted, None)
-    return [
-        replace(missed, hint=cause.hint) if cause and finding is missed else finding
-        for finding in findings
-        if finding is not cause
-    ]
-
-
-def _is_news(finding: Finding, result: Result) -> bool:
-    """The screen leaves out what an error repeats, and a model's log noise. The document has both."""
-    if result.error and finding.message.removesuffix(".") in result.error.message:
-        return False
-    is_noise = finding.severity == "info" and finding.code.startswith(codes.LOG_PREFIX)
-    return not (is_noise and getattr(result, "model", None))
+    yield from ((board, note) for board, note in told if note.code)
 
 
 def _without_board(text: str, board: str) -> str:
-    """Blank what sets one board's message apart from another's: its address, and its name in a command."""
-    return re.sub(rf"(-b|--board) {re.escape(board)}(?![\w-])", "\\1 \0", _ADDRESS.sub("ADDRESS", text))
+    """Blank what sets one board's message apart from another's: its address, its name and its speed-up."""
+    text = _SPEED_UP.sub("", _ADDRESS.sub("ADDRESS", text)).replace(f"/{board}/", "/BOARD/")
+    return re.sub(rf"(-b|--board) {re.escape(board)}(?![\w-])", "\\1 \0", text)
 
 
 def _with_boards(text: str, boards: list[str]) -> str:

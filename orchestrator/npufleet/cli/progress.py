@@ -6,21 +6,24 @@ import contextlib
 import importlib
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from npufleet.cli.display import display
 from npufleet.cli.own_report import prepare_report
-from npufleet.cli.terminal import console, inert, say, text
+from npufleet.cli.terminal import console, inert, say, text, wrapped
 from npufleet.events import Event, Listener
 
 if TYPE_CHECKING:
     from rich.progress import TaskID
 
-# Every run goes through these. Without -v, a log gets one only when it takes long.
-_ROUTINE = ("connecting", "reading facts", "preparing", "uploading", "loading", "running")
-_LONG_S = 10
+# Without -v, a log gets these stages at once: they are slow, or disturb the board. It gets any other only
+# when that has lasted long.
+_NOTABLE = (
+    *("compiling", "converting", "quantizing", "waiting", "cooling", "measuring", "load "),
+    *("stopping the", "starting the", "undoing", "rebooting"),
+)
+_LONG_S = 10.0
 
 
 @contextlib.contextmanager
@@ -52,31 +55,45 @@ def progress() -> Iterator[Listener]:
 
 
 class _Lines:
+    """Without -v, each of a board's stages is said at most once."""
+
     def __init__(self, quiet: bool, verbose: bool) -> None:
         self._quiet, self._verbose = quiet, verbose
-        # Each board's stage, and when it is due to be shown.
-        self._stages: dict[str | None, tuple[str, float]] = {}
+        self._stages: dict[str | None, str] = {}
+        self._timers: dict[str | None, threading.Timer] = {}
+        self._said: set[str] = set()
 
     def show(self, event: Event) -> None:
-        line = f"{event.board}: {event.text}" if event.board else event.text
+        line = _line(event)
         if event.kind == "warning":
             say("warning", line)
-        elif not self._quiet and self._is_due(event):
+        elif not self._quiet and self._stages.get(event.board) != event.text:
+            self._stages[event.board] = event.text
+            if timer := self._timers.pop(event.board, None):
+                timer.cancel()
+            if self._verbose:
+                self._write(line)
+            elif event.text.startswith(_NOTABLE):
+                # What follows a colon is a part of that step.
+                self._write(line.removesuffix(event.text) + event.text.partition(": ")[0])
+            elif event.kind == "stage":
+                timer = self._timers[event.board] = threading.Timer(_LONG_S, self._write, [line])
+                timer.daemon = True
+                timer.start()
+
+    def _write(self, line: str) -> None:
+        if self._verbose or line not in self._said:
+            self._said.add(line)
             with contextlib.suppress(OSError):
                 sys.stderr.write(inert(line) + "\n")
 
-    def _is_due(self, event: Event) -> bool:
-        now_s = time.monotonic()
-        stage, due_s = self._stages.get(event.board, (None, 0.0))
-        if stage != event.text:
-            waits = not self._verbose and (event.kind == "done" or event.text.startswith(_ROUTINE))
-            due_s = now_s + _LONG_S * waits
-        is_due = due_s <= now_s
-        self._stages[event.board] = event.text, float("inf") if is_due else due_s
-        return is_due
-
     def stop(self) -> None:
-        pass
+        for timer in self._timers.values():
+            timer.cancel()
+
+
+def _line(event: Event) -> str:
+    return f"{event.board}: {event.text}" if event.board else event.text
 
 
 class _Live:
@@ -101,8 +118,9 @@ class _Live:
 
     def show(self, event: Event) -> None:
         if event.kind == "warning":
-            message = f"{event.board}: {event.text}" if event.board else event.text
-            self._bars.console.print(text("warning: ", "yellow") + text(message))
+            shown = text(wrapped(f"warning: {inert(_line(event))}", self._bars.console.width))
+            shown.stylize("yellow", 0, len("warning:"))
+            self._bars.console.print(shown, soft_wrap=True)
             return
         self._bars.start()
         task, stage = self._tasks.get(event.board, (None, None))

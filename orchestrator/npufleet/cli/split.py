@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Sequence
 
 from npufleet.results.records import Split
+from npufleet.text.names import short_tensor
 
 _MOST_LINES = 10
 
@@ -16,7 +17,7 @@ def split_lines(split: Split | None) -> list[str]:
     parts = [f"Partition {number}: {_ranges(ops)}" for number, ops in enumerate(split.partitions or (), 1)]
     ops = [
         f"On the CPU: {'' if op.index is None else f'op {op.index}, '}{op.op}"
-        + (f" ({op.output})" if op.output else "")
+        + (f" ({short_tensor(op.output)})" if op.output else "")
         + (f" {list(op.shape)}" if op.shape else "")
         + (f": {op.reason}" if op.reason else "")
         for op in split.cpu_ops

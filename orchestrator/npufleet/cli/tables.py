@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from npufleet.cli.display import display
 from npufleet.cli.terminal import console, short_list, text, wrapped
 from npufleet.results import codes
 from npufleet.results.records import Backend, Npu, Result
+from npufleet.text.names import short_path, short_tensor
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from npufleet.cli import grid
     from npufleet.report.tables import Field
     from npufleet.report.tables import Table as ReportTable
+
+R = TypeVar("R", bound=Result)
 
 _STATUS_STYLES = {"ok": "green", "failed": "bold red", "unreachable": "red", "skipped": "dim"}
 _VERDICT_STYLES = {
@@ -33,7 +36,7 @@ _TONE_STYLES = {
     "name": "bold",
     "skipped": "dim",
 }
-_LONGEST_PATH_START = 20
+_BESIDE_TENSOR = 46
 _SIMULATED = " (simulated)"
 _SIMULATED_TIMES = "A simulated board's times are this computer's."
 
@@ -56,28 +59,32 @@ def show_table(
 ) -> None:
     """Draw a table. A cell of None shows as a dash, and a column that holds nothing is left out.
 
-    On a narrow terminal the `spare` columns give way, in their order. A column's footnote goes with it.
+    On a narrow terminal a column of paths goes below the table, and then the `spare` columns give way, in
+    their order. A column's footnote goes with it.
     """
     from npufleet.cli import grid
 
     screen, columns = console(), _filled_columns(headings, list(rows))
     if not columns:
         return
-    starred = []
-    if not grid.fits(columns, screen.width) and any(_SIMULATED in cell.plain for cell in columns[0].cells):
-        columns[0] = replace(columns[0], cells=list(map(_starred, columns[0].cells)))
-        starred.append("* Simulated.")
+    boards = [cell.plain.removesuffix(_SIMULATED) for cell in columns[0].cells]
+    starred, paths = [], []
+    if not grid.fits(columns, screen.width) and (marked := list(map(_with_stars, columns))) != columns:
+        columns, starred = marked, ["* Simulated."]
         caption = caption and caption.replace(_SIMULATED_TIMES, "Such a board's times are this computer's.")
-    if not grid.fits(columns, screen.width) and not display().verbose:
-        columns = [_with_short_paths(column) if column.heading == "Path" else column for column in columns]
-    for name in () if display().verbose else spare:
+    for name in () if display().verbose else ("Path", *spare):
         if not grid.fits(columns, screen.width):
+            paths += [column for column in columns if column.heading == name == "Path"]
             columns = [column for column in columns if column.heading != name]
     screen.print(text("\n").join(grid.lines(columns, screen)), soft_wrap=True)
     notes = dict.fromkeys((footnotes or {}).get(column.heading, "") for column in columns)
     if said := " ".join(filter(None, [*notes, *starred, caption])):
         show_prose(said, "dim")
     show_line("")
+    for column in paths:
+        held = zip(boards, (cell.plain for cell in column.cells), strict=True)
+        show_paths("Path", [(board, path) for board, path in held if path != "-"])
+        show_line("")
 
 
 def _filled_columns(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> list[grid.Column]:
@@ -94,21 +101,34 @@ def _filled_columns(headings: Sequence[str], rows: Sequence[Sequence[object]]) -
     return columns
 
 
-def _with_short_paths(column: grid.Column) -> grid.Column:
-    """Keep the last three parts of each long path, such as current/NAME/model.tflite."""
-    ends = (cell.plain.rsplit("/", 3) for cell in column.cells)
+def show_paths(label: str, held: Sequence[tuple[str, str]]) -> None:
+    """List boards' paths, each once. BOARD stands for the name, in paths that differ only by that."""
+    width, boards = console().width, {board for board, _ in held}
+    indent = " " * (len(label) - len(label.lstrip()) + 2)
+    patterns: dict[str, list[tuple[str, str]]] = {}
+    for board, path in held:
+        patterns.setdefault(path.replace(f"/{board}/", "/BOARD/"), []).append((board, path))
+    for pattern, holders in patterns.items():
+        names = [board for board, _ in holders]
+        path = pattern if len({path for _, path in holders}) > 1 else holders[0][1]
+        path = path if display().verbose else short_path(path, width - len(indent))
+        lead = wrapped(
+            label + ("" if set(names) == boards else f" on {short_list(names)}") + ":", width, indent
+        )
+        has_room = len(f"{lead.splitlines()[-1]} {path}") <= width
+        show_line(f"{lead} {path}" if has_room else f"{lead}\n{indent}{path}")
+
+
+def _with_stars(column: grid.Column) -> grid.Column:
+    star = text("*", "not bold magenta")
     cells = [
-        text("/".join(["...", *parts[1:]])) if len(parts[0]) > _LONGEST_PATH_START and parts[1:] else cell
-        for cell, parts in zip(column.cells, ends, strict=True)
+        star.join(cell.split(_SIMULATED, allow_blank=True)) if _SIMULATED in cell.plain else cell
+        for cell in column.cells
     ]
-    return replace(column, cells=cells)
+    return replace(column, heading=column.heading.replace(_SIMULATED, "*"), cells=cells)
 
 
-def _starred(cell: Text) -> Text:
-    return text("*", "not bold magenta").join(cell.split(_SIMULATED, allow_blank=True))
-
-
-def show_report_table(table: ReportTable) -> None:
+def show_report_table(table: ReportTable, spare: Sequence[str] = ()) -> None:
     """Draw a table that the reports have too."""
 
     def cell(field: Field) -> Text:
@@ -121,7 +141,7 @@ def show_report_table(table: ReportTable) -> None:
         if numeric and not any(row[index].aside for row in table.rows):
             headings[index] = RightAligned(headings[index])
     rows = [[cell(field) if field.text or field.aside else None for field in row] for row in table.rows]
-    show_table(headings, rows, table.caption)
+    show_table(headings, rows, table.caption, spare=spare)
 
 
 def show_line(line: Text | str) -> None:
@@ -135,13 +155,33 @@ def show_prose(prose: str, style: str = "", indent: str = "") -> None:
         show_line(text(wrapped(indent + line, width, indent), style))
 
 
-def show_boards(results: Sequence[Result]) -> None:
-    """The heading of what several boards share."""
-    names = [result.board or "-" for result in results]
-    if all(result.simulated for result in results):
-        show_prose(short_list(names) + _SIMULATED, "bold")
-    else:
-        show_prose(short_list(board_cell(result).plain for result in results), "bold")
+def show_wrapped(line: Text) -> None:
+    """Print a line of several styles, broken between words. Further lines are indented."""
+    from npufleet.cli import grid
+
+    width = console().width
+    first, *rest = [line] if len(line) <= width else grid.between_words(line, width - 2)
+    show_line(text("\n  ").join([first, *rest]))
+
+
+def board_list(results: Sequence[Result], every: bool = False) -> Text:
+    """The boards that share something. Only with `every` is a long list whole."""
+    are_all = all(result.simulated for result in results)
+    names = [result.board or "-" if are_all else board_cell(result).plain for result in results]
+    listed = text(", ".join(names) if every else short_list(names), "bold")
+    return listed + text(_SIMULATED * are_all, "not bold magenta")
+
+
+def alike(results: Iterable[R], key: Callable[[R], object]) -> list[list[R]]:
+    """Group the results that would be shown the same. With -v, each stands alone."""
+    groups: list[tuple[object, list[R]]] = []
+    for result in results:
+        shown = object() if display().verbose else key(result)
+        if same := next((group for known, group in groups if known == shown), None):
+            same.append(result)
+        else:
+            groups.append((shown, [result]))
+    return [group for _, group in groups]
 
 
 def board_cell(result: Result) -> Text:
@@ -176,6 +216,11 @@ def verdict_cell(npu: Npu | None) -> Text | None:
     if npu.delegated_ops and npu.total_ops:
         cell += text(f" {npu.delegated_ops}/{npu.total_ops} ops", "none")
     return cell
+
+
+def tensor_cell(name: str) -> str:
+    """A tensor's name, in the room that an op's kind and a few figures leave."""
+    return name if display().verbose else short_tensor(name, max(console().width - _BESIDE_TENSOR, 0))
 
 
 def milliseconds(value: float | None) -> str | None:

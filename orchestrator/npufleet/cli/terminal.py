@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from npufleet.cli.display import display
 from npufleet.cli.fixes import fix_lines
 from npufleet.cli.signals import let_finish
+from npufleet.commands import COMMANDS
 from npufleet.errors import DeployError
 from npufleet.results.document import Run, document_pieces
 from npufleet.results.records import Problem, Result
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _STYLES = {"next": "bold", "info": "dim", "warning": "yellow", "error": "bold red"}
 _MOST_NAMES = 6
+_ENDLESS_WIDTH = 400
 # Below this width, a continued command would be a word on each line.
 _NARROWEST_COMMAND = 30
 _WORD = re.compile(r"(?:`[^`]*`|\S)+")
@@ -29,7 +32,11 @@ _COMMAND = re.compile(r"`(deploy [^`]*)`[.,;]?")
 # A flag stays with its value.
 _SHELL_WORD = re.compile(r"""(?:-[\w-]+ (?!-))?(?:'[^']*'|"[^"]*"|\S)+""")
 # Text that has its own layout, or holds a command outside backticks.
-_VERBATIM = re.compile(r"\n|\||==|\S  |sudo |: deploy ")
+_VERBATIM = re.compile(rf"\n|\||==|\S  |sudo |: deploy (?:{'|'.join(COMMANDS)})\b")
+_QUOTED = re.compile(r"`[^`\n]*`")
+_STEP_NUMBER = re.compile(r" *(?:\d+\. )?")
+# A command that has no room after this word stands below it as a block.
+_LEAD_IN = re.compile(r".*\b(?:[Rr]un|Try)")
 
 
 def inert(value: object) -> str:
@@ -49,9 +56,13 @@ def console(stderr: bool = False) -> Console:
     stream = sys.stderr if stderr else sys.stdout
     if hasattr(stream, "reconfigure"):
         stream.reconfigure(errors="backslashreplace")
-    # A file or a pipe has no width to fit.
-    width = None if stream.isatty() else 400
+    width = None if has_width(stream) else _ENDLESS_WIDTH
     return Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
+
+
+def has_width(stream: TextIO) -> bool:
+    """A file or a pipe has no width to fit, unless COLUMNS gives it one."""
+    return stream.isatty() or re.fullmatch("[1-9][0-9]*", os.environ.get("COLUMNS", "")) is not None
 
 
 def say(label: str, message: str, hint: str | None = None) -> None:
@@ -59,24 +70,30 @@ def say(label: str, message: str, hint: str | None = None) -> None:
     if label in ("next", "info") and display().quiet:
         return
     lines = [f"{label}: {inert(message)}", *(f"  {line}" for line in fix_lines(inert(hint or "")))]
-    if not sys.stderr.isatty():
+    if not has_width(sys.stderr):
         sys.stderr.write("".join(f"{line}\n" for line in lines))
         return
     screen = console(stderr=True)
     shown = text(wrapped(lines[0], screen.width))
     shown.stylize(_STYLES[label], 0, len(label) + 1)
     for line in lines[1:]:
-        shown += text("\n" + wrapped(line, screen.width), "cyan")
+        shown += text("\n" + hanging(line, screen.width), "cyan")
     screen.print(shown, soft_wrap=True)
+
+
+def hanging(line: str, width: int) -> str:
+    """Wrap a line under its own first word, or that after its number if it is a step."""
+    return wrapped(line, width, " " * len(_STEP_NUMBER.findall(line)[0]))
 
 
 def wrapped(prose: str, width: int, indent: str = "  ") -> str:
     """Break between words, but never inside a path or a command, which people copy."""
-    if _VERBATIM.search(prose):
+    if _VERBATIM.search(_QUOTED.sub("``", prose)):
         return prose
     lines = [prose[: len(prose) - len(prose.lstrip())]]
     for word in _WORD.findall(prose):
-        if len(indent + word) > width >= _NARROWEST_COMMAND and (command := _COMMAND.fullmatch(word)):
+        before = f"{lines[-1]} " if _LEAD_IN.fullmatch(lines[-1]) else indent
+        if len(before + word) > width >= _NARROWEST_COMMAND and (command := _COMMAND.fullmatch(word)):
             lines += [*_continued(command[1], width, indent + "  "), indent]
         elif not lines[-1].strip():
             lines[-1] += word

@@ -6,6 +6,7 @@ import os
 import shlex
 
 from npufleet.inference.request import ModelRequest
+from npufleet.results import codes
 from npufleet.results.findings import Finding
 
 
@@ -22,10 +23,10 @@ def bisect_advice(
     files += [given] if given and os.path.isfile(given) else []
     # A name that starts with a dash would be read as an option.
     words = ["-b", board, *(os.path.join(os.curdir, name) if name[0] == "-" else name for name in files)]
-    words += ["--backend", backend] if backend else []
+    words += ["--backend", backend] if backend and backend != "auto" else []
     words += ["--source", os.fspath(arguments.source)] if arguments and arguments.source else []
     words += [f"--compiler-args={shlex.join(request.compiler_args)}"] if request.compiler_args else []
     hint = f"Run `deploy bisect {shlex.join(words)}`"
     if request.hooks or (arguments and arguments.overrides):
         hint += ", with the same flags for reading the model"
-    return [Finding("try-bisect", "info", "bisect can look for the op at fault", f"{hint}.")]
+    return [Finding(codes.TRY_BISECT, "info", "bisect can look for the op at fault", f"{hint}.")]

@@ -105,7 +105,7 @@ class LoadedModel:
                 return Finding("backend-failed", "warning", f"{plan.backend}: {message}", hint)
             observed.npu = judge(plan, reply.placement, candidate.model.file)
             if observed.npu.verdict == "cpu" and plan.accelerator != "cpu":
-                hint = "The runtime's log may say why it refused each op."
+                hint = "The runtime's log, in the run's folder, may say why it refused each op."
                 return Finding(
                     codes.NOTHING_DELEGATED, "warning", f"{plan.backend} took no part of the model", hint
                 )

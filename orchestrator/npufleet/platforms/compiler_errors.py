@@ -36,7 +36,7 @@ def refused_ops(printed: str) -> dict[tuple[str, str], list[int]]:
 
 
 def compile_failure(tool: Tool, outcome: Outcome, log: Path) -> CompileError:
-    see = f"Its whole output is in {log}"
+    see = f"The compiler's whole output is in `{log}`."
     if outcome.timed_out:
         return CompileError(f"{tool.title} did not finish in time", "Raise --timeout.", not tool.on_board)
     if ops := refused_ops(outcome.printed):
@@ -69,8 +69,8 @@ def load_failure(printed: str, compiled_by: str | None) -> tuple[str, str | None
         return (
             f"the model was converted with {found[2] or compiler}, which does not match "
             f"the board's Neutron driver{driver}",
-            f"Convert it with the eiq-neutron-sdk of the driver's version{driver.partition('-')[0]}, and "
-            "name that converter in neutron_converter; or install its own driver and firmware.",
+            f"Convert it with the eiq-neutron-sdk of the driver's version{driver.partition('-')[0]}. "
+            "Name that converter in neutron_converter. Or install your converter's driver and firmware.",
         )
     if "Incompatible Neuron SDK major version" in printed:
         return (

@@ -10,7 +10,7 @@ from typing import TypeVar
 from npufleet.results import codes
 from npufleet.results.bench import BenchResult, BenchTiming, Cell, Conditions
 from npufleet.results.comparison import Comparison
-from npufleet.results.records import Npu, Result
+from npufleet.results.records import ModelResult, Npu, Result
 
 R = TypeVar("R", bound=BenchResult)
 
@@ -26,6 +26,11 @@ _DOUBTS = {
 }
 DOUBT_MARK = "?"
 _DOUBT_NOTE = f"{DOUBT_MARK} marks a speed-up over a CPU cell that was disturbed."
+METRIC_NAMES = {
+    prefix + name: f"{kind} {words}"
+    for prefix, kind in (("", "Box"), ("mask_", "Mask"), ("keypoint_", "Pose"))
+    for name, words in (("map50_95", "mAP50-95"), ("map50", "mAP50"), ("map75", "mAP75"))
+} | {"top1": "Top-1", "top5": "Top-5"}
 _OUTCOME_TONES = {"faster": "ok", "fixed": "ok", "noisy": "warning", "still-failing": "warning"}
 
 
@@ -125,6 +130,18 @@ def doubts(result: Result) -> str:
     )
 
 
+def missed_npu(result: Result) -> bool:
+    return any(finding.code == codes.NPU_NOT_USED for finding in result.findings)
+
+
+def npu_field(result: BenchResult | ModelResult) -> Field:
+    if not (npu := result.npu):
+        return Field()
+    if missed_npu(result):
+        return Field(npu.verdict, tone="warning", note="NPU missed")
+    return Field(npu.verdict, tone=npu.verdict, note=delegation(npu))
+
+
 def _speedup(result: BenchResult, results: Sequence[BenchResult]) -> Field:
     """A CPU cell that was throttled or shared its board flatters the NPU, so that speed-up is marked."""
     if not (result.speed and result.speed.speedup):
@@ -175,7 +192,7 @@ def by_cell(results: Sequence[R]) -> dict[Cell, list[R]]:
     return cells
 
 
-def overview(results: Sequence[BenchResult]) -> Table:
+def overview(results: Sequence[BenchResult], boards_across: int = _BOARDS_ACROSS) -> Table:
     """Tabulate latency by model and board. A model's per-SoC variants share a name, and so a row."""
     cells = by_cell(results)
     boards = {result.board: board_field(result) for group in cells.values() for result in group}
@@ -196,7 +213,7 @@ def overview(results: Sequence[BenchResult]) -> Table:
     caption += _doubt_note(results)
     if not any(result.speed and result.speed.speedup for result in results):
         caption = "Median steady inference in ms."
-    if len(boards) > _BOARDS_ACROSS and len(boards) > len(cells):
+    if len(boards) > boards_across and len(boards) > len(cells):
         rows = [
             [board, *column] for board, column in zip(boards.values(), zip(*grid, strict=True), strict=True)
         ]
@@ -215,7 +232,7 @@ def figures(results: Sequence[BenchResult]) -> Table:
     return replace(shown, caption=figures_caption(shown))
 
 
-def changes(comparisons: Sequence[Comparison]) -> Table:
+def changes(comparisons: Sequence[Comparison], with_differences: bool = True) -> Table:
     rows = [
         {
             "Model": word(change.cell.model, "name"),
@@ -229,7 +246,7 @@ def changes(comparisons: Sequence[Comparison]) -> Table:
                 change.outcome,
                 "failed" if change.status == "failed" else _OUTCOME_TONES.get(change.outcome, ""),
             ),
-            "What else changed": word("; ".join(map(str, change.differences))),
+            "What else changed": word("; ".join(map(str, change.differences)) * with_differences),
         }
         for change in comparisons
     ]
@@ -245,7 +262,7 @@ def _summary(result: BenchResult, best_ms: float | None, speedup: str) -> Field:
         return Field(text, latency, result.status, reason(result))
     mean_only = latency is not None and result.timing and result.timing.p50_ms is None
     notes = ["mean" if mean_only else "", speedup]
-    if any(finding.code == codes.NPU_NOT_USED for finding in result.findings):
+    if missed_npu(result):
         return Field(figure(latency) or "ok", latency, "warning", "NPU missed", verdict, doubts(result))
     tone = "best" if latency is not None and latency == best_ms else ""
     return Field(
@@ -255,7 +272,7 @@ def _summary(result: BenchResult, best_ms: float | None, speedup: str) -> Field:
 
 def _figures(cell: Cell, result: BenchResult, speedup: Field) -> dict[str, Field]:
     timing, conditions = result.timing or BenchTiming(), result.conditions or Conditions()
-    backend, npu, memory = result.backend, result.npu, result.peak_memory_bytes
+    backend, memory = result.backend, result.peak_memory_bytes
     margin = (timing.ci95_ms[1] - timing.ci95_ms[0]) / 2 if timing.ci95_ms else None
     ran = f"{cell.backend}: {backend.name}" if backend and cell.backend not in ("", backend.name) else None
     watts = conditions.power_w
@@ -264,7 +281,7 @@ def _figures(cell: Cell, result: BenchResult, speedup: Field) -> dict[str, Field
         "Board": board_field(result),
         "Backend": word(ran or cell.backend or (backend and backend.name)),
         "Threads": number(backend.threads if backend else cell.threads, "{}"),
-        "NPU": Field(npu.verdict, tone=npu.verdict, note=delegation(npu)) if npu else Field(),
+        "NPU": npu_field(result),
         "p50": replace(number(timing.p50_ms), tone="name"),
         "±": number(margin),
         "p90": number(timing.p90_ms),

@@ -27,6 +27,7 @@ NOTHING_DELEGATED: Final = "nothing-delegated"
 NPU_NOT_USED: Final = "npu-not-used"
 NPU_UNTESTED: Final = "npu-untested"
 SOURCE_MISSING: Final = "source-missing"
+TRY_BISECT: Final = "try-bisect"
 
 # Findings about a measurement.
 BOARD_BUSY: Final = "board-busy"
@@ -39,6 +40,7 @@ THROTTLED: Final = "throttled"
 
 # Begins the code of each finding that explains a line of a runtime's log.
 LOG_PREFIX: Final = "log-"
+LOG_CRASH: Final = "log-crash"
 
 # Evidence for a verdict or an agreement.
 COUNTER: Final = "counter"

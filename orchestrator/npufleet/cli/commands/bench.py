@@ -89,7 +89,10 @@ def show_bench(run: Run[BenchResult]) -> None:
     shown[-1] = replace(shown[-1], caption=tables.figures_caption(replace(shown[-1], rows=figures.rows)))
     if several:
         shown = [] if display().quiet else shown
-        shown += in_panels(tables.overview(run.results), width)
+        # The boards go down the side where that takes fewer tables.
+        layouts = tables.overview(run.results), tables.overview(run.results, boards_across=0)
+        across, down = (in_panels(layout, width) for layout in layouts)
+        shown += down if len(down) < len(across) else across
     if any(result.simulated for result in run.results):
         shown[-1] = replace(shown[-1], caption=f"{shown[-1].caption}\n{sections.SIMULATED}")
     for table in shown:

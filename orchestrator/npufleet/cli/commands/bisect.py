@@ -3,7 +3,16 @@
 from __future__ import annotations
 
 from npufleet.cli.operation_command import OperationCommand
-from npufleet.cli.tables import board_cell, right, show_line, show_prose, show_table
+from npufleet.cli.tables import (
+    alike,
+    board_list,
+    right,
+    show_line,
+    show_prose,
+    show_table,
+    show_wrapped,
+    tensor_cell,
+)
 from npufleet.cli.terminal import text
 from npufleet.operations.bisect import Bisect
 from npufleet.results.bisection import BisectResult
@@ -13,24 +22,27 @@ _STYLES = {"right": "green", "measured": "dim", "left": "yellow", "unsteady": "y
 
 
 def _show_search(run: Run[BisectResult]) -> None:
-    for result in run.results:
-        if not result.loads:
-            continue
-        show_line(board_cell(result))
-        loads = [
-            (number, load.cut, text(load.outcome, _STYLES.get(load.outcome, "red")))
-            for number, load in enumerate(result.loads, 1)
-        ]
-        show_table([*right("Load"), "Cut", "Outcome"], loads)
-        if run.options.get("layers") and result.layers:
-            _show_layers(result)
+    wants_layers = run.options.get("layers")
+    searched = (result for result in run.results if result.loads)
+    for group in alike(searched, lambda one: (_load_rows(one), wants_layers and one.layers)):
+        show_wrapped(board_list(group))
+        show_table([*right("Load"), "Cut", "Outcome"], _load_rows(group[0]))
+        if wants_layers and group[0].layers:
+            _show_layers(group[0])
+
+
+def _load_rows(result: BisectResult) -> list[tuple[object, ...]]:
+    return [
+        (number, load.cut, text(load.outcome, _STYLES.get(load.outcome, "red")))
+        for number, load in enumerate(result.loads, 1)
+    ]
 
 
 def show_bisect(run: Run[BisectResult]) -> None:
-    for result in run.results:
-        if not result.loads:
-            continue
-        show_line(board_cell(result))
+    searched = (result for result in run.results if result.loads)
+    for group in alike(searched, lambda one: (one.status, one.summary, one.suspects)):
+        result = group[0]
+        show_wrapped(board_list(group))
         if result.summary:
             show_prose(result.summary, "green" if result.status == "ok" else "bold", indent="  ")
         if result.suspects:
@@ -44,7 +56,7 @@ def show_bisect(run: Run[BisectResult]) -> None:
 
 def _show_layers(result: BisectResult) -> None:
     rows = [
-        (layer.index, layer.op, layer.output, _percent(layer.error), _percent(layer.own_error))
+        (layer.index, layer.op, tensor_cell(layer.output), _percent(layer.error), _percent(layer.own_error))
         for layer in result.layers
     ]
     caption = "RMS errors, as shares of each output's spread. An op's own leaves out what it inherits."

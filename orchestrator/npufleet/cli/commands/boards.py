@@ -2,11 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from rich.text import Text
 
 from npufleet.cli.display import display
 from npufleet.cli.operation_command import OperationCommand
-from npufleet.cli.tables import board_cell, milliseconds, right, show_table, size, status_cell
+from npufleet.cli.tables import (
+    alike,
+    board_cell,
+    board_list,
+    milliseconds,
+    right,
+    show_prose,
+    show_table,
+    show_wrapped,
+    size,
+    status_cell,
+)
 from npufleet.cli.terminal import text
 from npufleet.operations.boards import ForgetKey, ListBoards, Ping, ReadFacts
 from npufleet.results.boards import BoardEntry, ChangeResult, Facts, FactsResult, Offer, PingResult
@@ -17,14 +30,19 @@ _PACKAGE_NAMES = {"PIL": "Pillow"}
 
 
 def _show_boards(run: Run[BoardEntry]) -> None:
+    """What all the boards share is said once, in the last row."""
+    settings = [[f"{name}={value}" for name, value in entry.vars.items()] for entry in run.results]
+    folds = len(settings) > 1 and not display().verbose
+    shared = [pair for pair in settings[0] if all(pair in own for own in settings)] if folds else []
     rows = [
         (
             board_cell(entry),
             ", ".join(entry.groups) or None,
-            "  ".join(f"{name}={value}" for name, value in entry.vars.items()) or None,
+            "  ".join(pair for pair in own if pair not in shared) or None,
         )
-        for entry in run.results
+        for entry, own in zip(run.results, settings, strict=True)
     ]
+    rows += [(text("all of them", "dim"), "", "  ".join(shared))] * bool(shared)
     show_table(["Board", "Groups", "Variables"], rows)
 
 
@@ -77,26 +95,19 @@ def _show_fact_details(run: Run[FactsResult]) -> None:
     ]
     if identities:
         show_table(["Board", "Serial number", "MAC addresses"], identities)
-    offers = [
-        (
-            "" if index else board_cell(result),
-            offer.name,
-            offer.format,
-            offer.accelerator,
-            _availability(offer),
-        )
-        for result in run.results
-        for index, offer in enumerate(result.facts.backends if result.facts else ())
-    ]
+    for group in alike(run.results, lambda result: result.facts and result.facts.backends):
+        if facts := group[0].facts:
+            _show_offers(group, facts.backends)
+    offers = (offer for result in run.results if result.facts for offer in result.facts.backends)
+    if any(offer.hint for offer in offers) and not display().verbose:
+        show_prose(f"{_ADVICE}\n", "dim")
+
+
+def _show_offers(group: Sequence[FactsResult], offers: Sequence[Offer]) -> None:
     if offers:
-        is_any_out = any(
-            offer.hint for result in run.results if result.facts for offer in result.facts.backends
-        )
-        show_table(
-            ["Board", "Backend", "Format", "Runs on", "Available"],
-            offers,
-            _ADVICE if is_any_out and not display().verbose else None,
-        )
+        show_wrapped(board_list(group, every=True))
+        rows = [(offer.name, offer.format, offer.accelerator, _availability(offer)) for offer in offers]
+        show_table(["Backend", "Format", "Runs on", "Available"], rows)
 
 
 def _availability(offer: Offer) -> Text:

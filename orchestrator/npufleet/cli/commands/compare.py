@@ -8,15 +8,24 @@ from typing import Any
 
 import click
 
+from npufleet.cli.fitting import in_sections
 from npufleet.cli.invocation import Invocation
 from npufleet.cli.options import output_options
-from npufleet.cli.tables import board_cell, right, show_line, show_report_table, show_table
+from npufleet.cli.tables import (
+    alike,
+    board_cell,
+    board_list,
+    right,
+    show_line,
+    show_prose,
+    show_report_table,
+    show_table,
+)
 from npufleet.cli.terminal import console, short_list, text, wrapped
 from npufleet.errors import FileError, UsageError
 from npufleet.operations import parsers
-from npufleet.report.tables import changes
+from npufleet.report.tables import METRIC_NAMES, changes
 from npufleet.results import comparison
-from npufleet.results.answer_changes import PhotoChange
 from npufleet.results.board_comparison import MAX_DROP, BoardComparison, compare_accuracy, compare_answers
 from npufleet.results.comparison import THRESHOLD_PERCENT, Comparison
 from npufleet.results.document import Run, exit_code_of
@@ -24,6 +33,7 @@ from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder, distinct_places
 from npufleet.results.records import Result
 from npufleet.results.stored import StoredResult, read_run
+from npufleet.text.names import file_names
 
 _MOST_PHOTOS = 20
 
@@ -147,7 +157,17 @@ def _doubts(results: list[Comparison]) -> list[Finding]:
 
 
 def _show_sweeps(run: Run[Comparison]) -> None:
-    show_report_table(changes(run.results))
+    whole = changes(run.results, with_differences=False)
+    for table in in_sections(whole, console().width, []):
+        if table.title:
+            show_line(text(table.title, "bold"))
+        show_report_table(table)
+    changed: dict[str, list[str]] = {}
+    for pair in run.results:
+        if pair.differences:
+            changed.setdefault("; ".join(map(str, pair.differences)), []).append(pair.board or "")
+    for differences, boards in changed.items():
+        show_line(wrapped(f"What else changed on {short_list(boards)}: {differences}", console().width))
     _show_summary(run, f" at a threshold of {run.options['threshold_percent']:g}%")
 
 
@@ -155,27 +175,33 @@ def _show_scores(run: Run[BoardComparison]) -> None:
     rows: list[tuple[object, ...]] = []
     for pair in run.results:
         figures: list[tuple[str | None, ...]] = [
-            (score.metric, f"{score.base:.3f}", f"{score.new:.3f}", f"{score.change:+.3f}")
+            (
+                METRIC_NAMES.get(score.metric, score.metric),
+                f"{score.base:.3f}",
+                f"{score.new:.3f}",
+                f"{score.change:+.3f}",
+            )
             for score in pair.scores or ()
         ]
         outcome = text(pair.outcome, "bold red" if pair.status == "failed" else "")
         rows += [(board_cell(pair), pair.backend_name, *row, outcome) for row in figures or [(None,) * 4]]
-    show_table(["Board", "Backend", "Metric", *right("Base", "New", "Change"), "Outcome"], rows)
+    show_table(
+        ["Board", "Backend", "Metric", *right("Base", "New", "Change"), "Outcome"], rows, spare=("Backend",)
+    )
     _show_summary(run, f" at a drop of {run.options['max_drop']:g}")
 
 
 def _show_photos(run: Run[BoardComparison]) -> None:
     """Boards on which the same happened share their lines."""
-    alike: dict[tuple[str, tuple[PhotoChange, ...]], list[str]] = {}
-    for pair in run.results:
-        alike.setdefault((pair.outcome, pair.photos or ()), []).append(board_cell(pair).plain)
-    for (outcome, photos), boards in alike.items():
+    for group in alike(run.results, lambda pair: (pair.outcome, pair.photos)):
+        outcome, photos, boards = group[0].outcome, group[0].photos or (), board_list(group).plain
+        names = file_names(photo.input for photo in photos)
         counts = Counter(photo.outcome for photo in photos)
         told = ", ".join(f"{count} {name}" for name, count in counts.items())
-        lines = [f"{short_list(boards)}: {f'of {len(photos)} photo(s), {told}' if photos else outcome}"]
+        lines = [f"{boards}: {f'of {len(photos)} photo(s), {told}' if photos else outcome}"]
         notable = [photo for photo in photos if photo.outcome != "same"]
         lines += [
-            f"  {photo.input}: {', '.join(photo.changes) or photo.outcome}"
+            f"  {names[photo.input]}: {', '.join(photo.changes) or photo.outcome}"
             for photo in notable[:_MOST_PHOTOS]
         ]
         if len(notable) > _MOST_PHOTOS:
@@ -191,7 +217,7 @@ def _show_summary(run: Run[Comparison] | Run[BoardComparison], limit: str) -> No
     )
     regressions = sum(pair.status == "failed" for pair in run.results)
     verdict = f"{regressions} regression{'s' * (regressions != 1)}" if regressions else "No regression"
-    show_line(f"{verdict}{limit}: {counts}.")
+    show_prose(f"{verdict}{limit}: {counts}.")
 
 
 _SHOWS: dict[str, Callable[[Run[Any]], None]] = {

@@ -8,10 +8,11 @@ from typing import Any
 
 import click
 
+from npufleet.cli.commands.verify import evidence_lines
 from npufleet.cli.display import display
 from npufleet.cli.invocation import Invocation
 from npufleet.cli.operation_command import OperationCommand
-from npufleet.cli.tables import right, show_line, show_table, size
+from npufleet.cli.tables import right, show_line, show_table, show_wrapped, size, tensor_cell
 from npufleet.cli.terminal import console, text, wrapped
 from npufleet.errors import UsageError
 from npufleet.models.reader import MODEL_SUFFIXES
@@ -64,11 +65,12 @@ def _show(run: Run[ConvertResult]) -> None:
         if result.path and result.conversion:
             _show_targets(result)
             sizes = f", {size(result.size_bytes)} (the source has {size(result.source_bytes)})"
-            show_line(text("Wrote ") + text(result.path, "bold") + text(sizes))
+            show_wrapped(text("Wrote ") + text(result.path, "bold") + text(sizes))
             verdict = text(result.conversion.verdict, _VERDICT_STYLES[result.conversion.verdict])
-            show_line(text(f"Against {result.conversion.source}: ") + verdict)
-            for evidence in () if display().quiet else result.conversion.evidence:
-                _show_item(f"  {evidence.message}", 4)
+            show_wrapped(text(f"Against {result.conversion.source}: ") + verdict)
+            evidence = () if display().quiet else result.conversion.evidence
+            for line in evidence_lines(result.conversion.verdict, evidence):
+                _show_item(f"  {line}", 4)
             show_line("")
 
 
@@ -78,11 +80,10 @@ def _show_item(line: str, indent: int) -> None:
 
 def _show_layers(result: ConvertResult) -> None:
     if result.layers:
-        # TensorFlow names a fused op's output after all its parts.
         show_table(
             ["Loses most", "Output", *right("Adds", "Error after it")],
             [
-                (loss.op, loss.output.split(";")[0], f"{loss.added_error:.0%}", f"{loss.error:.0%}")
+                (loss.op, tensor_cell(loss.output), f"{loss.added_error:.0%}", f"{loss.error:.0%}")
                 for loss in result.layers
             ],
         )

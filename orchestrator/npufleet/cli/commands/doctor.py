@@ -12,12 +12,20 @@ from npufleet.cli.display import display
 from npufleet.cli.fixes import fix_lines
 from npufleet.cli.invocation import Invocation
 from npufleet.cli.operation_command import OperationCommand
-from npufleet.cli.tables import board_cell, show_line, show_prose, show_table, status_cell
+from npufleet.cli.tables import (
+    alike,
+    board_list,
+    show_line,
+    show_prose,
+    show_table,
+    show_wrapped,
+    status_cell,
+)
 from npufleet.cli.terminal import text
 from npufleet.execution.executor import Executor
 from npufleet.operations.doctor import Doctor
 from npufleet.results import codes
-from npufleet.results.diagnosis import DoctorResult
+from npufleet.results.diagnosis import Check, DoctorResult
 from npufleet.results.document import Run
 from npufleet.results.findings import Finding
 
@@ -52,11 +60,16 @@ def _untested(result: DoctorResult) -> tuple[Finding, ...]:
 def _show_boards(run: Run[DoctorResult]) -> None:
     """One board gets every row; several get those that need attention."""
     brief = display().quiet or (len(run.results) > 1 and not display().verbose)
-    for result in run.results:
-        checks = [check for check in result.checks if not brief or check.status != "ok"]
+
+    def shown(result: DoctorResult) -> list[Check]:
+        return [check for check in result.checks if not brief or check.status != "ok"]
+
+    for group in alike(run.results, lambda one: (one.status, len(one.checks), shown(one), _untested(one))):
+        result, checks = group[0], shown(group[0])
         passed = f" ({len(result.checks) - len(checks)} checks passed)" if brief else ""
         untested = ", but the NPU was not tested" if result.status == "ok" and _untested(result) else ""
-        show_line(Text.assemble(board_cell(result), ": ", status_cell(result), (untested, "yellow"), passed))
+        boards = board_list(group, every=True)
+        show_wrapped(Text.assemble(boards, ": ", status_cell(result), (untested, "yellow"), passed))
         if checks:
             show_table(
                 ["Check", "Status", "Found"],

@@ -46,6 +46,7 @@ def show_eval(run: Run[EvalResult]) -> None:
         rows,
         caption.strip(),
         footnotes={"Latency": "Latency is the median inference, in ms."},
+        spare=("Latency", "mAP50", "Top-5", "NPU"),
     )
 
 

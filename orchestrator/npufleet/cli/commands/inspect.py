@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +13,18 @@ from npufleet.cli.fixes import fix_lines
 from npufleet.cli.invocation import Invocation
 from npufleet.cli.operation_command import OperationCommand
 from npufleet.cli.split import split_lines
-from npufleet.cli.tables import backend_cell, board_cell, right, show_line, show_table, size
-from npufleet.cli.terminal import console, text, wrapped
+from npufleet.cli.tables import (
+    backend_cell,
+    board_cell,
+    right,
+    show_line,
+    show_prose,
+    show_table,
+    show_wrapped,
+    size,
+    tensor_cell,
+)
+from npufleet.cli.terminal import console, has_width, text, wrapped
 from npufleet.errors import UsageError
 from npufleet.execution.executor import Executor
 from npufleet.operations.inspect import Inspect
@@ -116,7 +127,7 @@ def _show_description(model: Description) -> None:
     rows = [
         (
             side,
-            tensor.name,
+            tensor_cell(tensor.name) if ";" in tensor.name else tensor.name,
             "x".join("?" if length is None else str(length) for length in tensor.shape) or None,
             tensor.dtype,
             None if tensor.scale is None else f"{tensor.scale:.6g}",
@@ -126,7 +137,7 @@ def _show_description(model: Description) -> None:
         for tensor in tensors
     ]
     if rows:
-        show_table(["", "Tensor", "Shape", "Type", *right("Scale", "Zero point")], rows)
+        show_table(["Side", "Tensor", "Shape", "Type", *right("Scale", "Zero point")], rows)
 
 
 def _summary(model: Description) -> Iterator[tuple[str, str]]:
@@ -190,15 +201,15 @@ def _show_heading(result: InspectResult) -> None:
         if (count := sum(finding.severity == severity for finding in result.findings))
     ]
     style = "red" if result.status != "ok" else "yellow" if counts else "green"
-    show_line(heading + text(": ") + text(", ".join(counts) or "no problem found", style))
+    show_wrapped(heading + text(": ") + text(", ".join(counts) or "no problem found", style))
     forecast = result.forecast
     if forecast and forecast.partitions and not (forecast.cpu_ops or forecast.unknown_ops):
-        show_line(f"  No op is left to the CPU, going by {forecast.basis}.")
+        show_prose(f"No op is left to the CPU, going by {forecast.basis}.", indent="  ")
     if forecast and forecast.split:
         doubt = ", if the ops that are not known stay on the CPU" * bool(forecast.unknown_ops)
-        show_line(f"  Going by {forecast.basis}{doubt}:")
+        show_prose(f"Going by {forecast.basis}{doubt}:", indent="  ")
         for line in split_lines(forecast.split):
-            show_line(text(f"    {line}", "dim"))
+            show_prose(line, "dim", indent="    ")
 
 
 def _show_findings(findings: list[Finding]) -> None:
@@ -214,7 +225,7 @@ def _show_findings(findings: list[Finding]) -> None:
 def _show_item(label: str, value: str, label_style: str, style: str = "") -> None:
     """Long words and commands stay whole, so that they can be copied."""
     screen = console()
-    width = max((min(screen.width, _LINE_WIDTH) if screen.is_terminal else screen.width) - len(label), 30)
+    width = max((min(screen.width, _LINE_WIDTH) if has_width(sys.stdout) else screen.width) - len(label), 30)
     for line in wrapped(value, width, "").splitlines():
         show_line(text("") + text(label, label_style) + text(line, style))
         label = " " * len(label)

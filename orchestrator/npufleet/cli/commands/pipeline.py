@@ -45,7 +45,8 @@ def show_pipeline(run: Run[PipelineResult]) -> None:
         for result in run.results
     ]
     headings = ["Board", "Status", "Backend", "NPU", *right("FPS", "Latency", "First", "CPU"), "Bottleneck"]
-    show_table(headings, rows, simulated_times(run.results), footnotes=_FOOTNOTES, spare=("First", "CPU"))
+    caption = simulated_times(result for result in run.results if result.fps)
+    show_table(headings, rows, caption, footnotes=_FOOTNOTES, spare=("First", "CPU", "Backend"))
 
 
 def _show_elements(run: Run[PipelineResult]) -> None:
@@ -56,7 +57,6 @@ def _show_elements(run: Run[PipelineResult]) -> None:
 def _show_details(result: PipelineResult) -> None:
     rows = [
         (
-            "" if index else board_cell(result),
             text(element.name, "bold" if element.name == result.bottleneck else ""),
             *map(milliseconds, (element.p50_ms, element.p95_ms)),
             _rate(element.fps),
@@ -66,11 +66,12 @@ def _show_details(result: PipelineResult) -> None:
             if element.queue
             else "",
         )
-        for index, element in enumerate(result.elements)
+        for element in result.elements
     ]
     if rows:
         evidence = "\n".join(item.message for item in result.npu.evidence) if result.npu else None
-        show_table(["Board", "Element", *right("Median ms", "95% ms", "FPS"), ""], rows, evidence)
+        show_line(board_cell(result))
+        show_table(["Element", *right("Median ms", "95% ms", "FPS"), "Note"], rows, evidence)
 
 
 def _show_commands(run: Run[PipelineResult]) -> None:

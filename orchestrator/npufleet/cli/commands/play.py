@@ -15,6 +15,7 @@ from rich.text import Text
 
 from npufleet.cli.commands import find_command
 from npufleet.cli.display import display
+from npufleet.cli.fixes import fix_lines
 from npufleet.cli.invocation import Invocation, login_parameters
 from npufleet.cli.notes import show_notes
 from npufleet.cli.operation_command import OperationCommand
@@ -22,7 +23,7 @@ from npufleet.cli.options import output_options, parameters, take
 from npufleet.cli.own_report import write_own_report
 from npufleet.cli.progress import progress
 from npufleet.cli.tables import board_cell
-from npufleet.cli.terminal import console, say, text
+from npufleet.cli.terminal import console, hanging, say, text, wrapped
 from npufleet.events import Event, Listener
 from npufleet.playbook import PlayListener, PlayOptions, TaskLine, run_playbook
 from npufleet.results.document import Interrupted, Run
@@ -80,8 +81,9 @@ class _Screen(PlayListener):
         self._ended = False
 
     def heading(self, kind: str, name: str) -> None:
-        title = f"{kind} [{name}] " if name else f"{kind} "
-        heading = text(f"\n{title}", "bold") + text("*" * max(3, _HEADING_WIDTH - len(title)), "dim")
+        title = wrapped(f"{kind} [{name}]" if name else kind, self._console.width - len(" ***")) + " "
+        stars = min(_HEADING_WIDTH, self._console.width) - len(title.rpartition("\n")[2])
+        heading = text(f"\n{title}", "bold") + text("*" * max(3, stars), "dim")
         if self._quiet:
             self._heading = heading
         else:
@@ -89,7 +91,7 @@ class _Screen(PlayListener):
 
     def note(self, message: str) -> None:
         if not self._quiet:
-            self._print(text(message, "cyan"))
+            self._print(text(wrapped(message, self._console.width), "cyan"))
 
     def line(self, line: TaskLine) -> None:
         if self._quiet and line.status not in ("failed", "unreachable"):
@@ -99,8 +101,19 @@ class _Screen(PlayListener):
         shown += text(" (simulated)" if line.simulated and not line.delegate else "", "magenta")
         shown += text("" if line.item is None else f" (item={line.item})")
         details = self._details(line)
-        shown += text(" => " + "\n    ".join(details.split("\n")) if details else "")
+        shown += text(self._beside(shown, details))
         self._print(shown + text("\n...ignoring" if line.ignored else "", "magenta"))
+
+    def _beside(self, start: Text, details: str) -> str:
+        """The details follow the line's start. A first line that has no room there goes below it."""
+        if not details:
+            return ""
+        width, lines = self._console.width, details.split("\n")
+        beside = f" {lines.pop(0)}" if len(f"{start.plain} => {lines[0]}") <= width else ""
+        below = (f"    {line}" for line in lines)
+        return "\n".join(
+            [f" =>{beside}", *(hanging(line, width) if len(line) > width else line for line in below)]
+        )
 
     @contextlib.contextmanager
     def busy(self) -> Iterator[None]:
@@ -152,7 +165,7 @@ class _Screen(PlayListener):
         if self._verbosity and line.status != "retrying":
             return _as_text(result)
         if line.status in ("failed", "unreachable", "retrying"):
-            parts = [_as_text(result.get("msg", "")), result.get("hint")]
+            parts = [_as_text(result.get("msg", "")), *fix_lines(str(result.get("hint") or ""))]
             parts += [f"{name}: {_tail(result[name])}" for name in ("stdout", "stderr") if result.get(name)]
             return "\n".join(filter(None, parts))
         if line.always_shown and line.status != "skipping":

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from rich.text import Text
 
+from npufleet.cli.display import display
 from npufleet.cli.operation_command import OperationCommand
 from npufleet.cli.tables import (
     RightAligned,
@@ -14,16 +15,19 @@ from npufleet.cli.tables import (
     milliseconds,
     short_hash,
     show_line,
+    show_paths,
+    show_prose,
     show_table,
     size,
     status_cell,
     verdict_cell,
 )
-from npufleet.cli.terminal import console, short_list, text, wrapped
+from npufleet.cli.terminal import console, short_list, text
 from npufleet.operations.releases import ListReleases, Push, Remove, Rollback, Sync
 from npufleet.results.document import Run
 from npufleet.results.records import typical_ms
-from npufleet.results.releases import Origin, PushResult, RemoveResult, StatusResult, SyncResult
+from npufleet.results.releases import Origin, PushResult, Release, RemoveResult, StatusResult, SyncResult
+from npufleet.text.names import short_path
 
 
 def show_push(run: Run[PushResult]) -> None:
@@ -43,12 +47,8 @@ def show_push(run: Run[PushResult]) -> None:
         RightAligned("Sent"): lambda result: None if result.check else size(result.sent_bytes),
         "Path": lambda result: None if result.rollout else result.path,
     }
-    filled = {
-        name: cell
-        for name, cell in columns.items()
-        if any(cell(result) is not None for result in run.results)
-    }
-    show_table(list(filled), [[cell(result) for cell in filled.values()] for result in run.results])
+    rows = [[cell(result) for cell in columns.values()] for result in run.results]
+    show_table(list(columns), rows, spare=("Sent", "ms", "Backend", "SHA-256"))
 
 
 def _outcome(result: PushResult) -> Text:
@@ -56,8 +56,10 @@ def _outcome(result: PushResult) -> Text:
         changed = "would change" if result.check else "changed"
         return status_cell(result, changed if result.changed else "unchanged")
     words = result.rollout.replace("-", " ")
-    if result.status in ("ok", "skipped"):
-        return text(words, "green" if result.status == "ok" else "yellow")
+    if result.status == "skipped":
+        return text(words, "yellow")
+    if result.status == "ok":
+        return status_cell(result, words)
     return status_cell(result) + text(f", {words}")
 
 
@@ -71,30 +73,33 @@ def _show_status(run: Run[StatusResult]) -> None:
             if release.intact and release.name in result.drifted:
                 digest = text(f"{digest} (drifted)", "yellow")
             earlier = "\n".join(before[:12] for before in release.history) or None
-            rows.append((board_cell(result), release.name, digest, release.backend, earlier, release.path))
-    show_table(["Board", "Release", "SHA-256", "Backend", "Before it", "Path"], rows)
-    _show_origins(run)
+            rows.append((board_cell(result), release.name, digest, release.backend, earlier))
+    show_table(["Board", "Release", "SHA-256", "Backend", "Before it"], rows, spare=("Backend", "Before it"))
 
 
-def _show_origins(run: Run[StatusResult]) -> None:
-    """The boards of one push share their lines."""
-    pushes: dict[tuple[str, Origin], list[str]] = {}
+def _show_releases(run: Run[StatusResult]) -> None:
+    """Say where each release came from and where it lies. The boards of one push share their lines."""
+    pushes: dict[tuple[str, Origin], list[tuple[str, Release]]] = {}
     for result in run.results:
         for release in result.models:
-            if release.origin:
-                pushes.setdefault((release.name, release.origin), []).append(str(result.board))
-    for (name, origin), boards in sorted(pushes.items(), key=lambda push: push[0][0]):
+            pushes.setdefault((release.name, release.origin or Origin()), []).append(
+                (str(result.board), release)
+            )
+    room = console().width - len("  from ")
+    for (name, origin), holders in sorted(pushes.items(), key=lambda push: push[0][0]):
         who = "@".join(filter(None, (origin.user, origin.host)))
         when = (origin.pushed or "")[:16].replace("T", " ")
         synced = f" (synced from {origin.synced_from})" if origin.synced_from else ""
-        show_line(wrapped(f"{name} on {short_list(boards)}{synced}", console().width))
+        show_prose(f"{name} on {short_list(board for board, _ in holders)}{synced}", "bold")
         for line in (
-            origin.file,
+            origin.file and f"from {origin.file if display().verbose else short_path(origin.file, room)}",
             who and f"pushed by {who}, {when} UTC",
             origin.note and f"note: {origin.note}",
         ):
             if line:
-                show_line(wrapped(f"  {line}", console().width))
+                show_prose(line, indent="  ")
+        show_paths("  path", [(board, release.path) for board, release in holders if release.path])
+        show_line("")
 
 
 def _show_removal(run: Run[RemoveResult]) -> None:
@@ -112,11 +117,11 @@ def _show_sync(run: Run[SyncResult]) -> None:
     for result in run.results:
         name, digest = (result.model.name, result.model.sha256) if result.model else (None, None)
         rows.append((board_cell(result), name, _outcome(result), short_hash(digest), result.peer))
-    show_table(["Board", "Release", "Status", "SHA-256", "From"], rows)
+    show_table(["Board", "Release", "Status", "SHA-256", "From"], rows, spare=("SHA-256",))
 
 
 push = OperationCommand(Push, show_push)
-status = OperationCommand(ListReleases, _show_status)
+status = OperationCommand(ListReleases, _show_status, _show_releases)
 rollback = OperationCommand(Rollback, show_push)
 remove = OperationCommand(Remove, _show_removal)
 sync = OperationCommand(Sync, _show_sync)

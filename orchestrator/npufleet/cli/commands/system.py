@@ -9,7 +9,16 @@ from typing import Any, cast
 
 from npufleet.cli.invocation import Invocation
 from npufleet.cli.operation_command import OperationCommand
-from npufleet.cli.tables import board_cell, right, show_line, show_table, size, status_cell
+from npufleet.cli.tables import (
+    board_cell,
+    board_list,
+    right,
+    show_line,
+    show_table,
+    show_wrapped,
+    size,
+    status_cell,
+)
 from npufleet.cli.terminal import console, inert, say, text
 from npufleet.events import Event
 from npufleet.operations.system import Copy, Exec, Fetch
@@ -24,8 +33,8 @@ def _show_exec(run: Run[ExecResult], was_followed: bool = False) -> None:
         groups.setdefault((result.status, result.rc, result.stdout, result.stderr), []).append(result)
     for results in groups.values():
         first = results[0]
-        heading = text(", ").join(map(board_cell, results)) + text(": ") + status_cell(first)
-        show_line(heading + text(f" (status {first.rc})" if first.rc else ""))
+        heading = board_list(results, every=True) + text(": ") + status_cell(first)
+        show_wrapped(heading + text(f" (status {first.rc})" if first.rc else ""))
         for output, style in ((first.stdout, ""), (first.stderr, "yellow")):
             if output:
                 show_line(text(output.replace("\r\n", "\n").removesuffix("\n"), style))

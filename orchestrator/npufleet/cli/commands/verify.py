@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from npufleet.cli.display import display
@@ -11,12 +11,13 @@ from npufleet.cli.split import split_lines
 from npufleet.cli.tables import (
     backend_cell,
     board_cell,
+    board_list,
     milliseconds,
     right,
-    show_boards,
     show_line,
     show_prose,
     show_table,
+    show_wrapped,
     simulated_times,
     status_cell,
     verdict_cell,
@@ -25,9 +26,10 @@ from npufleet.cli.terminal import console, text, wrapped
 from npufleet.operations.verify import Verify
 from npufleet.report.tables import DOUBT_MARK, doubts
 from npufleet.results.document import Run
-from npufleet.results.records import typical_ms
+from npufleet.results.records import Evidence, typical_ms
 from npufleet.results.verification import Speed, VerifyResult
 
+_SHOWN_FAULTS = 4
 _NPU_ANSWERS = {
     "proven": "Yes, proven by the hardware.",
     "delegated": "It was delegated to the NPU; no hardware signal confirms it.",
@@ -95,7 +97,7 @@ def _show_answers(run: Run[VerifyResult]) -> None:
             alike = tuple((one.question, one.words, one.is_fault and one.evidence) for one in answers)
             groups.setdefault(result.board if display().verbose else alike, []).append((result, answers))
     for group in groups.values():
-        show_boards([result for result, _ in group])
+        show_wrapped(board_list([result for result, _ in group]))
         for first, *others in zip(*(answers for _, answers in group), strict=True):
             show_line(text(wrapped(f"  {first.question} {first.words}", console().width), first.style))
             for line in first.evidence:
@@ -115,12 +117,12 @@ def _answers(result: VerifyResult) -> Iterator[_AnsweredQuestion]:
         evidence = (*(item.message for item in npu.evidence), *split_lines(npu.split))
         yield _AnsweredQuestion("Did the NPU run it?", words, "green" if ran else "yellow", evidence, not ran)
     if agreement := result.agreement:
-        evidence = tuple(item.message for item in agreement.evidence)
+        evidence = evidence_lines(agreement.verdict, agreement.evidence)
         yield _AnsweredQuestion(
             "Is the answer right?", *_AGREEMENT[agreement.verdict], evidence, agreement.verdict != "match"
         )
     if conversion := result.conversion:
-        evidence = tuple(item.message for item in conversion.evidence)
+        evidence = evidence_lines(conversion.verdict, conversion.evidence)
         evidence += tuple(f"Side by side: {entry.picture}" for entry in conversion.differing if entry.picture)
         question = f"Does it answer as {conversion.source} does?"
         yield _AnsweredQuestion(
@@ -128,6 +130,15 @@ def _answers(result: VerifyResult) -> Iterator[_AnsweredQuestion]:
         )
     if result.speed:
         yield _AnsweredQuestion("Is it faster?", *_speed(result, result.speed))
+
+
+def evidence_lines(verdict: str, evidence: Sequence[Evidence]) -> tuple[str, ...]:
+    """A wrong answer fails many checks at once, and the first few tell enough."""
+    lines = tuple(item.message for item in evidence)
+    more = len(lines) - _SHOWN_FAULTS
+    if verdict != "mismatch" or more < 2 or display().verbose:
+        return lines
+    return (*lines[:_SHOWN_FAULTS], f"-v and the report give {more} more.")
 
 
 def _speed(result: VerifyResult, speed: Speed) -> tuple[str, str, tuple[str, ...]]:

@@ -12,6 +12,7 @@ from npufleet.operations.bisect.parts import ModelParts
 from npufleet.operations.bisect.probing import BoardProber
 from npufleet.operations.bisect.search import Conclusion
 from npufleet.results.boards import Facts
+from npufleet.text.names import short_tensor
 
 _VERBS = {"wrong": "is wrong on", "crash": "crashes", "hang": "hangs", "refused": "is refused by"}
 _MOST_LISTED = 8
@@ -40,9 +41,8 @@ def summary(found: Conclusion, prober: BoardProber, backend: str) -> str:
     fault = f"{_VERBS[found.outcome]} {backend}"
     if found.verdict == "everywhere":
         return f"no op is at fault, since each one that was tried alone {fault}: {detail}"
-    named = (
-        f"op {op.index} of {len(parts.file.ops)}, {op.name} ({parts.outputs_of(found.window[-1:])[0].name})"
-    )
+    output = short_tensor(parts.outputs_of(found.window[-1:])[0].name)
+    named = f"op {op.index} of {len(parts.file.ops)}, {op.name} ({output})"
     others = [f"{parts.ops[place].index} ({parts.ops[place].name})" for place in found.window[:-1]]
     company = f"the {len(others)} ops before it" if len(others) > _MOST_LISTED else f"op {', '.join(others)}"
     if found.verdict == "left-accelerator":

@@ -43,7 +43,6 @@ class Convert(ReadingOptions, Operation[ConvertResult]):
     """
 
     command_name, result_type = "convert", ConvertResult
-    measures = True
     unlisted = ("force", "compiler_args")
 
     model = argument(parsers.path, holds="file")
@@ -94,6 +93,10 @@ class Convert(ReadingOptions, Operation[ConvertResult]):
         if not (chosen or self.targets):
             self._request.check_targets([])
         return chosen
+
+    def claim_folder(self, targets: Sequence[Target], out: PathLike | None) -> RunFolder:
+        """Its comparison with the source is kept, with or without boards."""
+        return RunFolder.create(out, self.command_name)
 
     def on_board(self, target: Target, folder: RunFolder | None) -> Sequence[ConvertResult]:
         """A board only gives its facts. It has a result of its own only if that fails."""

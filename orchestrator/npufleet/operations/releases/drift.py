@@ -31,7 +31,7 @@ def with_drift(results: Sequence[StatusResult]) -> list[StatusResult]:
                     else None
                 )
             elif tied:
-                message = f"'{name}' is {models[name][:12]}, and the fleet agrees on no one version"
+                message = f"'{name}' is {models[name][:12]}, and no version is the most common"
             else:
                 message = (
                     None

@@ -45,9 +45,9 @@ neuron: &neuron
   device: /dev/apusys
   compiler: ncc
   hint: >-
-    IoT Yocto's demo image has the Neuron Runtime and neuronrt. On Ubuntu 22.04, add ppa:mediatek-genio/genio-public,
-    install mediatek-libneuron, mediatek-neuron-utils and your SoC's mediatek-apusys-firmware-genio510, -genio700 or
-    -genio1200, and reboot. These packages are not built for 24.04.
+    IoT Yocto's demo image has the Neuron Runtime and neuronrt. On Ubuntu 22.04, add ppa:mediatek-genio/genio-public.
+    Its packages are not built for 24.04. Install mediatek-libneuron and mediatek-neuron-utils. Install your SoC's
+    mediatek-apusys-firmware-genio510, -genio700 or -genio1200. Reboot.
 neuronrt:
   <<: *neuron
   engine: neuronrt

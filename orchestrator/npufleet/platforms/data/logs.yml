@@ -298,7 +298,7 @@ kinds:
     patterns: ['MDLA: Cannot support Float32 (?:input|output)']
     meaning: the MDLA has no 32-bit floats
     hint: >-
-      Quantize the model, or allow FP16: --relax-fp32 for ncc-tflite, allow_fp16 for the stable delegate,
+      Quantize the model. Or allow FP16: --relax-fp32 for ncc-tflite, allow_fp16 for the stable delegate,
       NEURON_FLAG_USE_FP16=1 for ONNX Runtime.
   log-mdla-target:
     severity: error

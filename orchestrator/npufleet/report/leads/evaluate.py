@@ -7,17 +7,11 @@ from collections.abc import Iterator, Sequence
 from npufleet.report.gallery import Gallery, Picture, Strip, counted, file_name, gallery
 from npufleet.report.leads import wording
 from npufleet.report.leads.records import Lead, as_record, field_names
-from npufleet.report.tables import Field, Table, number, plural, word
+from npufleet.report.tables import METRIC_NAMES, Field, Table, number, plural, word
 from npufleet.results.document import Run
 from npufleet.results.evaluation import MAIN_METRICS, SURE_SCORE, EvalResult, WorstPhoto
 from npufleet.results.records import typical_ms
 from npufleet.results.stored import StoredResult
-
-_METRICS = {
-    prefix + name: f"{kind} {words}"
-    for prefix, kind in (("", "Box"), ("mask_", "Mask"), ("keypoint_", "Pose"))
-    for name, words in (("map50_95", "mAP50-95"), ("map50", "mAP50"), ("map75", "mAP75"))
-} | {"top1": "Top-1", "top5": "Top-5"}
 
 
 def lead(run: Run[StoredResult]) -> Lead:
@@ -62,7 +56,9 @@ def _sentence(scored: Sequence[EvalResult]) -> str:
     low, high, metric = scored[0], scored[-1], _main_metric(scored[0]) or ""
     least, most = (f"{_main_score(result):.3f}" for result in (low, high))
     score = least if least == most else f"from {least} on {_where(low)} to {most} on {_where(high)}"
-    words = f"{_METRICS[metric]} is {score}" + f", over {plural(low.photos or 0, 'photo')}" * bool(low.photos)
+    words = f"{METRIC_NAMES[metric]} is {score}" + f", over {plural(low.photos or 0, 'photo')}" * bool(
+        low.photos
+    )
     on_cpu = low.backend and low.backend.accelerator == "cpu"
     beside = [
         f"{name} scores {other.metrics[metric]:.3f}."
@@ -74,8 +70,10 @@ def _sentence(scored: Sequence[EvalResult]) -> str:
 
 def _score_rows(result: EvalResult) -> Iterator[dict[str, Field]]:
     def scores(metrics: dict[str, float] | None) -> dict[str, Field]:
-        named = {_METRICS.get(name, name): number(value, "{:.3f}") for name, value in (metrics or {}).items()}
-        return dict.fromkeys(_METRICS.values(), Field()) | named
+        named = {
+            METRIC_NAMES.get(name, name): number(value, "{:.3f}") for name, value in (metrics or {}).items()
+        }
+        return dict.fromkeys(METRIC_NAMES.values(), Field()) | named
 
     on_cpu = result.backend and result.backend.accelerator == "cpu"
     drop = None if result.drop is None or (on_cpu and not result.source) else round(result.drop, 3) + 0
