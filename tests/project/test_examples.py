@@ -45,7 +45,8 @@ def stale_lines(shown, printed):
         remaining = iter(words(line))
         return all(word in remaining for word in wanted)
 
-    lines = printed.splitlines()
+    # `inspect` wraps its prose even in a wide terminal.
+    lines = re.sub(r"\n {8,}", " ", printed).splitlines()
     return [
         " ".join(wanted) for wanted in steady_lines(shown) if not any(holds(line, wanted) for line in lines)
     ]

@@ -13,7 +13,7 @@ import pytest
 
 from npufleet.cli import app
 from support import belt
-from support.examples import PAGES
+from support.examples import COLUMNS, PAGES
 from support.needs import PROJECT
 
 
@@ -39,6 +39,11 @@ def test_examples_parse_and_links_resolve(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
             ]
+
+
+def test_the_console_examples_fit_their_width():
+    lines = [line for page in PAGES for block in blocks(page, "console") for line in block.splitlines()]
+    assert [line for line in lines if len(line) > COLUMNS] == []
 
 
 def test_the_readme_leads_to_every_page():
