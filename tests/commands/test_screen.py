@@ -14,7 +14,6 @@ from rich.console import Console
 
 from npufleet.cli.answers import show_answers
 from npufleet.cli.commands.bench import show_bench
-from npufleet.cli.fixes import fix_lines
 from npufleet.cli.notes import show_notes
 from npufleet.cli.tables import show_table
 from npufleet.cli.terminal import wrapped
@@ -24,6 +23,7 @@ from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
 from npufleet.results.records import ClassScore, Detection, InputResult, ModelResult, Problem, Result
 from npufleet.results.verification import Speed
+from npufleet.text.fixes import fix_lines
 from support import belt
 
 

@@ -80,6 +80,14 @@ def test_the_npu_the_cpu_and_the_source_side_by_side(site, scenes):
     assert as_coco["metrics"] == pytest.approx(npu["metrics"], abs=0.005)
 
 
+def test_without_a_gate_a_lost_score_is_warned_of(site, scenes):
+    site.add("spoiled").behave(output="zero_scores")
+    site.add("well")
+    outcome = site.json("eval", MODEL, scenes, "--limit", 2)
+    assert ["accuracy-drop" in findings(result) for result in outcome.results] == [True, False]
+    assert "Much of the score is lost on spoiled." in outcome.file("report.html").read_text()
+
+
 def test_gates_fail_a_spoiled_npu_and_one_that_did_not_run(site, scenes):
     site.add("spoiled").behave(output="zero_scores")
     site.add("idle").behave(take_nothing=True)

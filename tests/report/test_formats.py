@@ -189,7 +189,7 @@ def test_each_backend_of_an_eval_is_shown(site):
     ]
     shown = " ".join(rendered(site, "markdown", stored_as("eval", *results)).split())
     assert "| net (vx) | 3.00 (proven) |" in shown and "| net (cpu) | 40.0 (cpu) |" in shown
-    assert "| cpu.metrics.map50 |" in shown and "| vx | nut | 0.25 |" in shown
+    assert "| CPU metrics mAP50 |" in shown and "| vx | nut | 0.25 |" in shown
     assert 'name="net (cpu)"' in rendered(site, "junit", "run.json")
 
 

@@ -1,8 +1,8 @@
-"""What the pages of verify, eval, convert, bisect and run open with, read as a user sees them."""
+"""What each command's page opens with, read as a user sees them."""
 
 import re
 from dataclasses import replace
-from html import unescape
+from html import escape, unescape
 from pathlib import Path
 
 import pytest
@@ -11,10 +11,18 @@ from PIL import Image
 from npufleet import samples
 from npufleet.operations.verify.source import with_conversion
 from npufleet.report.page import render
+from npufleet.results.answer_changes import PhotoChange
+from npufleet.results.bench import Cell
 from npufleet.results.bisection import BisectResult, Culprit, CutLoad, LayerError
+from npufleet.results.board_comparison import BoardComparison
+from npufleet.results.boards import PingResult
+from npufleet.results.comparison import Comparison
 from npufleet.results.conversion import ConvertResult, LayerLoss, Outlook, Step, TargetOutlook
 from npufleet.results.evaluation import EvalResult, Reference, WorstPhoto
+from npufleet.results.findings import Finding
 from npufleet.results.inspection import Forecast
+from npufleet.results.pipeline import PipelineResult
+from npufleet.results.play import PlayResult, Recap, TaskRecord
 from npufleet.results.records import (
     Backend,
     Detection,
@@ -25,7 +33,7 @@ from npufleet.results.records import (
     Problem,
     Timing,
 )
-from npufleet.results.releases import PushResult
+from npufleet.results.releases import PushResult, SyncResult
 from npufleet.results.stored import read_run
 from npufleet.results.verification import Agreement, Conversion, DifferingInput, Gate, Speed, VerifyResult
 from support.sweeps import save
@@ -116,10 +124,20 @@ def test_verify_says_who_is_at_fault(site, backend, conversion, reply):
 
 def test_a_rollout_shows_the_answers_of_its_check(site):
     check = verified((photo("p"),), (photo("p", "nut"),), "mismatch")
-    rollout = PushResult(board="a", status="failed", verify=check)
-    text = words_of(page_of("push", rollout, PushResult(board="b", status="skipped")))
-    in_order(text, "0 of 2", "Is the answer right? No.", "lost nut")
-    assert "agreement." not in text
+    rejected = PushResult(board="a", status="failed", rollout="rejected", verify=check)
+    good = replace(verified((photo("p"),), (photo("p"),)), gates=(Gate("npu", "proven", "proven", True),))
+    unwell = PushResult(
+        board="c", status="failed", error=Problem("it is unwell"), rollout="undone", verify=good
+    )
+    in_order(
+        words_of(
+            page_of("push", rejected, PushResult(board="b", status="skipped", rollout="not-started"), unwell)
+        ),
+        "The new release was rejected on a. It was removed again from c. The rollout did not reach b.",
+        "Is the answer right? No.",
+        "Why it failed: it is unwell",
+        "lost nut",
+    )
 
 
 def test_the_worst_pair_goes_first_and_every_photo_is_shown_or_named(site):
@@ -184,7 +202,8 @@ def converted(name="net.onnx"):
         conversion=Conversion(
             verdict="mismatch", source=name, differing=(DifferingInput(name, 2.5, "a.jpg"),)
         ),
-        layers=(LayerLoss("CONV_2D", name, 0.3, 0.4),),
+        checked_on=("calm.jpg", name, "still.jpg"),
+        layers=(LayerLoss("CONV_2D", f"{name};fused/part", 0.3, 0.4),),
         targets=(TargetOutlook(target="imx8mp", before=Outlook(), after=after),),
     )
 
@@ -194,7 +213,9 @@ def test_convert_leads_with_whether_the_answers_were_kept(site):
         words_of(page_of("convert", converted())),
         "net.tflite does not give the answers of net.onnx.",
         "What will imx8mp do with it? vx should leave 2 ops to the CPU. Before: It will run on the CPU only.",
+        "1 of 3 are shown",
         "The largest difference is 250%",
+        "2 not shown calm.jpg It differs less.",
         "CONV_2D net.onnx 30% 40%",
         "Quantized net.onnx.",
     )
@@ -228,6 +249,88 @@ def test_bisect_leads_with_the_culprit(site):
     assert "culprit." not in text
 
 
+def test_a_fix_is_numbered_steps_with_the_bisect_command_as_code(site):
+    advice = Finding("try-bisect", "info", "bisect can look", f"Run `deploy bisect {MARKUP}`.")
+    error = Problem("it crashed", "Send the log to the vendor.")
+    page = page_of("run", ModelResult(board="a", status="failed", error=error, findings=(advice,)))
+    in_order(words_of(page), "it crashed 1. Send the log to the vendor. 2. To find the op at fault, run")
+    assert f"<code>deploy bisect {escape(MARKUP)}</code>" in page
+
+
+@pytest.mark.parametrize("command", ["run", "eval", "pipeline", "ping"])
+def test_no_table_calls_a_board_that_missed_its_npu_ok(site, command):
+    missed = ModelResult(
+        board="a", npu=Npu("cpu"), findings=(Finding("npu-not-used", "warning", "It is float"),)
+    )
+    page = page_of(command, missed)
+    assert "NPU missed" in page and '<td class="ok"' not in page
+
+
+def test_run_tells_what_most_boards_found(site):
+    odd, *usual = (
+        ModelResult(board=board, inputs=(photo("p.jpg", label),))
+        for board, label in (("a", "kite"), ("b", "nut"), ("c", "nut"))
+    )
+    assert "b, c each found 1 nut in p.jpg." in words_of(page_of("run", odd, *usual))
+
+
+EACH_KIND = [
+    ("verify", verified((photo("p"),), (photo("p"),)), "a passed."),
+    ("eval", evaluated(), "Box mAP50-95 is 0.250"),
+    ("convert", converted(), "does not give the answers"),
+    ("bisect", bisected("conv;fused/part"), "Op 2, CONV_2D, hangs on a."),
+    ("demo", ModelResult(**RAN, inputs=(photo("p", "nut"),)), "a found 1 nut"),
+    ("push", PushResult(board="a", rollout="switched", batch=1, sent_bytes=5), "is current on a."),
+    ("rollback", PushResult(board="a", changed=True, path="/m"), "The release changed on a."),
+    ("sync", SyncResult(board="a", changed=True, check=True, peer="b"), "would change on a."),
+    (
+        "play",
+        PlayResult(
+            board="a",
+            recap=Recap(ok=1),
+            tasks=(
+                TaskRecord(
+                    **dict.fromkeys(("play", "task", "action", "where"), "x"),
+                    status="ok",
+                    changed=False,
+                    result={"msg": "x", "timing": {"p50_ms": 1.0}},
+                ),
+            ),
+        ),
+        "1 of 1 board finished the playbook.",
+    ),
+    (
+        "pipeline",
+        PipelineResult(board="a", fps=30.0, first_frame_ms=9.0, bottleneck="scale"),
+        "It runs at 30.0 frames a second on a. The bottleneck is scale.",
+    ),
+    (
+        "compare",
+        BoardComparison(
+            board="a", backend_name="vx", outcome="changed", photos=(PhotoChange("p", "changed"),)
+        ),
+        "No regression: 1 changed.",
+    ),
+    (
+        "compare",
+        Comparison(board="a", cell=Cell("m", "npu"), outcome="slower", status="failed"),
+        "1 regression",
+    ),
+    ("ping", PingResult(board="a", round_trip_ms=1.5), "Round trip, ms"),
+]
+
+
+@pytest.mark.parametrize(("command", "result", "opening"), EACH_KIND)
+def test_pages_and_markdown_lead_with_words_and_show_no_field_names(site, command, result, opening):
+    page = page_of(command, result)
+    markdown = site.deploy("report", "run", "--format", "markdown", "-o", "-").out
+    assert opening in words_of(page) and opening in markdown
+    headings = [words_of(f"<main>{cell}</main>") for cell in re.findall(r"(?s)<th .*?</th>", page)]
+    headings += "|".join(re.findall(r"(.*)\n\| (?::--|--:)", markdown)).split("|")
+    assert [name for name in headings if re.search(r"[a-z][._][a-z]", name)] == []
+    assert "fused/part" not in page + markdown
+
+
 @pytest.mark.parametrize(
     ("command", "result"),
     [
@@ -243,7 +346,9 @@ def test_users_text_stays_text(site, command, result):
     assert MARKUP in words_of(page) and "<i " not in page
 
 
-@pytest.mark.parametrize("command", ["verify", "eval", "convert", "bisect", "run"])
+@pytest.mark.parametrize(
+    "command", ["verify", "eval", "convert", "bisect", "run", "push", "play", "pipeline", "compare"]
+)
 @pytest.mark.parametrize(
     "result", ['"status": "unreachable"', '"gates": 3, "steps": 3, "loads": 3, "later": "kept"']
 )

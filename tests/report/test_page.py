@@ -70,3 +70,20 @@ def test_names_labels_and_logs_stay_text(site, browser):
     picture = browser.find_element(By.TAG_NAME, "img")
     assert picture.get_attribute("alt") == f"1 {text}"
     assert picture.get_property("naturalWidth") > 0
+
+
+def test_on_a_phone_nothing_of_a_trend_is_cut_off_and_its_verdicts_lie_under_their_chart(site, browser):
+    for name, ms in (("1", 5.0), ("2", 50.0)):
+        save(name, [cell([ms] * 9, model="a_detector_with_a_long_name")])
+    site.json("report", "--trend", "1", "2", "-o", "trend.html")
+    phone = {"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+    try:
+        browser.get((site.folder / "trend.html").as_uri())
+        cells = [found.rect for found in browser.find_elements(By.CSS_SELECTOR, ".began td")]
+        spans = "return [...document.querySelectorAll('.trend svg')].map(svg => svg.getScreenCTM().e)"
+        starts = browser.execute_script(spans)
+    finally:
+        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    assert cells and max(box["x"] + box["width"] for box in cells) <= phone["width"]
+    assert len(starts) == 2 and starts[0] == starts[1]

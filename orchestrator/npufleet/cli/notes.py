@@ -6,9 +6,9 @@ import os
 import re
 from collections.abc import Iterator
 
-from npufleet.cli.causes import by_cause
 from npufleet.cli.display import display
 from npufleet.cli.terminal import say, short_list
+from npufleet.report.causes import by_cause
 from npufleet.results.document import Run
 from npufleet.results.findings import Finding
 from npufleet.results.records import Result

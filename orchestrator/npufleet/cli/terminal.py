@@ -9,12 +9,12 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, TextIO
 
 from npufleet.cli.display import display
-from npufleet.cli.fixes import fix_lines
 from npufleet.cli.signals import let_finish
 from npufleet.commands import COMMANDS
 from npufleet.errors import DeployError
 from npufleet.results.document import Run, document_pieces
 from npufleet.results.records import Problem, Result
+from npufleet.text.fixes import fix_lines
 
 if TYPE_CHECKING:
     from rich.console import Console

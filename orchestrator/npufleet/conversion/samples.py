@@ -109,7 +109,7 @@ def _doubts(count: int, distinct: int, noun: str) -> list[Finding]:
         findings.append(Finding("few-calibration-inputs", "warning", message, hint))
     if count > 1 and distinct <= count / 2 and distinct < _ENOUGH:
         message = (
-            f"The {count} {noun} are nearly alike: only {distinct} of them differ(s) clearly. "
+            f"The {count} {noun} are nearly alike: only {distinct} of them can be told apart. "
             "Other scenes may be clipped, and the check cannot show it."
         )
         findings.append(Finding("uniform-calibration-inputs", "warning", message, hint))

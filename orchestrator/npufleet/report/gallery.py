@@ -19,11 +19,12 @@ _MOST_STRIPS = 24
 
 @dataclass(frozen=True)
 class Picture:
-    """`path` is relative to the run's folder, and None where the run drew nothing."""
+    """`path` is relative to the run's folder, and None where the run drew nothing. A video's has `time_s`."""
 
     title: Field
     path: str | None
     caption: str = ""
+    time_s: float | None = None
 
 
 @dataclass(frozen=True)
@@ -79,11 +80,13 @@ def across_boards(results: Sequence[StoredResult]) -> list[Gallery]:
     found: dict[tuple[str, str], list[tuple[StoredResult, InputResult]]] = {}
     for result in results:
         cell = cell_of(result)
-        for item in result.inputs:
+        # The frames of a video that was saved have a gallery of their own.
+        for item in (item for item in result.inputs if item.frame is None or item.error or not result.videos):
             found.setdefault((item.input, cell_label(cell) if cell else ""), []).append((result, item))
     differing = {
         cell_label(cell) if cell else "": differing_inputs([one for one in results if cell_of(one) == cell])
         for cell in dict.fromkeys(map(cell_of, results))
+        if found
     }
     several = len({label for _, label in found}) > 1
     strips = []

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from npufleet.report import sections
 from npufleet.report.leads import lead_of
+from npufleet.report.leads.records import Panel
 from npufleet.report.tables import Field, Table, showable
 from npufleet.results.stored import StoredRun
 
@@ -27,8 +28,11 @@ def _blocks(stored: StoredRun) -> Iterator[str]:
     yield f"## deploy {escaped(run.command or '')}: {escaped(stored.name)}"
     yield f"Started {escaped(run.started)}, with deploy {escaped(run.version)}."
     yield from (f"> **{banner}**" for banner in sections.banners(run))
-    yield from (f"**{escaped(sentence)}**" for sentence in [lead_of(run).sentence] if sentence)
-    parts = [sections.headline(run), sections.figures(run), *sections.details(run)]
+    lead = lead_of(run)
+    yield from (f"**{escaped(sentence)}**" for sentence in [lead.sentence] if sentence)
+    yield from (block for panel in lead.panels for block in _panel(panel))
+    parts = [*lead.summaries, *lead.details, None if lead.sentence else sections.headline(run)]
+    parts += [sections.figures(run), *sections.details(run, lead.covers)]
     parts += [*map(sections.profile_table, run.results), sections.fleet(run), sections.models(run)]
     for part in parts:
         if part and part.headings:
@@ -38,6 +42,18 @@ def _blocks(stored: StoredRun) -> Iterator[str]:
     if notes := sections.notes(run):
         yield "### Findings"
         yield "\n".join(map(_note, notes))
+
+
+def _panel(panel: Panel) -> Iterator[str]:
+    """A panel that holds only an error is left to the findings."""
+    if panel.answers and panel.boards:
+        boards = ", ".join(board.plain for board in panel.boards)
+        yield f"### {escaped(boards)}: {'passed' if panel.status == 'ok' else panel.status}"
+    lines = []
+    for answer in panel.answers:
+        lines.append(f"- {escaped(answer.question)} **{escaped(answer.reply)}**")
+        lines += [f"  - {escaped(reason)}" for reason in answer.reasons]
+    yield from filter(None, ["\n".join(lines)])
 
 
 def _table(table: Table) -> str:

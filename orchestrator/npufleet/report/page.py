@@ -7,8 +7,8 @@ import contextlib
 import functools
 import hashlib
 import os
+import re
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib import resources
 from typing import Any
 
@@ -22,6 +22,7 @@ from npufleet.report.error_curve import error_curve
 from npufleet.report.leads import lead_of
 from npufleet.results.bench import Cell
 from npufleet.results.stored import StoredResult, StoredRun
+from npufleet.text.fixes import fix_lines
 from npufleet.version import __version__
 
 
@@ -52,6 +53,7 @@ def template() -> jinja2.Template:
     environment.filters.update(
         figure=tables.figure, board=tables.board_field, text=sections.as_text, file_name=gallery.file_name
     )
+    environment.filters.update(fix_lines=fix_lines, with_code=_with_code)
     environment.globals.update(label=_label, delegation=tables.delegation, doubts=tables.doubts)
     for imported in ("parts.html", "lead.html"):
         environment.get_template(imported)
@@ -74,6 +76,14 @@ def render(runs: Sequence[StoredRun], turn: int | None = None) -> str:
     return tables.showable(page.replace("\r\n", "\n").lstrip())
 
 
+def _with_code(text: str) -> Markup:
+    """Set what stands between backticks as code. All of it stays text."""
+    parts = re.split("`([^`]+)`", text)
+    return Markup().join(
+        Markup("<code>%s</code>") % part if index % 2 else part for index, part in enumerate(parts)
+    )
+
+
 def _asset(name: str) -> str:
     return (resources.files("npufleet.report") / "assets" / name).read_text(encoding="utf-8")
 
@@ -82,10 +92,6 @@ def _view(stored: StoredRun) -> dict[str, Any]:
     run = stored.run
     notes = sections.notes(run)
     lead = lead_of(run)
-    unsaid = [
-        replace(result, rest={name: value for name, value in result.rest.items() if name not in lead.covers})
-        for result in run.results
-    ]
     timelines = [
         charts.timeline(result) for group in tables.by_cell(run.results).values() for result in group
     ]
@@ -98,7 +104,7 @@ def _view(stored: StoredRun) -> dict[str, Any]:
         "tiles": [] if lead.sentence else _tiles(run.results, notes),
         "headline": None if lead.sentence else sections.headline(run),
         "figures": sections.figures(run),
-        "details": sections.details(replace(run, results=tuple(unsaid))),
+        "details": sections.details(run, lead.covers),
         "fleet": sections.fleet(run),
         "models": sections.models(run),
         "notes": notes,
@@ -109,6 +115,7 @@ def _view(stored: StoredRun) -> dict[str, Any]:
         "verdicts": _verdicts(run.results),
         "profiles": list(filter(None, map(sections.profile_table, run.results))),
         "pictures": gallery.across_boards(run.results) if lead.galleries is None else lead.galleries,
+        "videos": attachments.videos(stored),
         "thumbnail": functools.cache(functools.partial(attachments.thumbnail, stored)),
         "logs": [(result, text) for result in run.results if (text := attachments.log_end(stored, result))],
     }

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from npufleet.report import tables
+from npufleet.report.headings import heading
 from npufleet.report.tables import Field, Table, board_field, number, table, word
 from npufleet.results.bench import BenchResult
-from npufleet.results.comparison import Comparison
 from npufleet.results.document import Run
-from npufleet.results.encoding import from_data, to_data
 from npufleet.results.findings import Finding
 from npufleet.results.stored import StoredResult
 
@@ -53,12 +52,6 @@ def banners(run: Run[StoredResult]) -> list[str]:
 
 def headline(run: Run[StoredResult]) -> Table | None:
     """The table that answers the run's question, if it has one."""
-    if run.command == "compare":
-        try:
-            data = [{**to_data(result), **result.rest} for result in run.results]
-            return tables.changes(from_data(list[Comparison], data))
-        except ValueError:
-            return None
     return tables.overview(run.results) if _measured(run) else None
 
 
@@ -135,13 +128,16 @@ def scalars(result: StoredResult) -> dict[str, Any]:
     return {name: value for name, value in _flat(result.rest) if not _is_records(value)}
 
 
-def details(run: Run[StoredResult]) -> list[Table]:
-    """Tabulate a command's own fields: one table of the plain ones, and one for each list."""
-    if run.command == "bench" or (run.command == "compare" and headline(run)):
+def details(run: Run[StoredResult], covered: Collection[str]) -> list[Table]:
+    """Tabulate a command's fields that are not `covered`: the plain ones together, and each list apart."""
+    if run.command == "bench":
         return []
     lists: dict[str, list[dict[str, Field]]] = {"": []}
     repeated = len({result.board for result in run.results}) < len(run.results)
-    for result in run.results:
+    for whole in run.results:
+        result = replace(
+            whole, rest={name: value for name, value in whole.rest.items() if name not in covered}
+        )
         who = {"Board": board_field(result)}
         who |= {"Backend": word(result.backend.name)} if repeated and result.backend else {}
         plain = scalars(result)
@@ -169,7 +165,8 @@ def as_text(value: Any) -> str:
 
 
 def _measured(run: Run[StoredResult]) -> bool:
-    return any(result.cell or (result.model and result.timing) for result in run.results)
+    timed = (result.cell or (result.model and result.timing) for result in run.results)
+    return run.command != "compare" and any(timed)
 
 
 def _board(results: Sequence[StoredResult]) -> dict[str, Field]:
@@ -179,10 +176,11 @@ def _board(results: Sequence[StoredResult]) -> dict[str, Field]:
     conditions = [result.conditions for result in results if result.conditions]
     backends = [result.backend for result in results if result.backend]
     bad = [result.status for result in results if result.status != "ok"]
+    doubtful = next((result for result in results if tables.missed_npu(result)), results[0])
     share = f"{len(bad)} of {len(results)}" if 0 < len(bad) < len(results) else ""
     return {
         "Board": board_field(max(results, key=lambda result: bool(result.simulated))),
-        "Status": Field(bad[0], tone=bad[0], note=share) if bad else word("ok", "ok"),
+        "Status": Field(bad[0], tone=bad[0], note=share) if bad else tables.status_field(doubtful),
         "SoC": distinct(seen.soc for seen in conditions),
         "BSP": distinct(seen.bsp for seen in conditions),
         "Kernel": distinct(seen.kernel for seen in conditions),
@@ -220,7 +218,7 @@ def _is_records(value: Any) -> bool:
 
 
 def _detail(name: str, rows: Sequence[dict[str, Field]]) -> Table:
-    title = name.replace(".", " ").replace("_", " ").capitalize() or "Results"
+    title = heading(name) or "Results"
     caption = f"The first {_MOST_ROWS} of {len(rows)}." if len(rows) > _MOST_ROWS else ""
     found = table(title, rows[:_MOST_ROWS], caption)
     if name or len(found.headings) <= _MOST_COLUMNS or len(rows) > _MOST_COLUMNS:
@@ -239,7 +237,9 @@ def _row(values: dict[str, Any]) -> dict[str, Field]:
             numeric = type(value) in (int, float) and abs(value) < 1e100
             longest = _LONGEST_TEXT if isinstance(value, str) else _LONGEST_TEXT // 10
             tone = _TONES.get(text, "") if name.endswith(_JUDGEMENTS) else "code" * ("\n" in text)
-            row[name] = Field(
+            text = ("yes" if value else "no") if isinstance(value, bool) else text
+            # Two fields may differ only in what a heading leaves out.
+            row[name if heading(name) in row else heading(name)] = Field(
                 text[:longest] + "..." * (len(text) > longest), value if numeric else None, tone
             )
     return row

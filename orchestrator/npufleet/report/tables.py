@@ -10,7 +10,7 @@ from typing import TypeVar
 from npufleet.results import codes
 from npufleet.results.bench import BenchResult, BenchTiming, Cell, Conditions
 from npufleet.results.comparison import Comparison
-from npufleet.results.records import ModelResult, Npu, Result
+from npufleet.results.records import Npu, Result
 
 R = TypeVar("R", bound=BenchResult)
 
@@ -31,7 +31,10 @@ METRIC_NAMES = {
     for prefix, kind in (("", "Box"), ("mask_", "Mask"), ("keypoint_", "Pose"))
     for name, words in (("map50_95", "mAP50-95"), ("map50", "mAP50"), ("map75", "mAP75"))
 } | {"top1": "Top-1", "top5": "Top-5"}
-_OUTCOME_TONES = {"faster": "ok", "fixed": "ok", "noisy": "warning", "still-failing": "warning"}
+_OUTCOME_TONES = {
+    **dict.fromkeys(("faster", "more-accurate", "fixed"), "ok"),
+    **dict.fromkeys(("noisy", "changed", "still-failing"), "warning"),
+}
 
 
 @dataclass(frozen=True)
@@ -134,12 +137,18 @@ def missed_npu(result: Result) -> bool:
     return any(finding.code == codes.NPU_NOT_USED for finding in result.findings)
 
 
-def npu_field(result: BenchResult | ModelResult) -> Field:
-    if not (npu := result.npu):
-        return Field()
-    if missed_npu(result):
-        return Field(npu.verdict, tone="warning", note="NPU missed")
-    return Field(npu.verdict, tone=npu.verdict, note=delegation(npu))
+def status_field(result: Result) -> Field:
+    if result.status == "ok" and missed_npu(result):
+        return word("NPU missed", "warning")
+    return word(result.status, result.status)
+
+
+def verdict_field(npu: Npu | None) -> Field:
+    return Field(npu.verdict, tone=npu.verdict, note=delegation(npu)) if npu else Field()
+
+
+def outcome_field(outcome: str, status: str) -> Field:
+    return word(outcome, "failed" if status == "failed" else _OUTCOME_TONES.get(outcome, ""))
 
 
 def _speedup(result: BenchResult, results: Sequence[BenchResult]) -> Field:
@@ -242,10 +251,7 @@ def changes(comparisons: Sequence[Comparison], with_differences: bool = True) ->
             "New": number(change.new_ms),
             "Change": number(change.change_percent, "{:+.1f}%"),
             "Noise": number(change.noise_percent, "±{:.1f}%"),
-            "Outcome": word(
-                change.outcome,
-                "failed" if change.status == "failed" else _OUTCOME_TONES.get(change.outcome, ""),
-            ),
+            "Outcome": outcome_field(change.outcome, change.status),
             "What else changed": word("; ".join(map(str, change.differences)) * with_differences),
         }
         for change in comparisons
@@ -275,13 +281,13 @@ def _figures(cell: Cell, result: BenchResult, speedup: Field) -> dict[str, Field
     backend, memory = result.backend, result.peak_memory_bytes
     margin = (timing.ci95_ms[1] - timing.ci95_ms[0]) / 2 if timing.ci95_ms else None
     ran = f"{cell.backend}: {backend.name}" if backend and cell.backend not in ("", backend.name) else None
-    watts = conditions.power_w
+    watts, verdict = conditions.power_w, verdict_field(result.npu)
     return {
         "Model": word(cell.model, "name"),
         "Board": board_field(result),
         "Backend": word(ran or cell.backend or (backend and backend.name)),
         "Threads": number(backend.threads if backend else cell.threads, "{}"),
-        "NPU": npu_field(result),
+        "NPU": replace(verdict, tone="warning", note="NPU missed") if missed_npu(result) else verdict,
         "p50": replace(number(timing.p50_ms), tone="name"),
         "±": number(margin),
         "p90": number(timing.p90_ms),

@@ -30,6 +30,7 @@ SOURCE_MISSING: Final = "source-missing"
 TRY_BISECT: Final = "try-bisect"
 
 # Findings about a measurement.
+ACCURACY_DROP: Final = "accuracy-drop"
 BOARD_BUSY: Final = "board-busy"
 BOARDS_ABSENT: Final = "boards-absent"
 DIFFERS_FROM_TWINS: Final = "differs-from-twins"

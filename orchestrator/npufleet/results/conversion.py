@@ -55,6 +55,8 @@ class ConvertResult(Result):
     size_bytes: int | None = None
     steps: tuple[Step, ...] = ()
     conversion: Conversion | None = None
+    # The inputs of --calibrate that were kept for that comparison.
+    checked_on: tuple[str, ...] = ()
     # Where quantization did harm, the layers that lose most, worst first.
     layers: tuple[LayerLoss, ...] = ()
     targets: tuple[TargetOutlook, ...] = ()

@@ -24,6 +24,7 @@ from npufleet.cli.tables import (
 from npufleet.cli.terminal import console, short_list, text, wrapped
 from npufleet.errors import FileError, UsageError
 from npufleet.operations import parsers
+from npufleet.report.leads.compare import tally
 from npufleet.report.tables import METRIC_NAMES, changes
 from npufleet.results import comparison
 from npufleet.results.board_comparison import MAX_DROP, BoardComparison, compare_accuracy, compare_answers
@@ -212,12 +213,7 @@ def _show_photos(run: Run[BoardComparison]) -> None:
 
 
 def _show_summary(run: Run[Comparison] | Run[BoardComparison], limit: str) -> None:
-    counts = ", ".join(
-        f"{count} {outcome}" for outcome, count in Counter(pair.outcome for pair in run.results).items()
-    )
-    regressions = sum(pair.status == "failed" for pair in run.results)
-    verdict = f"{regressions} regression{'s' * (regressions != 1)}" if regressions else "No regression"
-    show_prose(f"{verdict}{limit}: {counts}.")
+    show_prose(tally(run.results, limit))
 
 
 _SHOWS: dict[str, Callable[[Run[Any]], None]] = {

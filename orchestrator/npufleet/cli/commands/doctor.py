@@ -9,7 +9,6 @@ from typing import Any
 from rich.text import Text
 
 from npufleet.cli.display import display
-from npufleet.cli.fixes import fix_lines
 from npufleet.cli.invocation import Invocation
 from npufleet.cli.operation_command import OperationCommand
 from npufleet.cli.tables import (
@@ -28,6 +27,7 @@ from npufleet.results import codes
 from npufleet.results.diagnosis import Check, DoctorResult
 from npufleet.results.document import Run
 from npufleet.results.findings import Finding
+from npufleet.text.fixes import fix_lines
 
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "error": "bold red"}
 

@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from npufleet.cli.fixes import fix_lines
 from npufleet.cli.invocation import Invocation
 from npufleet.cli.operation_command import OperationCommand
 from npufleet.cli.split import split_lines
@@ -32,6 +31,7 @@ from npufleet.results.document import Run
 from npufleet.results.findings import Finding
 from npufleet.results.inspection import Description, InspectResult, ScalingTrial
 from npufleet.results.records import InputResult
+from npufleet.text.fixes import fix_lines
 
 _STYLES = {"info": "dim", "warning": "yellow", "error": "bold red"}
 _SHOWN_LABELS, _SHOWN_ENTRIES, _VALUE_WIDTH, _LINE_WIDTH = 6, 16, 70, 110

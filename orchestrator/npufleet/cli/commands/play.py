@@ -15,7 +15,6 @@ from rich.text import Text
 
 from npufleet.cli.commands import find_command
 from npufleet.cli.display import display
-from npufleet.cli.fixes import fix_lines
 from npufleet.cli.invocation import Invocation, login_parameters
 from npufleet.cli.notes import show_notes
 from npufleet.cli.operation_command import OperationCommand
@@ -28,6 +27,7 @@ from npufleet.events import Event, Listener
 from npufleet.playbook import PlayListener, PlayOptions, TaskLine, run_playbook
 from npufleet.results.document import Interrupted, Run
 from npufleet.results.play import PlayResult
+from npufleet.text.fixes import fix_lines
 
 _STYLES = {
     "ok": "green",

@@ -16,6 +16,7 @@ from npufleet.errors import FileError
 _REMAKE = "Copy it again. A recording that was cut off may be mended by `ffmpeg -i IN -c copy OUT`."
 # A Matroska file's stated length may pass its last packet by about a frame.
 _SLACK_S = 0.5
+_SAME_TIME_S = 0.001
 
 
 class DamagedVideoError(Exception):
@@ -51,6 +52,19 @@ def count_frames(path: str) -> int | None:
     raise FileError(
         path, f"is not a video that can be read: {cause}", "Check that it plays, or copy it again."
     )
+
+
+def frame_at(path: os.PathLike[str], time_s: float) -> Image.Image:
+    """Give a frame of an annotated video. Raises ValueError if the file is none, or ends before that time."""
+    try:
+        with av.open(os.path.abspath(path), format="mp4") as container:
+            container.seek(round(time_s * av.time_base))
+            for frame in container.decode(video=0):
+                if frame.time >= time_s - _SAME_TIME_S:
+                    return Image.fromarray(frame.to_ndarray(format="rgb24"))
+    except (av.FFmpegError, IndexError, OverflowError) as fault:
+        raise ValueError(str(fault)) from fault
+    raise ValueError("the video ends earlier")
 
 
 def read_frames(path: str, every: int = 1) -> Generator[VideoFrame, None, None]:

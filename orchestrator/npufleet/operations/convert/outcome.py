@@ -50,6 +50,7 @@ def convert_model(
         size_bytes=file.size,
         steps=new.steps,
         conversion=conversion,
+        checked_on=tuple(request.samples.checking) if request.samples and conversion.differing else (),
         layers=layers,
         targets=tuple(outlooks),
     )
@@ -94,8 +95,8 @@ def _error(request: ConvertRequest, result: ConvertResult) -> Problem | None:
         hint = "Keep to the source, or end the model before the repaired ops with --cut-at."
         if request.quantizes:
             hint = (
-                f"Calibrate with more photos{', leave out --per-tensor' * request.per_tensor}, check --mean "
-                "and --std, or end the model before the layers that lose most with --cut-at."
+                f"Calibrate with more photos.{' Leave out --per-tensor.' * request.per_tensor} Check --mean "
+                "and --std. Cut the model ahead of the layers that lose most, with --cut-at."
             )
         return Problem(f"{result.path} does not give the answers of {result.conversion.source}{kept}", hint)
     errors = (finding for finding in result.findings if finding.severity == "error")

@@ -25,13 +25,17 @@ from npufleet.operations.model_options import (
 )
 from npufleet.operations.options import argument, option, several, switch
 from npufleet.platforms.plan import npu_wanted
-from npufleet.results.evaluation import EvalResult
+from npufleet.results import codes
+from npufleet.results.evaluation import MAIN_METRICS, EvalResult
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
 from npufleet.results.records import failure
 
 # Published mAP counts nearly every candidate, however low its score.
 _USUAL_CONF = 0.001
+
+# A drop is warned of if it passes both two points and this share of the reference's score.
+_LEAST_DROP, _LARGE_SHARE = 0.02, 0.25
 
 
 class Evaluate(LockOptions, ThreadOptions, HookOptions, Operation[EvalResult]):
@@ -102,6 +106,8 @@ class Evaluate(LockOptions, ThreadOptions, HookOptions, Operation[EvalResult]):
         return replace(original, labels=model.labels) if same_classes else original
 
     def _gated(self, result: EvalResult, wanted: bool) -> EvalResult:
+        if self.max_drop is None:
+            result = replace(result, findings=(*result.findings, *_large_drop(result)))
         outcomes = list(self._score_gates(result))
         # With any gate, a wanted NPU must have run: on the CPU, the drop would always be 0.
         outcomes += GateOptions().npu_gates(result.npu, wanted) if outcomes else ()
@@ -133,3 +139,14 @@ class Evaluate(LockOptions, ThreadOptions, HookOptions, Operation[EvalResult]):
                 result.drop,
                 lambda drop: f"the score is {drop:.4f} below the CPU's, over the limit of {most:g}",
             )
+
+
+def _large_drop(result: EvalResult) -> Iterator[Finding]:
+    """Without a gate, a backend that loses much of the score must still not look well."""
+    best = max((value for name, value in (result.metrics or {}).items() if name in MAIN_METRICS), default=0)
+    if result.drop and result.drop > max(_LEAST_DROP, _LARGE_SHARE * (best + result.drop)):
+        reference = "the CPU's or the source's" if result.source else "the CPU's"
+        hint = "Run `deploy verify` to look for the cause. With --max-drop, such a drop fails the run."
+        yield Finding(
+            codes.ACCURACY_DROP, "warning", f"the score is {result.drop:.3f} below {reference}", hint
+        )

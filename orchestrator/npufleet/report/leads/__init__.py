@@ -4,17 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from npufleet.report.leads import bisect, convert, evaluate, run, verify
+from npufleet.report.leads import bisect, compare, convert, evaluate, pipeline, play, releases, run, verify
 from npufleet.report.leads.records import Lead
 from npufleet.results.document import Run
 from npufleet.results.stored import StoredResult
 
 _LEADS: dict[str | None, Callable[[Run[StoredResult]], Lead]] = {
     "bisect": bisect.lead,
+    "compare": compare.lead,
     "convert": convert.lead,
+    "demo": run.lead,
     "eval": evaluate.lead,
-    "push": verify.rollout_lead,
+    "pipeline": pipeline.lead,
+    "play": play.lead,
+    "push": releases.lead,
+    "rollback": releases.lead,
     "run": run.lead,
+    "sync": releases.lead,
     "verify": verify.lead,
 }
 

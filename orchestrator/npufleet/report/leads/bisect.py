@@ -10,6 +10,7 @@ from npufleet.report.tables import Field, Table, board_field, number, plural, wo
 from npufleet.results.bisection import BisectResult
 from npufleet.results.document import Run
 from npufleet.results.stored import StoredResult
+from npufleet.text.names import short_tensor
 
 _KINDS = {"wrong": "gives a wrong answer", "crash": "crashes", "hang": "hangs", "refused": "is refused"}
 _VERDICTS = {
@@ -73,7 +74,10 @@ def _replies(result: BisectResult) -> Iterator[PlainAnswer]:
     if culprit:
         place = f"Op {culprit.index}" + f" of {result.total_ops}" * bool(result.total_ops)
         yield PlainAnswer(
-            "Where is it?", place + ".", "", [f"Its output is '{culprit.output}'.", "Ops count from 0."]
+            "Where is it?",
+            place + ".",
+            "",
+            [f"Its output is '{short_tensor(culprit.output)}'.", "Ops count from 0."],
         )
     if result.reproducer:
         size = f"A model of {plural(len(culprit.window), 'op')}." if culprit else "A model to send on."
@@ -108,7 +112,7 @@ def _worst_layers(result: BisectResult) -> Iterator[dict[str, Field]]:
             "Board": board_field(result),
             "Op": number(layer.index, "{}"),
             "Kind": word(layer.op),
-            "Output": word(layer.output),
+            "Output": word(short_tensor(layer.output)),
             "Its own error": number(layer.own_error, "{:.1%}"),
             "With what it inherits": number(layer.error, "{:.1%}"),
         }

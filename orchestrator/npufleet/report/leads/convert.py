@@ -12,6 +12,7 @@ from npufleet.report.tables import Field, Table, figure, number, plural, word
 from npufleet.results.conversion import ConvertResult, Outlook, TargetOutlook
 from npufleet.results.document import Run
 from npufleet.results.stored import StoredResult
+from npufleet.text.names import short_tensor
 
 _SENTENCES = {
     "match": "{} gives the answers of {}.",
@@ -39,7 +40,7 @@ def lead(run: Run[StoredResult]) -> Lead:
         sentence=sentence,
         tone="failed" if problems or barred else "warning" if warnings and tone == "ok" else tone,
         panels=[Panel(answers=replies), *problems],
-        galleries=wording.conversion_gallery([conversion]),
+        galleries=wording.conversion_gallery([conversion], result.checked_on),
         details=_details(result),
         covers=covers,
     )
@@ -89,8 +90,7 @@ def _details(result: ConvertResult) -> list[Table]:
     layers = [
         {
             "Op": word(loss.op, "name"),
-            # TensorFlow names a fused op's output after all its parts.
-            "Output": word(loss.output.split(";")[0]),
+            "Output": word(short_tensor(loss.output)),
             "Error that it adds": number(loss.added_error, "{:.0%}"),
             "Error after it": number(loss.error, "{:.0%}"),
         }

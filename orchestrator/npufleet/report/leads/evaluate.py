@@ -8,6 +8,7 @@ from npufleet.report.gallery import Gallery, Picture, Strip, counted, file_name,
 from npufleet.report.leads import wording
 from npufleet.report.leads.records import Lead, as_record, field_names
 from npufleet.report.tables import METRIC_NAMES, Field, Table, number, plural, word
+from npufleet.results import codes
 from npufleet.results.document import Run
 from npufleet.results.evaluation import MAIN_METRICS, SURE_SCORE, EvalResult, WorstPhoto
 from npufleet.results.records import typical_ms
@@ -19,7 +20,11 @@ def lead(run: Run[StoredResult]) -> Lead:
     scored = sorted(filter(_main_metric, results), key=_main_score)
     mishaps = wording.mishaps(results)
     on_cpu = wording.listed(one.board for one in scored if one.npu and one.npu.verdict == "cpu")
-    doubts = [f"It ran on the CPU of {on_cpu}."] * bool(on_cpu)
+    dropped = wording.listed(
+        one.board for one in scored if any(finding.code == codes.ACCURACY_DROP for finding in one.findings)
+    )
+    doubts = [f"Much of the score is lost on {dropped}."] * bool(dropped)
+    doubts += [f"It ran on the CPU of {on_cpu}."] * bool(on_cpu)
     rows = [row for result in results for row in _score_rows(result)]
     caption = (
         "Scores are fractions of 1. The drop is to the CPU's score, or to the source's if that is higher."

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from npufleet.report.gallery import Gallery
 from npufleet.report.tables import Field, Table
-from npufleet.results.encoding import from_data
+from npufleet.results.encoding import from_data, to_data
 from npufleet.results.records import Problem, Result
 from npufleet.results.stored import StoredResult
 
@@ -58,4 +58,6 @@ def field_names(kind: type[Result]) -> set[str]:
 def as_record(kind: type[R], result: StoredResult) -> R:
     """Read a stored result as its own command's record. Raises ValueError."""
     shared = {name: getattr(result, name) for name in field_names(kind) & field_names(StoredResult)}
-    return dataclasses.replace(from_data(kind, {"board": None, **result.rest}), **shared)
+    # A comparison cannot be made without its cell.
+    own = {"board": None, **result.rest, "cell": to_data(result.cell)}
+    return dataclasses.replace(from_data(kind, own), **shared)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from npufleet.report.gallery import counted, described, differing_inputs, file_name, things
+from npufleet.report.frames import sampled_frames
+from npufleet.report.gallery import across_boards, counted, described, differing_inputs, file_name, things
 from npufleet.report.leads import wording
 from npufleet.report.leads.records import Lead
 from npufleet.report.tables import Field, number, plural, word
@@ -43,6 +44,7 @@ def lead(run: Run[StoredResult]) -> Lead:
         summaries=wording.tables_of(
             ("Boards", list(map(_board_row, run.results)), "Times are medians, in ms.")
         ),
+        galleries=[*sampled_frames(run.results, set(differing)), *across_boards(run.results)],
         details=wording.tables_of(("What was found", _rows(answers) if undrawn else [], "")),
     )
 
@@ -59,19 +61,20 @@ def _things_in(items: Sequence[InputResult]) -> Counter[str]:
 
 
 def _total(results: Sequence[StoredResult]) -> list[str]:
-    """Sum up the answers of the first board that gave any."""
+    """Sum up the answer that most boards gave."""
     answered = [(result, [item for item in result.inputs if not item.error]) for result in results]
     answered = [(result, items) for result, items in answered if items]
     if not answered:
         return []
-    first, items = answered[0]
-    alike = all(
-        (len(other), _things_in(other)) == (len(items), _things_in(items)) for _, other in answered[1:]
-    )
-    who = f"Each of {len(answered)} boards" if len(answered) > 1 and alike else first.board
+    groups = wording.grouped(answered, lambda one: (len(one[1]), frozenset(_things_in(one[1]).items())))
+    most = max(groups, key=len)
+    items, who = most[0][1], wording.listed(result.board for result, _ in most)
+    if len(most) > 1:
+        who = f"Each of {len(most)} boards" if len(groups) == 1 else f"{who} each"
     names = list(dict.fromkeys(item.input for item in items))
     where = file_name(names[0]) if len(names) == 1 else plural(len(names), "input")
-    where += f" ({len(items)} frames)" * (len(items) > len(names))
+    frames = sum(item.frame is not None for item in items)
+    where += f" ({plural(frames, 'frame')})" * bool(frames)
     if all(item.detections is None and item.classes is None and item.segments is None for item in items):
         return [f"{who} gave raw outputs for {where}."]
     found = _things_in(items)
@@ -89,7 +92,6 @@ def _board_row(result: StoredResult) -> dict[str, Field]:
         "Preparing": number(timing.pre_ms if timing else None),
         "Decoding": number(timing.post_ms if timing else None),
         "Frames a second": number(timing.fps if timing else None),
-        "Videos, in the run's folder": word(", ".join(result.videos or ())),
     }
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from npufleet.report.causes import joined_error
 from npufleet.report.gallery import file_name
 from npufleet.report.leads import wording
 from npufleet.report.leads.pairs import beside_the_cpu
@@ -16,6 +17,7 @@ from npufleet.results.document import Run
 from npufleet.results.records import Npu, typical_ms
 from npufleet.results.stored import StoredResult
 from npufleet.results.verification import Agreement, Speed, VerifyResult
+from npufleet.text.names import short_tensor
 
 _NPU_REPLIES = {
     "proven": ("Yes, proven by the hardware.", "ok"),
@@ -35,7 +37,7 @@ def lead(run: Run[StoredResult]) -> Lead:
     return replace(_checks(results), sentence=sentence, tone=tone)
 
 
-def rollout_lead(run: Run[StoredResult]) -> Lead:
+def rollout_checks(run: Run[StoredResult]) -> Lead:
     """A rollout tells of the boards that it checked. Whether the check passed is for its gates to say."""
     results = [as_record(VerifyResult, result) for result in run.results if "agreement" in result.rest]
     passed = [bool(result.gates) and all(gate.passed for gate in result.gates) for result in results]
@@ -48,7 +50,10 @@ def rollout_lead(run: Run[StoredResult]) -> Lead:
 
 def _checks(results: Sequence[VerifyResult]) -> Lead:
     conversions = [result.conversion for result in results if result.conversion]
-    galleries = [beside_the_cpu(results), wording.conversion_gallery(conversions)]
+    inputs = [
+        item.input for result in results if result.conversion for item in result.inputs if not item.error
+    ]
+    galleries = [beside_the_cpu(results), wording.conversion_gallery(conversions, inputs)]
     if any(conversion.verdict == "mismatch" for conversion in conversions):
         galleries.reverse()
     return Lead(
@@ -108,7 +113,7 @@ def _panels(results: Sequence[VerifyResult]) -> list[Panel]:
             status=first.status,
             remark=f"Backend: {first.backend.name}." if first.backend else "",
             answers=list(_replies(first)),
-            problem=first.error,
+            problem=joined_error(first),
         )
         for group in wording.grouped(sorted(results, key=rank), likeness)
         for first in group[:1]
@@ -189,7 +194,7 @@ def _details(results: Sequence[VerifyResult]) -> list[Table]:
     if len(parts) > _MOST_PARTS:
         caption += f" These are the worst {_MOST_PARTS} of {len(parts)}."
     return wording.tables_of(
-        ("Boards", list(map(_board_row, results)), "Times are the median inference, in ms."),
+        ("Each board's check", list(map(_board_row, results)), "Times are the median inference, in ms."),
         ("Gates", wording.gate_rows((board_field(one), one.gates) for one in results), ""),
         ("Each board's answer, held to the CPU's", evidence, ""),
         ("Raw outputs, worst first", parts[:_MOST_PARTS], caption),
@@ -215,7 +220,7 @@ def _parts(results: Sequence[VerifyResult]) -> list[dict[str, Field]]:
         {
             "Board": board_field(result),
             "Input": word(file_name(part.input)),
-            "Output": word(part.output),
+            "Output": word(short_tensor(part.output)),
             "Part": word(part.part),
             "Outcome": word(part.state, "ok" if part.state == "agrees" else "failed"),
             "Error": number(part.error, "{:.1%}"),

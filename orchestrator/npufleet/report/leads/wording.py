@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
+from npufleet.report.causes import joined_error
 from npufleet.report.gallery import Gallery, Picture, Strip, gallery
 from npufleet.report.leads.records import Panel, PlainAnswer
-from npufleet.report.tables import Field, Table, board_field, delegation, table, word
+from npufleet.report.tables import Field, Table, board_field, status_field, table, verdict_field, word
+from npufleet.results.pipeline import PipelineResult
 from npufleet.results.records import ModelResult, Result
 from npufleet.results.verification import Conversion, Gate
 
@@ -52,13 +54,12 @@ def tables_of(*parts: tuple[str, Sequence[dict[str, Field]], str]) -> list[Table
     return [table(*part) for part in parts if part[1]]
 
 
-def board_row(result: ModelResult) -> dict[str, Field]:
-    npu = result.npu
+def board_row(result: ModelResult | PipelineResult) -> dict[str, Field]:
     return {
         "Board": board_field(result),
-        "Status": word(result.status, result.status),
+        "Status": status_field(result),
         "Backend": word(result.backend and result.backend.name),
-        "NPU": Field(npu.verdict, tone=npu.verdict, note=delegation(npu)) if npu else Field(),
+        "NPU": verdict_field(result.npu),
     }
 
 
@@ -79,7 +80,7 @@ def problem_panels(results: Sequence[Result]) -> list[Panel]:
         Panel(
             boards=list(dict.fromkeys(board_field(result) for result in group if result.board)),
             status=group[0].status,
-            problem=group[0].error,
+            problem=joined_error(group[0]),
         )
         for group in groups
     ]
@@ -123,7 +124,8 @@ def conversion_reply(conversion: Conversion) -> PlainAnswer:
     )
 
 
-def conversion_gallery(conversions: Iterable[Conversion]) -> list[Gallery]:
+def conversion_gallery(conversions: Iterable[Conversion], compared: Iterable[str]) -> list[Gallery]:
+    """Of the inputs that were `compared`, those that a conversion does not list are named as left out."""
     differing = dict.fromkeys(entry for conversion in conversions for entry in conversion.differing)
     strips = [
         Strip(
@@ -135,8 +137,7 @@ def conversion_gallery(conversions: Iterable[Conversion]) -> list[Gallery]:
         )
         for entry in sorted(differing, key=lambda entry: -entry.difference)
     ]
-    caption = (
-        "Both ran on this computer's CPU. Only the photos that differ most were drawn, worst first; "
-        "the others differ less."
-    )
+    drawn = {entry.input for entry in differing}
+    strips += [Strip(name, [], "It differs less.") for name in dict.fromkeys(compared) if name not in drawn]
+    caption = "Both ran on this computer's CPU. The photos that differ most were drawn, worst first."
     return gallery("The source beside its conversion", caption, strips)

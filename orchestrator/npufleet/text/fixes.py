@@ -8,10 +8,10 @@ import re
 _SENTENCE = re.compile(r"(?:`[^`]*`|.)+?(?:(?<=[.?]) (?=[A-Z`]|--[a-z])|$)")
 _ACTION = re.compile(
     r"(?:(?:If|For|To|On|With|Without|Where) [^,]*, |Then |Now |First )?"
-    r"(?:add|ask|build|check|choose|compare|compile|convert|copy|correct|cut|delete|edit|export|fix|free|give"
-    r"|install|leave|load|log|look|lower|make|move|name|pass|pin|push|put|quantize|quote|raise|reboot|rebuild"
-    r"|remove|rename|repeat|replace|restart|run|save|send|set|start|stop|try|update|upgrade|use|wait"
-    r"|write)\b",
+    r"(?:add|ask|build|calibrate|check|choose|compare|compile|convert|copy|correct|cut|delete|edit|export|fix"
+    r"|free|give|install|leave|load|log|look|lower|make|move|name|pass|pin|push|put|quantize|quote|raise"
+    r"|reboot|rebuild|remove|rename|repeat|replace|restart|run|save|send|set|start|stop|try|update"
+    r"|upgrade|use|wait|write)\b",
     re.IGNORECASE,
 )
 

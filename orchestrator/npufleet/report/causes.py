@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from npufleet.results import codes
 from npufleet.results.findings import Finding
-from npufleet.results.records import Result
+from npufleet.results.records import Problem, Result
 
 _MENTION_OF_BISECT = re.compile(r"`deploy bisect` [^.]*\.")
 
@@ -17,6 +17,15 @@ def by_cause(notes: Sequence[Finding], result: Result) -> list[Finding]:
     """Among `notes`, the board's error is the one without a code."""
     news = [note for note in notes if not note.code or _is_news(note, result)]
     return _with_bisect_line(_with_failed_gate(_with_reason_for_missed_npu(news), result))
+
+
+def joined_error(result: Result) -> Problem | None:
+    """Give a board's error with what its findings add to the cause and the fix."""
+    if result.error is None:
+        return None
+    error = Finding("", "error", result.error.message, result.error.hint)
+    whole, *_ = by_cause([error, *result.findings], result)
+    return Problem(whole.message, whole.hint)
 
 
 def _is_news(finding: Finding, result: Result) -> bool:
