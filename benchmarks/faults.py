@@ -5,7 +5,7 @@ import numpy as np
 
 def output_faults(layout):
     """Yield each fault that suits the model: its name, and a function from right outputs to wrong ones."""
-    head, task = layout["head"], layout["task"]
+    head, task = layout["head"] or {}, layout["task"]
     kind = head.get("kind")
     levels = [level["parts"] for level in head.get("levels", ())]
     parts = levels[0] if levels else {}
@@ -42,7 +42,7 @@ def output_faults(layout):
         yield "lower 40% blank", whole(lambda rows: _blank(rows, np.s_[:, int(rows.shape[1] * 0.6) :]))
         yield "shifted 8%", whole(lambda rows: np.roll(rows, round(rows.shape[2] * 0.08), 2))
         yield "mirrored", whole(lambda rows: rows[:, :, ::-1])
-    elif kind == "embedding":
+    elif kind == "embedding" or task == "raw":
         yield "values times 0.75", whole(lambda values: values * 0.75)
         yield "last quarter blank", whole(lambda values: _blank(values, np.s_[..., -values.size // 4 :]))
     elif kind == "keypoints":

@@ -1,6 +1,6 @@
 """How often `verify`'s comparison catches a planted fault, and how often it fails honest drift.
 
-    python benchmarks/verdicts.py [--set tuning|held-out] [--match TEXT] [--cache FOLDER]
+    python benchmarks/verdicts.py [--set tuning|held-out|untouched] [--match TEXT] [--cache FOLDER]
 
 The reference is this computer's CPU. A quantized TFLite model drifts in the lab's delegate. A float or ONNX
 model has no steps for that to move, so its input drifts and its outputs are rounded to float16. Each fault is
@@ -25,6 +25,7 @@ from rig import needs, report
 
 from faults import output_faults
 from npufleet.inference.agreement import Answer, compare, noise_of
+from npufleet.inference.agreement.colours import in_other_order
 from npufleet.inference.agreement.noise import draws_for, nudged
 from npufleet.lab.board import build_board
 from npufleet.models import load_model
@@ -60,6 +61,20 @@ MODELS = {
         "field/version-RFB-320.onnx": 2,
         "field/yolox_nano.onnx": 2,
     },
+    # No rule or limit was changed for what these showed. They get other photos too.
+    "untouched": {
+        "models/yolo11n-seg_nms_int8.tflite": 2,
+        "models/yolo11n-seg_full_integer_quant.tflite": 2,
+        "models/yolov8n_320_int8.tflite": 5,
+        "models/yolo26n_full_integer_quant.tflite": 2,
+        "models/yolo11n-pose_rebuilt.onnx": 2,
+        "models/yolov8n-seg_320_dynq.onnx": 5,
+        "models/ssd_mobilenet_v1_standin.onnx": 2,
+        "models/resnet18_qdq.onnx": 5,
+        "field/pretrainedResnet.tflite": 5,
+        "field/yolo_face_detect.tflite": 15,
+        "field/version-slim-320_without_postprocessing.tflite": 5,
+    },
 }
 PHOTOS = [
     *(f"images/{name}" for name in ("bus.jpg", "zidane.jpg", "squat.bmp", "cats_and_dogs.jpg")),
@@ -71,9 +86,11 @@ FACE = (992, 174)
 SOUNDS = ["images/kws_yes_features.npy", "images/kws_no_features.npy"]
 
 
-def inputs_for(layout):
-    if layout["head"].get("kind") != "landmarks":
-        return {name: needs.kit(name).read_bytes() for name in (PHOTOS if layout.get("image") else SOUNDS)}
+def inputs_for(name, layout):
+    if name in MODELS["untouched"]:
+        return {path.name: path.read_bytes() for path in sorted(needs.kit("coco/images").iterdir())[8::4]}
+    if (layout["head"] or {}).get("kind") != "landmarks":
+        return {item: needs.kit(item).read_bytes() for item in (PHOTOS if layout.get("image") else SOUNDS)}
     photo, crops = Image.open(needs.kit("images/zidane.jpg")), {}
     for reach in range(130, 230, 10):
         photo.crop((FACE[0] - reach, FACE[1] - reach, FACE[0] + reach, FACE[1] + reach)).save(
@@ -89,6 +106,7 @@ def invoke_all(path, layout, tensors, library=None):
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
+        onnxruntime.set_default_logger_severity(3)
         session = onnxruntime.InferenceSession(path)
         return [session.run(names, {layout["inputs"][0]["name"]: tensor}) for tensor in tensors]
     delegates = [load_delegate(str(library))] if library else None
@@ -108,13 +126,10 @@ def invoke_drifting(model, tensors, board, seed):
     if path.suffix == ".tflite" and any(each.scale for each in model.file.tensors):
         board.behave(drift=DRIFT, drift_seed=seed)
         return invoke_all(path, layout, tensors, board.path(next(iter(board.delegates))))
-    random, chances = np.random.default_rng(seed), [DRIFT / 2, 1 - DRIFT, DRIFT / 2]
-    moved = [
-        (tensor + random.choice([-1, 0, 1], tensor.shape, p=chances) * np.ptp(tensor) / 255).astype("f4")
-        for tensor in tensors
-    ]
+    moved = [nudged(tensor, 1000 + seed) for tensor in tensors]
     return [
-        [each.astype("f2").astype("f4") for each in outputs] for outputs in invoke_all(path, layout, moved)
+        [each.astype("f2").astype("f4") if each.dtype.kind == "f" else each for each in outputs]
+        for outputs in invoke_all(path, layout, moved)
     ]
 
 
@@ -122,7 +137,7 @@ def cases(name, draws, board, cache):
     """Yield each case's kind and name, its pairs of answers, and those of them that count alone."""
     model = load_model(needs.kit(name))
     layout, processor = model.layout, Processor(model.layout, model.labels)
-    inputs = inputs_for(layout)
+    inputs = inputs_for(name, layout)
     prepared = [processor.prepare(processor.read(data, item)) for item, data in inputs.items()]
     tensors = [each.tensors[0] for each in prepared]
 
@@ -139,7 +154,7 @@ def cases(name, draws, board, cache):
         return processor.decode(answer.prepared, answer.outputs)
 
     def faulty():
-        if layout.get("image"):
+        if in_other_order(layout):
             swapped = [np.flip(tensor, tensor.shape.index(3)).copy() for tensor in tensors]
             yield (
                 "red and blue swapped",
@@ -155,6 +170,15 @@ def cases(name, draws, board, cache):
         )
         for seed in range(draws_for(1) if layout.get("image") else 0)
     ]
+
+    if other_order := in_other_order(layout):
+        turned = Processor(other_order, ())
+        again = [turned.prepare(turned.read(data, item)).tensors[0] for item, data in inputs.items()]
+        others = answers("cpu in the other order", invoke_all, model.file.path, layout, again)
+        reference = [
+            ours if np.array_equal(tensor, swapped) else replace(ours, swapped=other)
+            for ours, other, tensor, swapped in zip(reference, others, tensors, again, strict=True)
+        ]
 
     def paired(tested, count):
         """Give the reference as many nudged runs as `verify` would, with so many inputs."""

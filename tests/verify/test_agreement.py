@@ -19,7 +19,7 @@ class Pair:
         self.model = load_model(path, overrides=overrides)
         self.processor = Processor(self.model.layout, self.model.labels)
         self.prepared = self.processor.prepare(self.processor.read(photo.read_bytes(), photo.name))
-        self.cpu, self.nudged = self.invoke(OpResolverType.AUTO), ()
+        self.cpu, self.nudged, self.swapped = self.invoke(OpResolverType.AUTO), (), None
 
     def invoke(self, resolver, tensor=None):
         interpreter = Interpreter(str(self.model.file.path), experimental_op_resolver_type=resolver)
@@ -34,13 +34,16 @@ class Pair:
         self.nudged = [self.invoke(OpResolverType.AUTO, nudged(photo, seed)) for seed in range(draws_for(1))]
         return self
 
+    def with_swapped(self):
+        self.swapped = self.invoke(OpResolverType.AUTO, self.prepared.tensors[0][..., ::-1].copy())
+        return self
+
     def judge(self, outputs):
         def answer(raw):
             return Answer("photo", self.model.layout, raw, self.prepared, self.model.labels)
 
-        return compare(
-            [(replace(answer(self.cpu), nudged=list(map(answer, self.nudged))), answer(outputs))], "board"
-        )
+        altered = {"nudged": list(map(answer, self.nudged)), "swapped": self.swapped and answer(self.swapped)}
+        return compare([(replace(answer(self.cpu), **altered), answer(outputs))], "board")
 
     def zeros(self):
         specs = self.model.layout["outputs"]
@@ -227,3 +230,20 @@ def test_a_presence_near_zero_is_judged_as_a_score():
     presence[...] = 0.1
     assert pair.judge([presence + 0.3, points]).verdict == "match"
     assert pair.judge([presence + 9, points]).verdict == "mismatch"
+
+
+@pytest.mark.parametrize(
+    ("model", "photo"),
+    [
+        ("ssd_mobilenet_v1_coco_quant.tflite", "bus.jpg"),
+        ("mobilenet_v1_0.25_128_int8.tflite", "zidane.jpg"),
+        ("deeplabv3_mnv2_dm05_pascal_quant.tflite", "chelsea.jpg"),
+    ],
+)
+def test_red_read_as_blue_is_named(model, photo):
+    pair = Pair(needs.kit(f"models/{model}"), needs.kit(f"images/{photo}")).with_noise().with_swapped()
+    kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    assert pair.judge(pair.invoke(kernels)).verdict == "match"
+    agreement = pair.judge(pair.invoke(kernels, pair.prepared.tensors[0][..., ::-1].copy()))
+    assert (agreement.verdict, agreement.evidence[0].code) == ("mismatch", "colours-swapped")
+    assert "colours-swapped" not in [evidence.code for evidence in pair.judge(pair.zeros()).evidence]

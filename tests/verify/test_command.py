@@ -169,12 +169,21 @@ def test_nan_on_both_sides_is_warned_of(site):
     assert "nan-output" in findings(site.json("verify", model, "x.npy", "--task", "raw").only)
 
 
-@pytest.mark.slow
-def test_a_stateful_model_matches_and_says_that_repeats_were_left_out(site):
-    site.add("a")
+@pytest.mark.parametrize(
+    ("fixture", "behaviour", "code"),
+    [
+        ("imx8mp", {}, "repeats-agree"),
+        ("imx8mp", {"output": "zero", "wrong_after": 2}, "repeats-differ"),
+        ("imx8mm", None, "keeps-state"),
+    ],
+)
+def test_a_stateful_model_is_held_to_the_cpus_sequence(site, fixture, behaviour, code):
+    board = site.add("a", fixture)
+    if behaviour:
+        board.behave(**behaviour)
     files = needs.kit("field/keras_lstm_mnist_ptq.tflite"), needs.kit("field/lstm_half_nine.npy")
-    agreement = site.json("verify", *files).only["agreement"]
-    assert (agreement["verdict"], agreement["evidence"][-1]["code"]) == ("match", "keeps-state")
+    agreement = site.json("verify", *files, code=int(code == "repeats-differ")).only["agreement"]
+    assert code in [evidence["code"] for evidence in agreement["evidence"]]
 
 
 def test_nothing_found_is_inconclusive(site):

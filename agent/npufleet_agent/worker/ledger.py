@@ -21,18 +21,24 @@ class LedgerEntry:
 
 @dataclass
 class Ledger:
-    """A steady backend fills one entry for each of `inputs`, however often it is invoked."""
+    """A steady backend fills one entry for each of `inputs`, however often it is invoked.
+
+    A `sequence` has an entry for each of its first so many invokes instead, in their order.
+    """
 
     inputs: list[Arrays]
+    sequence: int | None = None
     entries: list[LedgerEntry] = field(default_factory=list)
 
     @property
     def is_full(self) -> bool:
+        if self.sequence is not None and len(self.entries) >= self.sequence:
+            return True
         return sum(array.nbytes for entry in self.entries for array in entry.outputs) > _MOST_BYTES
 
     def record(self, tensors: Arrays, outputs: Arrays) -> None:
         index = next((index for index, known in enumerate(self.inputs) if identical(known, tensors)), None)
-        for entry in self.entries:
+        for entry in self.entries if self.sequence is None else ():
             if entry.input == index and identical(entry.outputs, outputs):
                 entry.count += 1
                 return

@@ -231,13 +231,23 @@ def invoke(runner: Runner, tensors: list[Message], runs: int | None, blob: bytes
 
 @call
 def alternate(runner: Runner, tensors: list[Message], rounds: int, blob: bytes = b"") -> list[float]:
-    """Start a ledger, and run another input and these tensors in turn. Return the times of the latter."""
+    """Start a ledger, and run another input and these tensors in turn. Return the times of the latter.
+
+    A model that keeps state starts afresh, so that two backends go through the same sequence.
+    """
     from npufleet_agent.worker.packing import unpack
 
     given = unpack(tensors, blob)
     other = _mirrored(given) if identical(runner.first_inputs, given) else runner.first_inputs
-    ledger = runner.ledger = Ledger([other, given])
-    ledger.record(runner.first_inputs, runner.first_outputs)
+    if runner.layout.get("stateful"):
+        runner.enter("load")
+        runner.forget_state(given)
+        ledger = runner.ledger = Ledger(
+            [other, given], sequence=2 if runner.runtime.mean_only else 2 * rounds
+        )
+    else:
+        ledger = runner.ledger = Ledger([other, given])
+        ledger.record(runner.first_inputs, runner.first_outputs)
     samples: list[float] = []
     while len(samples) < rounds and not (samples and ledger.is_full):
         runner.enter("inference")

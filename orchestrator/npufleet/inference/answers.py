@@ -15,6 +15,7 @@ from npufleet.board.agent import checked
 from npufleet.board.host import connect_host, host_target
 from npufleet.errors import BoardError, DeployError
 from npufleet.inference.agreement import Answer
+from npufleet.inference.agreement.colours import in_other_order
 from npufleet.inference.agreement.noise import FEWEST_NUDGED, MOST_NUDGED, draws_for, nudged
 from npufleet.inference.agreement.repeats import Repeat
 from npufleet.inference.feeding import failed_input
@@ -25,8 +26,10 @@ from npufleet.inference.request import ModelRequest
 from npufleet.inference.result_builder import ResultBuilder
 from npufleet.results.folder import RunFolder
 from npufleet.results.records import InputResult, Problem, Timing
+from npufleet_agent.layout import Layout
 from npufleet_agent.runtimes.base import Arrays
 from npufleet_agent.vision import InputError, Prepared, Processor
+from npufleet_agent.worker.ledger import identical
 from npufleet_agent.worker.outputs import odd_outputs
 from npufleet_agent.worker.packing import pack, unpack
 
@@ -35,7 +38,8 @@ _GENERATED = Input("generated input", "generated")
 _TIMED_MS, _PATIENCE_MS = 200.0, 5000.0
 _FEWEST_ROUNDS, _USUAL_ROUNDS, _MOST_ROUNDS = 2, 10, 25
 _TIMED_ONLY_RUNS = 3
-_NUDGING_MS = 20_000.0
+_NUDGING_MS, _SWAPPING_MS = 20_000.0, 10_000.0
+_MOST_SWAPPED = 24
 
 
 @dataclass(frozen=True)
@@ -73,18 +77,25 @@ class Answers:
 
     def add_nudged(self, model: LoadedModel) -> None:
         """Run the photos again with unseen changes, which shows a reference's own noise, as time allows."""
-        layout = model.candidate.model.layout
-        photos = [answer for answer in self.answers.values() if answer.prepared.fit][:MOST_NUDGED]
-        if not photos or layout.get("stateful") or len(layout["inputs"]) > 1:
+        if not (photos := self._photos(model)[:MOST_NUDGED]):
             return
-        affordable = int(_NUDGING_MS / max(self._once_ms or 0, 1e-3)) // len(photos)
-        if (draws := min(draws_for(len(photos)), affordable)) * len(photos) < FEWEST_NUDGED:
+        draws = min(draws_for(len(photos)), self._affordable(_NUDGING_MS) // len(photos))
+        if draws * len(photos) < FEWEST_NUDGED:
             return
-        processor = Processor(layout, **model.decoding)
         for answer in photos:
-            (tensor,) = prepare_input(processor, self._inputs[answer.name], answer.name).tensors
+            tensor = self._tensor(model, answer, answer.layout)
             outputs = [model.invoke([nudged(tensor, seed)])[0] for seed in range(draws)]
             self.answers[answer.name] = replace(answer, nudged=list(map(answer.with_outputs, outputs)))
+
+    def add_swapped(self, model: LoadedModel) -> None:
+        """Run the photos again with red and blue swapped, as time allows. Grey ones are left out."""
+        if (other_order := in_other_order(model.candidate.model.layout)) is None:
+            return
+        for answer in self._photos(model)[: min(_MOST_SWAPPED, self._affordable(_SWAPPING_MS))]:
+            true, swapped = (self._tensor(model, answer, each) for each in (answer.layout, other_order))
+            if not identical([true], [swapped]):
+                outputs, _ = model.invoke([swapped])
+                self.answers[answer.name] = replace(answer, swapped=answer.with_outputs(outputs))
 
     def measure(self, model: LoadedModel) -> None:
         """Time a short steady run. `bench` is for figures to quote.
@@ -142,6 +153,20 @@ class Answers:
     def stem_of(self, name: str) -> str:
         return self._inputs[name].stem
 
+    def _photos(self, model: LoadedModel) -> list[Answer]:
+        """Give the answers whose photo can be run again in another form."""
+        layout = model.candidate.model.layout
+        if layout.get("stateful") or len(layout["inputs"]) > 1:
+            return []
+        return [answer for answer in self.answers.values() if answer.prepared.fit]
+
+    def _affordable(self, budget_ms: float) -> int:
+        return int(budget_ms / max(self._once_ms or 0, 1e-3))
+
+    def _tensor(self, model: LoadedModel, answer: Answer, layout: Layout) -> Any:
+        processor = Processor(layout, **model.decoding)
+        return prepare_input(processor, self._inputs[answer.name], answer.name).tensors[0]
+
     def _answer(self, model: LoadedModel, processor: Processor, item: Input, name: str) -> None:
         prepared = prepare_input(processor, item, name)
         outputs, samples_ms = model.invoke(prepared.tensors)
@@ -159,7 +184,7 @@ class Answers:
 
 
 def answers_on_host(
-    request: ModelRequest, inputs: Sequence[Input], *, nudge: bool = False
+    request: ModelRequest, inputs: Sequence[Input], *, nudge: bool = False, swap: bool = False
 ) -> tuple[Answers, DeployError | None]:
     """Get the answers of this computer's CPU, with the error that cut them short, if any."""
     on_cpu = replace(request, variants={}, backend="cpu", threads=None, force=True)
@@ -171,6 +196,8 @@ def answers_on_host(
                 answers.collect(model, inputs)
                 if nudge:
                     answers.add_nudged(model)
+                if swap:
+                    answers.add_swapped(model)
     return answers, builder.error
 
 

@@ -12,6 +12,8 @@ from npufleet.inference.answers import Answers, answers_on_host
 from npufleet.inference.inputs import Input
 from npufleet.inference.request import ModelRequest
 from npufleet.models import Model
+from npufleet.results import codes
+from npufleet.results.findings import Finding
 from npufleet.results.records import Evidence
 from npufleet.results.verification import Conversion, DifferingInput
 from npufleet_agent.layout import head_of
@@ -42,7 +44,7 @@ def compare_with_source(
     sides = []
     for role, model in (("source", source), ("converted model", converted)):
         request = ModelRequest(name=model.file.path.stem, model=model, conf=conf, iou=iou)
-        answers, error = answers_on_host(request, inputs)
+        answers, error = answers_on_host(request, inputs, swap=model is converted)
         if error or not answers.answers:
             problem = error or next(result.error for result in answers.results if result.error)
             words = f"This computer could not run the {role}, {model.file.path.name}: {problem.message}"
@@ -62,6 +64,13 @@ def compare_with_source(
 def unchecked_conversion(source_name: str, reason: str) -> Conversion:
     evidence = Evidence("not-compared", reason.rstrip(".") + ".")
     return Conversion(verdict="inconclusive", source=source_name, evidence=(evidence,))
+
+
+def doubts_about(conversion: Conversion) -> list[Finding]:
+    """Warn of a match that more inputs might undo."""
+    hint = "Give more inputs, or measure the loss with `deploy eval`."
+    doubts = (evidence for evidence in conversion.evidence if evidence.code == codes.CONVERSION_DOUBTFUL)
+    return [Finding(doubt.code, "warning", doubt.message, hint) for doubt in doubts]
 
 
 def _most_different(

@@ -44,6 +44,7 @@ LOG_PREFIX: Final = "log-"
 LOG_CRASH: Final = "log-crash"
 
 # Evidence for a verdict or an agreement.
+CONVERSION_DOUBTFUL: Final = "conversion-doubtful"
 COUNTER: Final = "counter"
 CPU_LOAD: Final = "cpu-load"
 FEW_INPUTS: Final = "few-inputs"

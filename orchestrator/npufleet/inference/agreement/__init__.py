@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from npufleet.inference.agreement.answer import Answer, Pair
+from npufleet.inference.agreement.colours import measure_colours
 from npufleet.inference.agreement.decoded import both_found_something, measure_decoded
 from npufleet.inference.agreement.measures import DRIFT, Measure, headline, unjudged
 from npufleet.inference.agreement.noise import Noise
@@ -20,6 +21,8 @@ _MOST_FAULTS = 8
 _FEW_INPUTS = 5
 # A measure that fails by less than this share of its limit may be bad luck.
 _NARROW = 1.5
+# Another fault may lean a little towards swapped colours. Only so much of it names them as the cause.
+_MOSTLY = 0.5
 
 
 def compare(
@@ -43,6 +46,9 @@ def compare(
         *(each.evidence("results-differ") for each in headline(results, _MOST_FAULTS) if not each.passed),
         *(each.evidence("output-wrong") for each in headline(parts.measures) if not each.passed),
     ]
+    colours = measure_colours(pairs)
+    if colours and not colours.passed and (not faults or colours.value > _MOSTLY):
+        return agreement("mismatch", [colours.evidence("colours-swapped"), *faults])
     if faults:
         return agreement("mismatch", faults if parts.faults else [*faults, *_if_narrow(pairs, failed)])
     if doubts := unjudged(results):

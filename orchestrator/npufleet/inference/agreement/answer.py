@@ -33,6 +33,8 @@ class Answer:
     hooks: dict[str, Any] | None = None
     # The reference's answers to the same photo, nudged in several ways: see `noise`.
     nudged: Sequence[Answer] = ()
+    # The same model's answer to that photo with red and blue swapped: see `colours`.
+    swapped: Answer | None = None
 
     @functools.cached_property
     def threshold(self) -> float:
@@ -53,7 +55,7 @@ class Answer:
         return Processor(self.layout, ()).slices(self.outputs)
 
     def with_outputs(self, outputs: Arrays) -> Answer:
-        return replace(self, outputs=outputs, nudged=())
+        return replace(self, outputs=outputs, nudged=(), swapped=None)
 
 
 # The reference's answer, then the one under test.

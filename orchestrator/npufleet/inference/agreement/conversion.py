@@ -3,18 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from npufleet.inference.agreement.answer import Answer, Pair
+from npufleet.inference.agreement.colours import leaning
 from npufleet.inference.agreement.decoded import both_found_something, is_covered, measure_decoded
-from npufleet.inference.agreement.measures import CONVERSION, Measure, headline, unjudged
+from npufleet.inference.agreement.measures import (
+    QUANTIZATION,
+    RESIZING,
+    Limit,
+    Limits,
+    Measure,
+    headline,
+    unjudged,
+)
 from npufleet.inference.agreement.tensors import measure_trends, pooled_error, trend, wrong_or_drift
 from npufleet.results import codes
 from npufleet.results.records import Evidence
 from npufleet.results.verification import AgreementVerdict
 from npufleet_agent.vision import Processor
+
+_COLOUR_LEANING = Limit(0.05, 0.7)
+# One weak object can tip a photo or two altogether.
+_FEWEST_LEANING = 3
 
 
 class _IncomparableError(Exception):
@@ -27,15 +41,19 @@ def compare_converted(pairs: Sequence[Pair]) -> tuple[AgreementVerdict, tuple[Ev
         measures = _measure(pairs)
     except _IncomparableError as reason:
         return "inconclusive", (Evidence("not-compared", str(reason)),)
+    colours = _measure_colours(pairs)
     failed = sorted((each for each in measures if not each.passed), key=lambda each: -each.excess)
+    if colours and not colours.passed:
+        failed.insert(0, colours)
     if failed:
-        return "mismatch", tuple(measure.evidence("conversion-differs") for measure in failed)
+        return "mismatch", (*(each.evidence("conversion-differs") for each in failed), *_resized(pairs[0]))
     if doubts := unjudged(measures):
         return "inconclusive", tuple(doubts)
     if not measures or all(both_found_something(*pair) is False for pair in pairs):
         words = "The two models found nothing in common, and nothing clear, so agreeing shows little."
         return "inconclusive", (Evidence(codes.NOTHING_FOUND, words),)
-    return "match", tuple(measure.evidence("conversion-agrees") for measure in headline(measures))
+    agreeing = (measure.evidence("conversion-agrees") for measure in headline(measures))
+    return "match", (*agreeing, *_doubt(measures, colours, len(pairs)))
 
 
 def difference(pair: Pair) -> float:
@@ -43,25 +61,70 @@ def difference(pair: Pair) -> float:
     return max((measure.excess for measure in _measure([pair])), default=0.0)
 
 
+def _measure_colours(pairs: Sequence[Pair]) -> Measure | None:
+    """Give a measure only where the converted model comes nearer to its source on swapped photos."""
+    distances = [(_distance(ours, got), _distance(ours, got.swapped)) for ours, got in pairs if got.swapped]
+    leanings = [leaning(*both) for both in distances if any(both)]
+    if not leanings or (mean := float(np.mean(leanings))) <= 0:
+        return None
+    limit = _COLOUR_LEANING.at(len(leanings)) if len(leanings) >= _FEWEST_LEANING else 1.0
+    words = "with its `bgr` setting reversed, its answers come {} nearer to the source's"
+    return Measure("colours-swapped", mean, limit, words)
+
+
+def _distance(source: Answer, converted: Answer) -> float:
+    """Weak objects count too, since a photo has few clear ones."""
+    ours, theirs = (replace(side, conf=side.threshold / 2) for side in (source, converted))
+    measures = _measure([(ours, theirs)])
+    return sum(each.excess for each in measures if not each.is_signed)
+
+
+def _doubt(measures: Sequence[Measure], colours: Measure | None, inputs: int) -> Iterator[Evidence]:
+    """Name the largest difference that would fail if it held on many inputs."""
+    beyond = [each for each in measures if each.floor is not None and abs(each.value) > each.floor]
+    if colours and colours.excess > 0.5:
+        beyond = [colours]
+    for measure in headline(beyond, 1):
+        words = f"The conversion may have lost accuracy, and {inputs} input(s) cannot tell: {measure.stated}."
+        yield Evidence(codes.CONVERSION_DOUBTFUL, words)
+
+
+def _sizes(pair: Pair) -> list[str]:
+    images = (side.layout["image"] for side in pair)
+    return [f"{image['width']} x {image['height']}" for image in images if image]
+
+
+def _limits(pair: Pair) -> Limits:
+    return RESIZING if len(set(_sizes(pair))) > 1 else QUANTIZATION
+
+
+def _resized(pair: Pair) -> Iterator[Evidence]:
+    if _limits(pair) is RESIZING:
+        source, converted = _sizes(pair)
+        yield Evidence(
+            "other-size", f"It takes {converted} and its source {source}, which changes answers too."
+        )
+
+
 def _measure(pairs: Sequence[Pair]) -> list[Measure]:
     source, converted = pairs[0]
     if source.layout["task"] != converted.layout["task"]:
         return list(_measure_tensors(pairs))
-    measures = measure_decoded(pairs, CONVERSION)
+    measures = measure_decoded(pairs, _limits(pairs[0]))
     return measures if is_covered(source) else [*measures, *_measure_tensors(pairs)]
 
 
 def _measure_tensors(pairs: Sequence[Pair]) -> Iterator[Measure]:
-    aligned = [_aligned(*pair) for pair in pairs]
+    aligned, limits = [_aligned(*pair) for pair in pairs], _limits(pairs[0])
     for name in aligned[0]:
         sides, what = [outputs[name] for outputs in aligned], f"output '{name}'"
         differences = [wrong_or_drift(*side) for side in sides]
         if broken := sum(each.state == "garbage" for each in differences):
             yield Measure("not-finite", broken, 0.4, f"{what} holds NaN or infinity on {{}} input(s)", ".0f")
         if (error := pooled_error(differences)) is not None:
-            limit = CONVERSION.tensor_error.at(len(pairs))
+            limit = limits.tensor_error.at(len(pairs))
             yield Measure("tensor-error", error, limit, f"the error of {what} is {{}} of its spread")
-        yield from measure_trends(what, list(filter(None, (trend(*side) for side in sides))), CONVERSION)
+        yield from measure_trends(what, list(filter(None, (trend(*side) for side in sides))), limits)
 
 
 def _aligned(source: Answer, converted: Answer) -> dict[str, tuple[Any, Any]]:

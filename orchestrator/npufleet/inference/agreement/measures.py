@@ -77,8 +77,8 @@ DRIFT = Limits(
     tensor_error=Limit(0.25, 0.25),
     tensor_bias=Limit(0.03, 0.1),
 )
-# A model and its conversion, which may be quantized and may take another size.
-CONVERSION = Limits(
+# A model and a conversion of it that takes another size, and may be quantized too.
+RESIZING = Limits(
     lost_objects=Limit(0.25, 0.7),
     may_vanish=True,
     score_bias=Limit(0.25, 0.35),
@@ -95,6 +95,14 @@ CONVERSION = Limits(
     map_gap=Limit(0.25, 0.35),
     tensor_error=Limit(0.35, 0.25),
     tensor_bias=Limit(0.12, 0.15),
+)
+# A model and its conversion at the same size, which may be quantized.
+QUANTIZATION = replace(
+    RESIZING,
+    lost_objects=Limit(0.15, 0.8),
+    score_bias=Limit(0.15, 0.45),
+    score_gap=Limit(0.12, 0.32),
+    box_gap=Limit(0.13, 0.35),
 )
 
 
@@ -120,13 +128,21 @@ class Measure:
         return self.excess <= 1
 
     @property
+    def is_signed(self) -> bool:
+        return self.form.startswith("+")
+
+    @property
     def can_fail(self) -> bool:
         """How often something happens cannot pass 100%, and on very few inputs its limit does."""
         return self.floor is not None or self.form != _SHARE_FORM or self.limit < 1
 
+    @property
+    def stated(self) -> str:
+        # Adding zero drops the sign of a value that rounds to nothing.
+        return self.words.replace("{}", format(round(self.value, 3) + 0.0, self.form), 1)
+
     def evidence(self, code: str) -> Evidence:
-        stated = self.words.replace("{}", format(self.value, self.form), 1)
-        limit = format(self.limit, self.form.lstrip("+"))
+        stated, limit = self.stated, format(self.limit, self.form.lstrip("+"))
         values = {"measure": self.name, "value": round(self.value, 4), "limit": round(self.limit, 4)}
         return Evidence(code, f"{stated[0].upper()}{stated[1:]} (limit {limit}).", values)
 
@@ -169,11 +185,7 @@ def headline(measures: Sequence[Measure], most: int = 4) -> list[Measure]:
 
 def unjudged(measures: Sequence[Measure]) -> list[Evidence]:
     """Name the differences that were seen, but on too few inputs for any limit to apply."""
-    stated = (
-        each.words.replace("{}", format(each.value, each.form), 1)
-        for each in measures
-        if each.value and not each.can_fail
-    )
+    stated = (each.stated for each in measures if each.value and not each.can_fail)
     return [
         Evidence("few-inputs", f"Too few inputs to tell a fault from rounding: {words}.") for words in stated
     ]

@@ -97,15 +97,19 @@ def is_lively(answer: Answer) -> bool:
     return False
 
 
+def is_selected(layout: Layout, part: str) -> bool:
+    """Say whether the model itself chose this part's rows, and their order."""
+    return head_of(layout).get("kind") in _SELECTING_HEADS and part != "prototypes"
+
+
 def _parts(reference: Answer, tested: Answer) -> Iterator[_Part]:
     head, theirs, covered = head_of(reference.layout), tested.parts(), is_covered(reference)
     for index, (name, expected) in enumerate(reference.parts().items()):
         output, got, meaning = _output_of(reference.layout, name, index), theirs[name], name.partition(".")[0]
         step = output["scale"]
-        selected = head.get("kind") in _SELECTING_HEADS and name != "prototypes"
         # Class ids are names, and a presence is one value with no spread. The decoded results judge them,
         # as they do selected rows.
-        if covered and (selected or meaning in ("classes", "presence")):
+        if covered and (is_selected(reference.layout, name) or meaning in ("classes", "presence")):
             yield _Part(reference.name, output, name, _unordered(reference, meaning, expected, got, step))
             continue
         is_score = covered and meaning in _SCORE_PARTS and not head.get("logits")

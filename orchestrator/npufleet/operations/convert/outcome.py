@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from npufleet.events import Event, Listener
+from npufleet.inference.conversion_check import doubts_about
 from npufleet.models.checks.answers import check_answers
 from npufleet.operations.convert.delivery import deliver
 from npufleet.operations.convert.making import NewModel, make_model
@@ -87,6 +88,7 @@ def _findings(request: ConvertRequest, new: NewModel, result: ConvertResult) -> 
     if result.conversion and result.conversion.verdict == "inconclusive":
         message = f"The result is not verified: {result.conversion.evidence[-1].message}"
         yield Finding("inconclusive", "warning", message, "Give photos of what it detects with --calibrate.")
+    yield from doubts_about(result.conversion) if result.conversion else ()
 
 
 def _error(request: ConvertRequest, result: ConvertResult) -> Problem | None:

@@ -19,7 +19,7 @@ from npufleet.inference.request import ModelRequest
 from npufleet.inference.result_builder import ResultBuilder
 from npufleet.operations.gates import GateOptions, answer_gates, gate_failure
 from npufleet.operations.verify.slowness import likely_causes
-from npufleet.operations.verify.source import SourceChecks, with_conversion
+from npufleet.operations.verify.source import SourceChecks, conversion_findings, with_conversion
 from npufleet.platforms.plan import npu_wanted
 from npufleet.results import codes
 from npufleet.results.findings import Finding
@@ -80,9 +80,7 @@ def verify_model(
         builder.advise_bisect(next((part.input for part in agreement.parts if part.state != "agrees"), None))
     conversion = (sources or SourceChecks()).check(builder, inputs) if tested.answers else None
     agreement = with_conversion(agreement, conversion)
-    if conversion and conversion.verdict == "inconclusive":
-        message = f"the conversion is not verified: {conversion.evidence[0].message}"
-        builder.note(Finding("conversion-unchecked", "warning", message))
+    builder.note(*conversion_findings(conversion))
     latency_ms = typical_ms(tested.timing)
     if speed.cpu_p50_ms and latency_ms and candidate and candidate.plan.accelerator != "cpu":
         speed = replace(speed, speedup=speed.cpu_p50_ms / latency_ms)
@@ -128,6 +126,7 @@ def _on_cpu(
             if not passes:
                 answers.collect(model, inputs)
                 answers.add_nudged(model)
+                answers.add_swapped(model)
             answers.measure(model)
             answers.check_repeats(model)
             if latency_ms := typical_ms(answers.timing):
@@ -177,7 +176,9 @@ def _agreement(cpu: _Pass, tested: _Pass, inputs: Sequence[Input], errors: Seque
     reference, error = cpu.answers, None
     if not on_board:
         tested.builder.target.report("running on this computer's CPU")
-        reference, error = answers_on_host(replace(request, model=candidate.model), inputs, nudge=True)
+        reference, error = answers_on_host(
+            replace(request, model=candidate.model), inputs, nudge=True, swap=True
+        )
         if folder := tested.builder.folder:
             reference.save_pictures(folder, tested.builder.target.name, ".cpu.jpg")
     pairs = [(answer, got[name]) for name, answer in reference.answers.items() if name in got]

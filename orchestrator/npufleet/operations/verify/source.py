@@ -9,10 +9,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from npufleet.errors import UsageError
+from npufleet.inference import conversion_check
 from npufleet.inference.candidates import as_source
 from npufleet.inference.inputs import Input
 from npufleet.inference.result_builder import ResultBuilder
 from npufleet.models import load_source
+from npufleet.results.findings import Finding
 from npufleet.results.records import Evidence
 
 if TYPE_CHECKING:
@@ -28,8 +30,6 @@ class SourceChecks:
 
     def check(self, builder: ResultBuilder, inputs: Sequence[Input]) -> Conversion | None:
         """Give None unless the model was converted from a known source."""
-        from npufleet.inference.conversion_check import compare_with_source, unchecked_conversion
-
         candidate, request, folder = builder.observed.candidate, builder.request, builder.folder
         converted = as_source(candidate.model) if candidate else None
         if converted is None or (path := converted.converted_from) is None:
@@ -38,15 +38,23 @@ class SourceChecks:
         try:
             source = load_source(converted.file.path, path)
         except UsageError as fault:
-            return unchecked_conversion(path.name, f"The source cannot be read: {fault.message}")
+            reason = f"The source cannot be read: {fault.message}"
+            return conversion_check.unchecked_conversion(path.name, reason)
         save = functools.partial(folder.write, builder.target.name) if folder else None
         key = (converted.file.sha256, *(item.path for item in inputs))
         with self._lock:
             if key not in self._done:
-                self._done[key] = compare_with_source(
+                self._done[key] = conversion_check.compare_with_source(
                     source, converted, inputs, conf=request.conf, iou=request.iou, save_picture=save
                 )
             return self._done[key]
+
+
+def conversion_findings(conversion: Conversion | None) -> list[Finding]:
+    if conversion and conversion.verdict == "inconclusive":
+        message = f"the conversion is not verified: {conversion.evidence[0].message}"
+        return [Finding("conversion-unchecked", "warning", message)]
+    return conversion_check.doubts_about(conversion) if conversion else []
 
 
 def with_conversion(agreement: Agreement, conversion: Conversion | None) -> Agreement:
