@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from npufleet.text import templates
 from support.recaps import counts, said
 
 
@@ -69,6 +70,28 @@ def test_a_loop_goes_on_after_a_failure_and_registers_each_item(play, boards):
     )
     assert said(outcome.only) == [[0, 3, 0, "-", True, 9], 6]
     assert counts(outcome.only) == {"ok": 4, "changed": 1, "ignored": 1, "skipped": 2}
+
+
+def test_the_work_of_a_loop_grows_with_its_items_and_no_faster(play, boards, monkeypatch):
+    boards("x")
+    steps, forced, expand = [], templates._forced, templates.Variables._expand
+    monkeypatch.setattr(templates, "_forced", lambda value: steps.append(1) or forced(value))
+    monkeypatch.setattr(templates.Variables, "_expand", lambda *given: steps.append(1) or expand(*given))
+
+    def work(count):
+        steps.clear()
+        tasks = """
+            - debug: msg={{ things[item] }}{{ named | length }}
+              loop: "{{ things }}"
+              register: got
+              vars: {named: "{{ things + [inventory_hostname] }}"}
+            - debug: msg={{ got.results[item].msg == hostvars.x.got.results[item].msg }}
+              with_items: "{{ things }}"
+            """
+        play(tasks, "-e", json.dumps({"things": list(range(count))}))
+        return len(steps)
+
+    assert work(200) < 11 * work(20)
 
 
 @pytest.mark.parametrize(("needed", "code", "tries"), [(2, 0, 2), (3, 0, 3), (4, 1, 3)])

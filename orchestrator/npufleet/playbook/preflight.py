@@ -28,6 +28,7 @@ from npufleet.playbook.values import string, texts
 from npufleet.results.findings import Finding
 from npufleet.text.templates import (
     LaterError,
+    Rendered,
     TemplateError,
     UndefinedError,
     Usage,
@@ -161,13 +162,16 @@ class _PlayChecker:
             with _leniently(sure and not task.when):
                 found = loop_items(task, self._scope(state, host, task))
                 items = [as_data(loop_variables(task, item, index)) for index, item in enumerate(found)]
+        scope, memo = self._scope(state, host, task), dict[str, Rendered]()
+        # The list is the same at every item, and may be long.
+        per_item = {name: entry for name, entry in task.keywords.items() if entry is not task.loop}
         for item in items:
-            variables = Variables(self._scope(state, host, task, item))
+            variables = Variables(scope, item, memo=memo)
             verdict = _will_run(task, variables, sure)
             if verdict is False:
                 continue
             strict = sure and bool(verdict)
-            for name, entry in task.keywords.items():
+            for name, entry in (task.keywords if item is items[0] else per_item).items():
                 with _leniently(strict and name != "name"):
                     entry.get(_KEYWORDS.get(name, texts), variables)
             _check_notify(state, task, variables)

@@ -23,7 +23,7 @@ from npufleet.playbook.structure import Play, Task
 from npufleet.playbook.values import text, texts
 from npufleet.playbook.variables import find_vars_file, read_variables, values_of
 from npufleet.results.secrets import Secrets
-from npufleet.text.templates import Variables, as_data, later
+from npufleet.text.templates import Rendered, Variables, as_data, later
 
 Value = TypeVar("Value")
 
@@ -64,6 +64,9 @@ class PlayState:
         self._own: dict[str, dict[str, Located]] = {}
         self._logins: dict[tuple[object, ...], BoardLogin] = {}
         self._cache = TaskCache()
+        # These stay the same objects, so that what is rendered from them is remembered through a loop.
+        self._fixed: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
+        self._memos: dict[str, dict[str, Rendered]] = {}
         self.hosts = [playbook.hosts.setdefault(board.name, Host(board.name)) for board in self._select()]
         self._magic = as_data({"ansible_play_hosts_all": [host.name for host in self.hosts]})
         self._pending = {name: later(name) for name in FACT_VARIABLES}
@@ -95,8 +98,9 @@ class PlayState:
     ) -> dict[str, Any]:
         """A board's variables, unrendered. `overlays` rank with what `set_fact` has set."""
         board, host = self.board(name), self.playbook.hosts.get(name) or Host(name)
+        defaults, magic = self._fixed_variables(name)
         layers = [
-            as_data({"ansible_host": name, "ansible_facts": {}}),
+            defaults,
             *(
                 board.vars,
                 host.facts,
@@ -108,7 +112,7 @@ class PlayState:
                 *overlays,
                 values_of(self.playbook.extra),
             ),
-            *(board.magic_vars(), self._constants(), self._magic, {"hostvars": _PlayHostVars(self)}),
+            *(magic, self._magic, {"hostvars": _PlayHostVars(self)}),
         ]
         return {key: value for layer in layers for key, value in layer.items()}
 
@@ -180,6 +184,13 @@ class PlayState:
         self._boards |= {board.name: board for board in boards}
         return boards
 
+    def _fixed_variables(self, name: str) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Give those of a board's variables that rank below all others, and those that rank above."""
+        if name not in self._fixed:
+            defaults = as_data({"ansible_host": name, "ansible_facts": {}})
+            self._fixed[name] = defaults, {**self.board(name).magic_vars(), **self._constants()}
+        return self._fixed[name]
+
     def _constants(self) -> dict[str, Any]:
         options = self.options
         known = {
@@ -237,7 +248,8 @@ class _PlayHostVars(Mapping[str, Variables]):
             raise KeyError(name)
         board, host = state.board(name), state.playbook.hosts.get(name) or Host(name)
         magic = {key: value for key, value in board.magic_vars().items() if key != "hostvars"}
-        return Variables(board.vars, host.facts, host.saved, values_of(state.playbook.extra), magic)
+        layers = board.vars, host.facts, host.saved, values_of(state.playbook.extra), magic
+        return Variables(*layers, memo=state._memos.setdefault(name, {}))
 
     def __iter__(self) -> Iterator[str]:
         return (board.name for board in self._state.inventory.boards)

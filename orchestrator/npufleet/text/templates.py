@@ -80,6 +80,10 @@ class Rendered:
     value: Any
     sources: Mapping[str, Any]
 
+    @functools.cached_property
+    def forced(self) -> Any:
+        return _forced(self.value)
+
 
 class Variables(Mapping[str, Any]):
     """Layers of variables, of which the last wins. A value is rendered when it is first read.
@@ -99,7 +103,8 @@ class Variables(Mapping[str, Any]):
         self._unset: list[str] = []
 
     def __getitem__(self, name: str) -> Any:
-        return _forced(self._resolve(name, ()))
+        self._resolve(name, ())
+        return self._rendered[name].forced
 
     def __contains__(self, name: object) -> bool:
         return name in self._raw
