@@ -8,6 +8,8 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from npufleet.inference import conversion_check
+from npufleet.inference.inputs import find_inputs
+from npufleet.models import load_model
 from support import belt, needs
 
 pytestmark = pytest.mark.slow
@@ -60,3 +62,24 @@ def test_a_rollout_runs_the_source_once(site, monkeypatch):
     )
     assert [result["verify"]["conversion"]["verdict"] for result in outcome.results] == ["match"] * 2
     assert len(calls) == 1
+
+
+def checked(photos, source, converted, **settings):
+    inputs, _ = find_inputs([str(path) for path in sorted(needs.kit("coco/images").iterdir())[:photos]])
+    models = load_model(needs.kit(source)), load_model(needs.kit(converted), overrides=settings)
+    return conversion_check.compare_with_source(*models, inputs)
+
+
+def test_the_wrong_order_of_colours_is_named():
+    files = "models/mobilenet_v1_0.25_224_float.tflite", "models/mobilenet_v1_0.25_224_quant.tflite"
+    right, wrong = checked(12, *files), checked(12, *files, bgr=True)
+    assert (right.verdict, conversion_check.doubts_about(right)) == ("match", [])
+    assert wrong.verdict == "mismatch" and "`bgr` setting" in wrong.evidence[0].message
+
+
+def test_a_loss_that_few_photos_leave_open_is_a_warning_and_more_photos_settle_it():
+    files = "models/yolo11n-pose_rebuilt.onnx", "models/yolo11n-pose_256_full_integer_quant.tflite"
+    few, many = checked(12, *files), checked(48, *files)
+    (doubt,) = conversion_check.doubts_about(few)
+    assert few.verdict == "match" and "12 input(s) cannot tell" in doubt.message
+    assert many.verdict == "mismatch" and "256 x 256 and its source 640 x 640" in many.evidence[-1].message

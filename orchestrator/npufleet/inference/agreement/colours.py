@@ -66,9 +66,9 @@ def _leanings(reference: Answer, tested: Answer, rivals: Sequence[Answer]) -> li
 
 
 def _values(answer: Answer) -> list[Any]:
-    """Class ids are names, so they are left out. Rows that the model selected may change places."""
+    """Rows that the model selected may change places, so they are sorted."""
     return [
         (np.sort(part, axis=0) if is_selected(answer.layout, name) else part).astype(np.float32, copy=False)
         for name, part in answer.parts().items()
-        if part.size and name.partition(".")[0] != "classes"
+        if part.size
     ]
