@@ -10,7 +10,7 @@ from PIL import Image
 from npufleet.models import load_model
 from npufleet.models.checks.answers import head_cuts
 from npufleet.models.cutting import Cutter
-from npufleet.models.families.grids import last_convolutions
+from npufleet.models.families.grids import convolution_results
 from npufleet.models.families.tracing import traced
 from support import modelmaker, needs
 
@@ -46,7 +46,7 @@ def assert_same(found, expected, pixels=25):
 def cut(file, path, ends=None):
     """The model up to the last convolutions before these tensors."""
     outputs = [traced(file, 0, tensor, tensor) for tensor in ends or file.outputs]
-    Cutter(file).write(path, last_convolutions(outputs))
+    Cutter(file).write(path, convolution_results(outputs))
     return path
 
 

@@ -41,18 +41,19 @@ class Executor:
         turn_off_telemetry()
         operation.prepare()
         boards = operation.select(self.inventory, self.boards)
-        results = operation.on_host(boards, self.connections.dialer)
-        if results is not None:
-            recorder = operation.begin([], out)
-            recorder.tag(self.tags)
-            return recorder.finish(results=list(results))
-        targets = [self.connections.target(self.connections.login(board, self.become)) for board in boards]
+        on_host = operation.on_host(boards, self.connections.dialer)
+        logins = (self.connections.login(board, self.become) for board in boards if on_host is None)
+        targets = list(map(self.connections.target, logins))
         for target in targets:
             operation.check_settings(target.settings)
         recorder = operation.begin(targets, out)
         recorder.tag(self.tags)
         recorder.hide(self.connections.secrets)
         with self.interruptible(recorder, targets):
+            if on_host is not None:
+                for result in on_host:
+                    recorder.add(result)
+                return recorder.finish()
             self._run_batches(operation, targets, recorder)
             recorder.findings += same_board_warnings(targets)
             if not self.connections.keep_open:

@@ -13,9 +13,9 @@ from npufleet.models.families.base import (
 )
 from npufleet.models.families.grids import (
     GridLevel,
+    convolution_results,
     grid_at,
     grid_readings,
-    last_convolutions,
 )
 from npufleet_agent.layout import HeadSpec
 
@@ -44,7 +44,7 @@ def _joined(clues: Clues, level: GridLevel) -> Head | None:
         return None
     entry = level.entry(block.parts(objectness=1, boxes=4, scores=classes))
     head = _head(classes, HeadSpec(logits=ops.only_rearranges and not ops.has_sigmoid, levels=[entry]))
-    return replace(head, cuts=last_convolutions(clues.outputs) if len(ops.widths) == 3 else ())
+    return replace(head, cuts=convolution_results(clues.outputs) if len(ops.widths) == 3 else ())
 
 
 def _apart(clues: Clues, level: GridLevel) -> Head | None:

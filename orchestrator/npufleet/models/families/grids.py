@@ -127,6 +127,6 @@ def grid_count(levels: Sequence[GridLevel]) -> int:
     return sum(len(level.grids) for level in levels)
 
 
-def last_convolutions(outputs: Sequence[Output]) -> tuple[Tensor, ...]:
+def convolution_results(outputs: Sequence[Output]) -> tuple[Tensor, ...]:
     """The tensors at which the head can be cut off."""
     return tuple(dict.fromkeys(one.result for output in outputs for one in output.head.convolutions))

@@ -12,8 +12,8 @@ from npufleet.models.families.base import (
 )
 from npufleet.models.families.grids import (
     GridLevel,
+    convolution_results,
     grid_count,
-    last_convolutions,
     read_pyramid,
 )
 from npufleet_agent.layout import HeadSpec
@@ -47,7 +47,7 @@ def _joined(clues: Clues, levels: list[GridLevel]) -> Head | None:
     # NanoDet-Plus has a fourth stride, and measures from a cell's corner.
     decoding = HeadSpec(logits=logits, cell_centre=0.0 if grid_count(levels) == 4 else 0.5, levels=entries)
     head = _head(clues, classes, decoding, shown or (own and usual))
-    return replace(head, cuts=last_convolutions(clues.outputs) if shown else ())
+    return replace(head, cuts=convolution_results(clues.outputs) if shown else ())
 
 
 def _apart(clues: Clues, levels: list[GridLevel]) -> Head | None:

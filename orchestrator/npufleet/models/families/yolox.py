@@ -12,7 +12,7 @@ from npufleet.models.families.base import (
 )
 from npufleet.models.families.grids import (
     GridLevel,
-    last_convolutions,
+    convolution_results,
     read_pyramid,
 )
 from npufleet_agent.layout import HeadSpec
@@ -40,7 +40,7 @@ def _joined(clues: Clues, levels: list[GridLevel]) -> Head | None:
     entries = [level.entry(level.blocks[0].parts(boxes=4, objectness=1, scores=classes)) for level in levels]
     logits = bool(ops.convolutions) and not ops.has_sigmoid
     head = _head(clues, classes, HeadSpec(logits=logits, decoded=decoded, levels=entries), shown)
-    return replace(head, cuts=last_convolutions(clues.outputs) if shown else ())
+    return replace(head, cuts=convolution_results(clues.outputs) if shown else ())
 
 
 def _apart(clues: Clues, levels: list[GridLevel]) -> Head | None:

@@ -56,12 +56,11 @@ def _with_files_found(call: TaskCall) -> dict[str, Any]:
 def _found(call: TaskCall, name: str, holds: str | None) -> str:
     if holds == "model" and not is_model_file(name):
         return name
-    for folder in (
-        call.folders("files", cwd_too=True) if holds == "inputs" and re.search(r"[*?[]", name) else ()
-    ):
-        pattern = os.path.join(glob.escape(str(folder)), os.path.expanduser(name))
-        if not (folder / name).exists() and glob.glob(pattern, recursive=True):
-            return pattern
+    if holds == "inputs" and re.search(r"[*?[]", name):
+        for folder in call.folders("files", cwd_too=True):
+            pattern = os.path.join(glob.escape(str(folder)), os.path.expanduser(name))
+            if not (folder / name).exists() and glob.glob(pattern, recursive=True):
+                return pattern
     return call.find(name, cwd_too=True)
 
 

@@ -16,7 +16,7 @@ from npufleet.models.families.base import (
     family_guess,
 )
 from npufleet.models.families.grids import (
-    last_convolutions,
+    convolution_results,
 )
 from npufleet.models.families.ssd.pairs import Pairs, pair_readings
 from npufleet_agent.layout import HeadSpec
@@ -176,6 +176,8 @@ def _head(
 ) -> Head:
     classes = pairs.score_width - decoding["background"] + decoding["first_class"]
     cuts = (
-        last_convolutions(clues.outputs) if decoding["decoded"] and "priors" in decoding["levels"][0] else ()
+        convolution_results(clues.outputs)
+        if decoding["decoded"] and "priors" in decoding["levels"][0]
+        else ()
     )
     return Head("detect", family, classes, decoding, () if clues.family else guesses, usual, cuts)

@@ -108,7 +108,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         def found(name: Any, holds: str) -> Any:
             if isinstance(name, list):
                 return [found(item, holds) for item in name]
-            if not isinstance(name, str) or (holds == "model" and not ("/" in name or "." in name)):
+            if not isinstance(name, str) or (holds == "model" and _names_a_release(name)):
                 return name
             for folder in folders:
                 pattern = os.path.join(glob.escape(folder), name)
@@ -124,6 +124,10 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             key: found(value, files[spelled[key]]) if spelled[key] in files else value
             for key, value in arguments.items()
         }
+
+
+def _names_a_release(model: str) -> bool:
+    return "/" not in model and Path(model).suffix.lower() not in DECLARED["model_suffixes"]
 
 
 def _outcome(result: Result) -> Result:
