@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -109,10 +110,23 @@ def test_the_photos_on_which_boards_differ_are_named(capsys, second, said):
     assert said in capsys.readouterr().out
 
 
-def test_a_classifier_has_no_column_of_boxes(capsys):
-    item = InputResult(input="a.jpg", classes=(ClassScore(3, "cat", 0.8),))
+@pytest.mark.parametrize("tensors", [None, ({"name": "scores", "shape": [1, 4], "min": 0, "max": 1},)])
+def test_a_classifier_has_no_column_of_boxes_or_shapes(capsys, tensors):
+    item = InputResult(input="a.jpg", classes=(ClassScore(3, "cat", 0.8),), tensors=tensors)
     show_answers([ModelResult(board="a", inputs=(item,))])
-    assert capsys.readouterr().out.splitlines()[0].split() == ["Input", "Class", "Score"]
+    headings, _, *rows = capsys.readouterr().out.strip().splitlines()
+    assert (headings.split(), len(rows)) == (["Input", "Class", "Score"], 1)
+
+
+@pytest.mark.parametrize("command", ["status", "doctor"])
+def test_boards_that_are_off_share_one_message_and_fill_no_other_column(site, command):
+    with socket.socket() as first, socket.socket() as second:
+        for name, closed in (("a", first), ("b", second)):
+            closed.bind(("127.0.0.1", 0))
+            site.hosts[name] = {"host": "127.0.0.1", "port": closed.getsockname()[1]}
+        site.save()
+        outcome = site.deploy(command)
+    assert ((outcome.out + outcome.err).count("cannot connect"), "Release" in outcome.out) == (1, False)
 
 
 def test_one_cause_is_one_message_and_errors_come_first(capsys):

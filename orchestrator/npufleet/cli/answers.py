@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from npufleet.cli.display import display
 from npufleet.cli.tables import right, show_prose, show_table
@@ -68,7 +69,7 @@ def _show_agreement(inputs: Sequence[list[_SharedAnswer]], names: dict[str, str]
     if differing := [_title(answers[0].item, names) for answers in shared if len(answers) > 1]:
         count = f"{len(differing)} of {len(shared)} {unit}: " * (len(shared) > 1)
         show_prose(f"The boards differ on {count}{short_list(differing)}. -v shows each board.\n", "yellow")
-    elif any(answers[0].item.tensors for answers in shared):
+    elif any(_raw_outputs(answers[0].item) for answers in shared):
         show_prose("The boards' outputs have the same ranges. `deploy verify` compares their values.\n")
     elif shared:
         show_prose("The boards agree, but for small shifts. -v shows each board.\n")
@@ -108,8 +109,14 @@ def _agree(one: InputResult, other: InputResult) -> bool:
     return _rows(one) == _rows(other) if change.outcome == "not-compared" else change.outcome == "same"
 
 
+def _raw_outputs(item: InputResult) -> Sequence[dict[str, Any]]:
+    """Tensors stand in for an answer. Beside one they would fit none of its columns."""
+    is_decoded = any(answer is not None for answer in (item.detections, item.classes, item.segments))
+    return () if is_decoded else item.tensors or ()
+
+
 def _headings(item: InputResult) -> list[str]:
-    if item.tensors or item.embedding:
+    if _raw_outputs(item) or item.embedding:
         return ["Output", "Shape", "Range"]
     if item.segments:
         return ["Class", *right("Pixels")]
@@ -132,7 +139,7 @@ def _rows(item: InputResult) -> list[tuple[str | None, ...]]:
     rows += [] if item.extra is None else [(f"extra: {item.extra!s:.80}",)]
     rows += [
         (found.get("name"), str(found.get("shape")), f"{found.get('min')} to {found.get('max')}")
-        for found in item.tensors or ()
+        for found in _raw_outputs(item)
     ]
     if len(rows) > _SHOWN_OBJECTS + 1 and not display().verbose:
         rows[_SHOWN_OBJECTS:] = [(f"and {len(rows) - _SHOWN_OBJECTS} more",)]
@@ -145,7 +152,7 @@ def _brief(item: InputResult) -> tuple[str | None, ...]:
     if item.segments:
         return (short_list(map(_name, item.segments)),)
     first = _rows(item)[0]
-    more = len(item.tensors or ()) - 1
+    more = len(_raw_outputs(item)) - 1
     return (f"{first[0]} (and {more} more)", *first[1:]) if more > 0 else first
 
 

@@ -68,9 +68,13 @@ def _notes(run: Run[Result], verbose: bool) -> Iterator[tuple[str | None, Findin
     yield from ((board, note) for board, note in told if note.code)
 
 
+def without_address(text: str) -> str:
+    return _ADDRESS.sub("ADDRESS", text)
+
+
 def _without_board(text: str, board: str) -> str:
     """Blank what sets one board's message apart from another's: its address, its name and its speed-up."""
-    text = _SPEED_UP.sub("", _ADDRESS.sub("ADDRESS", text)).replace(f"/{board}/", "/BOARD/")
+    text = _SPEED_UP.sub("", without_address(text)).replace(f"/{board}/", "/BOARD/")
     return re.sub(rf"(-b|--board) {re.escape(board)}(?![\w-])", "\\1 \0", text)
 
 

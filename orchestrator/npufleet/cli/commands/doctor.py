@@ -10,6 +10,7 @@ from rich.text import Text
 
 from npufleet.cli.display import display
 from npufleet.cli.invocation import Invocation
+from npufleet.cli.notes import without_address
 from npufleet.cli.operation_command import OperationCommand
 from npufleet.cli.tables import (
     alike,
@@ -64,8 +65,12 @@ def _show_boards(run: Run[DoctorResult]) -> None:
     def shown(result: DoctorResult) -> list[Check]:
         return [check for check in result.checks if not brief or check.status != "ok"]
 
-    for group in alike(run.results, lambda one: (one.status, len(one.checks), shown(one), _untested(one))):
-        result, checks = group[0], shown(group[0])
+    def general(result: DoctorResult) -> list[Check]:
+        return [replace(check, message=without_address(check.message)) for check in shown(result)]
+
+    for group in alike(run.results, lambda one: (one.status, len(one.checks), general(one), _untested(one))):
+        result = group[0]
+        checks = shown(result) if len(group) == 1 else general(result)
         passed = f" ({len(result.checks) - len(checks)} checks passed)" if brief else ""
         untested = ", but the NPU was not tested" if result.status == "ok" and _untested(result) else ""
         boards = board_list(group, every=True)

@@ -67,14 +67,15 @@ def _show_status(run: Run[StatusResult]) -> None:
     rows: list[tuple[object, ...]] = []
     for result in run.results:
         if not result.models:
-            rows.append((board_cell(result), status_cell(result, "no releases")))
+            rows.append((board_cell(result), status_cell(result, "no releases"), *[None] * 4))
         for release in result.models:
             digest = short_hash(release.sha256) if release.intact else text("damaged", "bold red")
             if release.intact and release.name in result.drifted:
                 digest = text(f"{digest} (drifted)", "yellow")
             earlier = "\n".join(before[:12] for before in release.history) or None
-            rows.append((board_cell(result), release.name, digest, release.backend, earlier))
-    show_table(["Board", "Release", "SHA-256", "Backend", "Before it"], rows, spare=("Backend", "Before it"))
+            rows.append((board_cell(result), "", release.name, digest, release.backend, earlier))
+    headings = ["Board", "Status", "Release", "SHA-256", "Backend", "Before it"]
+    show_table(headings, rows, spare=("Backend", "Before it"))
 
 
 def _show_releases(run: Run[StatusResult]) -> None:
