@@ -21,6 +21,7 @@ VARYING = [
     r"The CPU load was [^.]*\. [^.]*\.",
     r"^.*\(limit .*",
     r"\b[a-z]+\ [01]\.\d\d\b",
+    r"^Path: .*",
     r"\? marks [^.]*\.",
     r"\* Simulated\.( Such a board's [^.]*\.)?",
     r"\b(Notes|drift|busy|outliers|throttled)\b",
