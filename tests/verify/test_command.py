@@ -9,6 +9,8 @@ import pytest
 from PIL import Image
 
 from npufleet.inference.agreement.measures import DRIFT
+from npufleet.lab.delegate import Distortion
+from npufleet.models import load_model
 from support import belt, modelmaker, needs
 from support.modelmaker import Node, T
 from support.site import findings
@@ -130,6 +132,20 @@ def test_every_inference_counts(site, behaviour, words):
     result = verify(site, code=1)
     counts = result["agreement"]["evidence"][0]["values"]
     assert words in result["error"]["message"] and 0 < counts["bad"] < counts["invokes"]
+
+
+def test_a_backend_that_reads_red_as_blue_is_told_so(site):
+    tensor = load_model(belt.MODEL).file.inputs[0].index
+    site.add("a").behave(drift=0.1, distort=Distortion(tensor, 3, {0: 2, 2: 0}))
+    assert "with red and blue swapped" in verify(site, code=1)["error"]["message"]
+
+
+def test_a_bias_that_the_delegate_adds_fails_under_drift(site):
+    tensor = load_model(belt.MODEL).file.outputs[0].index
+    site.add("a").behave(
+        drift=0.1, distort=Distortion(tensor, 1, {row: row for row in range(4, 8)}, gain=0.8)
+    )
+    assert "Scores change by -" in verify(site, code=1)["error"]["message"]
 
 
 @pytest.mark.slow
