@@ -122,7 +122,8 @@ def _option(option: Option[Any]) -> dict[str, Any]:
 
 
 def _as_keys(text: str) -> str:
-    return re.sub(r"--([a-z][a-z-]*)", lambda flag: f"C({flag[1].replace('-', '_')})", text)
+    """A flag in quotes is another program's."""
+    return re.sub(r'(?<!")--([a-z][a-z-]*)', lambda flag: f"C({flag[1].replace('-', '_')})", text)
 
 
 def _yaml(data: object) -> str:

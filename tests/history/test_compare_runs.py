@@ -88,4 +88,4 @@ def test_changed_photos_are_named_once_for_boards_that_agree(site):
         save(name, [ModelResult(board=board, inputs=photos, **RAN) for board in "ab"], "run")
     outcome = site.deploy("compare", "base", "new")
     assert outcome.code == 0
-    assert outcome.out.splitlines()[:2] == ["a, b: of 2 photo(s), 1 changed, 1 same", "  x.jpg: lost bolt"]
+    assert outcome.out.splitlines()[:2] == ["a, b: of 2 photos, 1 changed, 1 same", "  x.jpg: lost bolt"]

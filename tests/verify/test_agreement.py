@@ -112,7 +112,7 @@ def test_swapped_classes_are_wrong_though_every_box_is_right():
     [
         (None, None, np.s_[:, 4:], 0.5, "Scores change by -49.8%"),
         (None, None, np.s_[:, 2], 1.5, "Boxes' widths change by +33"),
-        (None, None, np.s_[:, 6], 0, "1 of 8 very clear object(s) were lost"),
+        (None, None, np.s_[:, 6], 0, "Very clear objects lost outright: 1 of 8"),
         ("movenet_lightning_int8.tflite", "squat.bmp", np.s_[:, :, 11:], 0, "the worst, is off by 50"),
         (
             "mobilenet_v2_1.0_224_quant.tflite",

@@ -134,6 +134,12 @@ def test_every_inference_counts(site, behaviour, words):
     assert words in result["error"]["message"] and 0 < counts["bad"] < counts["invokes"]
 
 
+@pytest.mark.parametrize(("fixture", "advised"), [("imx8mp", False), ("genio700", True)])
+def test_a_compilers_flag_is_advised_only_where_it_compiled(site, fixture, advised):
+    site.add("a", fixture).behave(output="zero")
+    assert ("--compiler-args=--opt-accuracy" in verify(site, code=1)["error"]["hint"]) == advised
+
+
 def test_a_backend_that_reads_red_as_blue_is_told_so(site):
     tensor = load_model(belt.MODEL).file.inputs[0].index
     site.add("a").behave(drift=0.1, distort=Distortion(tensor, 3, {0: 2, 2: 0}))

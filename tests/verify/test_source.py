@@ -81,5 +81,5 @@ def test_a_loss_that_few_photos_leave_open_is_a_warning_and_more_photos_settle_i
     files = "models/yolo11n-pose_rebuilt.onnx", "models/yolo11n-pose_256_full_integer_quant.tflite"
     few, many = checked(12, *files), checked(48, *files)
     (doubt,) = conversion_check.doubts_about(few)
-    assert few.verdict == "match" and "12 input(s) cannot tell" in doubt.message
+    assert few.verdict == "match" and "12 inputs cannot tell" in doubt.message
     assert many.verdict == "mismatch" and "256 x 256 and its source 640 x 640" in many.evidence[-1].message

@@ -24,6 +24,7 @@ from npufleet.models.reader import read_model
 from npufleet.models.tflite.edit import TfliteGraph
 from npufleet.results.conversion import LayerLoss, Step
 from npufleet.results.findings import Finding
+from npufleet.text.words import plural
 from npufleet_agent.vision import Processor
 from npufleet_agent.vision.records import Array
 
@@ -61,9 +62,13 @@ class Quantization:
         """Write the float graph in the form that is to be quantized."""
         graph = self._from_onnx() if self.model.file.format == "onnx" else self._from_tflite()
         if count := float_graph.shuffle_by_convolution(graph):
-            self._did("replace-shuffles", f"Turned {count} shuffle(s) of channels into 1x1 convolutions.")
+            self._did(
+                "replace-shuffles", f"Turned {plural(count, 'shuffle')} of channels into 1x1 convolutions."
+            )
         if count := float_graph.halve_by_pooling(graph):
-            self._did("replace-halving", f"Turned {count} resize(s) to half the size into average pools.")
+            self._did(
+                "replace-halving", f"Turned {plural(count, 'resize')} to half the size into average pools."
+            )
         if count := fold_transposes(graph):
             self._did("fold-transposes", f"Removed {count} transposes that undo each other.")
         self._save_floats(graph)
@@ -76,10 +81,13 @@ class Quantization:
         if chains := find_chains(graph):
             feeds = self._feeds("measuring channels", spread(paths, _BALANCING_INPUTS))
             if count := balance_channels(graph, chains, TensorTrace(self._floats), feeds):
-                self._did("balance-channels", f"Evened out the channels ahead of {count} depthwise layer(s).")
+                self._did(
+                    "balance-channels",
+                    f"Evened out the channels ahead of {plural(count, 'depthwise layer')}.",
+                )
                 self._save_floats(graph)
         measured = measure_tensors(TensorTrace(self._floats), self._feeds("calibrating", paths))
-        self._did("calibrate", f"Measured each tensor's range on {len(paths)} input(s).")
+        self._did("calibrate", f"Measured each tensor's range on {plural(len(paths), 'input')}.")
         ranges = choose_ranges(graph, self.model.layout, measured, self._takes_photos)
         float_graph.soften_pool_padding(graph, ranges)
         correct_biases(graph, measured, per_tensor)
@@ -175,6 +183,6 @@ def _left_in_float(file: ModelFile) -> list[Finding]:
     ]
     if not ops:
         return []
-    message = f"The quantizer has no int8 form of {listed(ops)}, which stay(s) in float."
+    message = f"The quantizer has no int8 form of {listed(ops)}, so float stays in the model."
     hint = "An integer NPU leaves float ops to the CPU. Replace them, or end the model earlier with --cut-at."
     return [Finding("float-ops-left", "warning", message, hint)]

@@ -11,6 +11,7 @@ import numpy as np
 from npufleet.errors import FileError
 from npufleet.models import Model
 from npufleet.results.findings import Finding
+from npufleet.text.words import plural
 from npufleet_agent.vision import InputError, Prepared, Processor
 from npufleet_agent.vision.records import Array
 
@@ -67,7 +68,7 @@ def choose_samples(model: Model, paths: Sequence[str]) -> Samples:
     doubts = _doubts(len(usable), _distinct(thumbnails), "photos" if are_photos else "inputs")
     findings = []
     if faults:
-        message = f"Passed over {len(faults)} input(s), such as {faults[0][1].message}."
+        message = f"Passed over {plural(len(faults), 'input')}, such as {faults[0][1].message}."
         findings.append(Finding("inputs-unreadable", "warning", message, faults[0][1].hint))
     return Samples(tuple(calibrating), tuple(checking), are_photos, tuple(findings), tuple(doubts))
 

@@ -27,6 +27,7 @@ from npufleet.platforms.signals import (
 from npufleet.results import codes
 from npufleet.results.findings import Finding
 from npufleet.results.records import Evidence, Npu
+from npufleet.text.words import plural
 
 _COUNTED_INVOKES = 3
 _UNMASK = "A container sees /proc/interrupts only if started with --security-opt systempaths=unconfined."
@@ -138,7 +139,7 @@ def _from_log(log: str) -> Npu:
     if not claims:
         unsaid = Evidence(codes.PLACEMENT_UNKNOWN, "The program's log does not say what a delegate took.")
         return Npu("unknown", evidence=(unsaid,))
-    said = ", ".join(dict.fromkeys(f"{name} took {count} node(s)" for name, count in claims))
+    said = ", ".join(dict.fromkeys(f"{name} took {plural(count, 'node')}" for name, count in claims))
     evidence = (Evidence("placement-logged", f"The program's log says that {said}.", {"claims": claims}),)
     if not any(count for _, count in claims):
         return Npu("cpu", evidence=evidence)

@@ -13,6 +13,7 @@ from npufleet.errors import FileError, suggestion
 from npufleet.results.findings import Finding
 from npufleet.results.folder import DOCUMENT, Names
 from npufleet.results.records import Problem
+from npufleet.text.words import plural
 from npufleet_agent import suffixes
 from npufleet_agent.protocol import MAX_BLOB_BYTES
 
@@ -67,7 +68,7 @@ def find_inputs(
         Input(path, names.claim(Path(path).stem)) for path in (paths if repeats else dict.fromkeys(paths))
     ]
     message = (
-        f"passed over {len(strays)} file(s) that are not photos or tensors, such as {strays[0]}"
+        f"passed over {plural(len(strays), 'file')} other than photos and tensors, such as {strays[0]}"
         if strays
         else None
     )

@@ -13,6 +13,7 @@ from npufleet.results.boards import BoardEntry, ChangeResult, FactsResult, PingR
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
 from npufleet.results.records import failure
+from npufleet.text.words import plural
 from npufleet.transport import Dialer, Endpoint
 
 _CLOCK_SLACK_S = 24 * 3600
@@ -51,7 +52,7 @@ class ReadFacts(Operation[FactsResult]):
         facts = target.facts(fresh=True)
         findings = []
         if (offset_s := abs(facts.clock_offset_s or 0)) > _CLOCK_SLACK_S:
-            message = f"the board's clock is off by {offset_s / 86400:.0f} day(s)"
+            message = f"the board's clock is off by {plural(round(offset_s / 86400), 'day')}"
             findings.append(
                 Finding("clock-wrong", "info", message, "Timings and releases do not depend on it.")
             )

@@ -9,8 +9,12 @@ from npufleet.errors import BoardError, UsageError
 from npufleet.inventory import Settings
 from npufleet.operations import parsers
 from npufleet.operations.options import OptionSet, option
+from npufleet.platforms import catalogue
+from npufleet.platforms.availability import compiler_of
+from npufleet.platforms.plan import Plan
 from npufleet.results.records import Npu, Timing, typical_ms
 from npufleet.results.verification import Agreement, Gate, Speed
+from npufleet.text.words import plural
 
 _PASSING = {"delegated": ("proven", "delegated"), "proven": ("proven",)}
 
@@ -107,11 +111,13 @@ class GateOptions(OptionSet):
             )
 
 
-def answer_gates(agreement: Agreement, check_errors: int, conclusive: bool) -> Iterator[GateOutcome]:
+def answer_gates(
+    agreement: Agreement, check_errors: int, conclusive: bool, plan: Plan | None
+) -> Iterator[GateOutcome]:
     """With `conclusive`, an answer that could not be verified fails too."""
     yield GateOutcome(
         Gate("checks", 0, check_errors, not check_errors),
-        f"the model's checks found {check_errors} error(s)",
+        f"the model's checks found {plural(check_errors, 'error')}",
         "`deploy inspect` lists each with its fix.",
     )
     verdict, cause = agreement.verdict, agreement.evidence[0].message.rstrip(".")
@@ -119,13 +125,21 @@ def answer_gates(agreement: Agreement, check_errors: int, conclusive: bool) -> I
         "agreement", "match", verdict, verdict == "match" or (verdict != "mismatch" and not conclusive)
     )
     if verdict == "mismatch":
-        hint = "`deploy bisect` finds the op at fault. On Genio, try --compiler-args=--opt-accuracy."
+        hint = "`deploy bisect` finds the op at fault."
+        if plan and (flag := _accuracy_flag(plan)):
+            hint += f" Or try --compiler-args={flag}."
         if agreement.evidence[0].code == "conversion-differs":
             hint = "Check the converted model's preprocessing and calibration photos, and convert it again."
         yield GateOutcome(gate, f"the answer is wrong. {cause}", hint)
     else:
         hint = "Give a photo in which the model finds something."
         yield GateOutcome(gate, f"the answer could not be verified. {cause}", hint)
+
+
+def _accuracy_flag(plan: Plan) -> str | None:
+    spec = catalogue.backends().get(plan.backend)
+    compiler = compiler_of(spec) if spec and plan.compiled_by else None
+    return compiler.accuracy_flag if compiler else None
 
 
 def _delegated_share(npu: Npu) -> float | None:

@@ -115,6 +115,8 @@ class CompilerSpec:
     float_flags: tuple[str, ...] = ()
     # With this flag, the model writes its outputs in the NPU's own form.
     padding_flag: str | None = None
+    # It trades speed for accuracy, so it is worth a try after a wrong answer.
+    accuracy_flag: str | None = None
     # The board's package whose version the compiler should have.
     board_package: str | None = None
     # Globs of a library whose suffix is the runtime's version, where the majors of both must be equal.

@@ -12,6 +12,7 @@ from npufleet.platforms.catalogue import GENERIC, families, read_table, socs
 from npufleet.results import codes
 from npufleet.results.encoding import from_data
 from npufleet.results.records import Evidence, Npu, Signal
+from npufleet.text.words import plural
 
 # Where several signals were read, the most telling one stands for all.
 _PRECEDENCE: tuple[Signal, ...] = ("confirmed", "busy", "flat", "unreadable", "absent")
@@ -131,7 +132,8 @@ def observe_counter(name: str, reading: CounterReading) -> Observation:
         return observed("busy", "moved, but not in step with the work.", **values)
     if counted:
         steps = ", then by ".join(
-            f"{n} in {window.invokes} inference(s)" for n, window in zip(rises, work, strict=True)
+            f"{n} in {plural(window.invokes or 0, 'inference')}"
+            for n, window in zip(rises, work, strict=True)
         )
         return observed("confirmed", f"rose by {steps}, and was flat before, between and after.", **values)
     restarts = reading.restarts.get(name, 0)
@@ -151,9 +153,10 @@ def observe_jobs(count: JobCount, printed: Sequence[str]) -> Observation:
     signal: Signal
     if found and all(numbers and min(numbers) > 0 for numbers in found):
         least = min(map(sum, found))
-        signal, words = "confirmed", f"at least {least} {count.unit} in each of {len(found)} inference(s)"
+        signal = "confirmed"
+        words = f"at least {least} {count.unit} in each of {plural(len(found), 'inference')}"
     elif any(found):
-        signal, words = "flat", f"no {count.unit} for some of {len(found)} inference(s)"
+        signal, words = "flat", f"no {count.unit} for some of {plural(len(found), 'inference')}"
     else:
         signal, words = "absent", f"nothing: the delegate printed no count of {count.unit}"
     return Observation(signal, Evidence("job-count", f"The NPU's own counter gave {words}.", values))
@@ -166,7 +169,7 @@ def observe_logged_jobs(count: JobCount, log: str, ours: bool) -> Observation:
         wanted = ", ".join(f"{key}={value}" for key, value in count.options.items())
         words = f"The log has no count of {count.unit}; the delegate prints them with {wanted}."
         return Observation("absent", Evidence("job-count", words))
-    jobs = f"{len(found)} job(s) of at least {min(found)} {count.unit}"
+    jobs = f"{plural(len(found), 'job')} of at least {min(found)} {count.unit}"
     words = f"The NPU's own counter gave {jobs}." if ours else f"The log has {jobs}, which is no proof."
     signal: Signal | None = "flat" if not min(found) else "confirmed" if ours else None
     return Observation(signal, Evidence("job-count", words, {"jobs": len(found)}))

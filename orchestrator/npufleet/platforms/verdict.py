@@ -10,6 +10,7 @@ from npufleet.platforms.plan import Plan
 from npufleet.results import codes
 from npufleet.results.findings import Finding
 from npufleet.results.records import Evidence, Npu, Verdict
+from npufleet.text.words import plural
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def _cpu_ops(placement: Placement, loaded: ModelFile) -> dict[str, int] | None:
 
 
 def _share(plan: Plan, count: int | None, total: int | None, partitions: int, fused: bool) -> Evidence:
-    parts = f"{partitions} partition{'s' * (partitions != 1)}"
+    parts = plural(partitions, "partition")
     if not partitions:
         message = f"{plan.backend} loaded, and took no part of the model."
     elif count is None:
@@ -94,7 +95,7 @@ def _share(plan: Plan, count: int | None, total: int | None, partitions: int, fu
 def _providers(shares: dict[str, ProviderShare]) -> Evidence:
     whole = sum(share.time_ms for share in shares.values()) or 1.0
     parts = [
-        f"{name} ran {share.nodes} node(s), {share.time_ms / whole:.0%} of the time"
+        f"{name} ran {plural(share.nodes, 'node')}, {share.time_ms / whole:.0%} of the time"
         for name, share in shares.items()
     ]
     return Evidence("providers", f"In the first inference {'; '.join(parts)}.", dict(shares))

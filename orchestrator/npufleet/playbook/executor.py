@@ -17,6 +17,7 @@ from npufleet.playbook.state import PlayState
 from npufleet.playbook.structure import Task
 from npufleet.playbook.task_run import TaskRun, failed
 from npufleet.playbook.tasks.model import joined_operation, unresolved_operation
+from npufleet.results import codes
 from npufleet.results.document import Run
 from npufleet.results.encoding import to_data
 from npufleet.results.folder import RunFolder
@@ -141,5 +142,7 @@ def _outcome(run: Run[Any], call: TaskCall, has_cells: bool) -> TaskOutcome:
     elif worst.status == "skipped":
         outcome["skipped"] = True
     if problem:
-        outcome |= {"msg": problem.message, **({"hint": problem.hint} if problem.hint else {})}
+        advice = (finding.hint for finding in worst.findings if finding.code == codes.TRY_BISECT)
+        hint = " ".join(filter(None, (problem.hint, next(advice, None))))
+        outcome |= {"msg": problem.message, **({"hint": hint} if hint else {})}
     return outcome

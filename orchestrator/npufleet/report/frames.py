@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from npufleet.report.gallery import Gallery, Picture, Strip, described, file_name, gallery
-from npufleet.report.tables import board_field, plural
+from npufleet.report.tables import board_field
 from npufleet.results.answer_changes import compare_photos
 from npufleet.results.records import InputResult
 from npufleet.results.stored import StoredResult
+from npufleet.text.words import plural
 
 # Each picture has to be found in its video and decoded, and every run pays for that.
 _MOST_PICTURES = 12

@@ -23,6 +23,7 @@ from npufleet.report.leads import lead_of
 from npufleet.results.bench import Cell
 from npufleet.results.stored import StoredResult, StoredRun
 from npufleet.text.fixes import fix_lines
+from npufleet.text.words import plural
 from npufleet.version import __version__
 
 
@@ -130,7 +131,7 @@ def _title(stored: StoredRun) -> str:
     names = list(dict.fromkeys(cell.model for cell in tables.by_cell(stored.run.results)))
     boards = len({result.board for result in stored.run.results} - {None})
     what = f"{len(names)} models" if len(names) > 3 else ", ".join(names) or f"deploy {stored.run.command}"
-    return f"{what} on {boards} board{'' if boards == 1 else 's'}" if boards else what
+    return f"{what} on {plural(boards, 'board')}" if boards else what
 
 
 def _tiles(results: Sequence[StoredResult], notes: Sequence[sections.Note]) -> list[tables.Field]:

@@ -101,10 +101,6 @@ def figure(value: float | None) -> str:
     return f"{value:.{0 if size >= 99.95 else 1 if size >= 9.995 else 2 if size >= 0.9995 else 3}f}"
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def number(value: float | None, form: str | None = None) -> Field:
     return Field() if value is None else Field(form.format(value) if form else figure(value), value)
 

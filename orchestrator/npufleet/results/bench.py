@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from npufleet.results.encoding import IF_SET
 from npufleet.results.records import ModelResult, Timing
 from npufleet.results.verification import Speed
+from npufleet.text.words import plural
 
 _BUSY_CORES = 0.5
 
@@ -21,7 +22,7 @@ class Cell:
 
     @property
     def setting(self) -> str:
-        threads = f", {self.threads} thread{'' if self.threads == 1 else 's'}" if self.threads else ""
+        threads = f", {plural(self.threads, 'thread')}" if self.threads else ""
         return self.backend + threads
 
     def __str__(self) -> str:

@@ -13,6 +13,7 @@ from npufleet.results.encoding import IF_SET, from_data
 from npufleet.results.evaluation import MAIN_METRICS
 from npufleet.results.records import Problem, Result
 from npufleet.results.stored import StoredResult
+from npufleet.text.words import plural
 
 MAX_DROP = 0.01
 
@@ -93,7 +94,9 @@ def compare_answers(
         found = replace(found, photos=photos)
         if "missing" in outcomes:
             lost = [photo.input for photo in photos if photo.outcome == "missing"]
-            return _regression(found, "missing", f"the new run lacks {len(lost)} photo(s), such as {lost[0]}")
+            return _regression(
+                found, "missing", f"the new run lacks {plural(len(lost), 'photo')}, such as {lost[0]}"
+            )
         if outcomes & {"changed", "broken", "fixed"}:
             return replace(found, outcome="changed")
         return replace(found, outcome="not-compared" if "not-compared" in outcomes else "same")

@@ -39,7 +39,7 @@ class Difference:
     new: str | None
 
     def __str__(self) -> str:
-        return f"{self.name} {self.base or 'none'} -> {self.new or 'none'}"
+        return f"{self.name.replace('_', ' ')} {self.base or 'none'} -> {self.new or 'none'}"
 
 
 @dataclass(frozen=True, kw_only=True)

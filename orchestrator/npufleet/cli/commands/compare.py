@@ -35,6 +35,7 @@ from npufleet.results.folder import RunFolder, distinct_places
 from npufleet.results.records import Result
 from npufleet.results.stored import StoredResult, read_run
 from npufleet.text.names import file_names
+from npufleet.text.words import plural
 
 _MOST_PHOTOS = 20
 
@@ -152,7 +153,7 @@ def _unlike_evaluations(base: dict[str, Any], new: dict[str, Any]) -> list[Findi
 
 def _doubts(results: list[Comparison]) -> list[Finding]:
     noisy = sum(pair.outcome == "noisy" for pair in results)
-    message = f"{noisy} cell(s) changed by more than the threshold, but within their noise"
+    message = f"{plural(noisy, 'cell')} changed by more than the threshold, but within their noise"
     hint = "To tell, repeat both sweeps on a quiet board with --governor performance and a longer --min-time."
     return [Finding("noisy", "warning", message, hint)] if noisy else []
 
@@ -199,7 +200,7 @@ def _show_photos(run: Run[BoardComparison]) -> None:
         names = file_names(photo.input for photo in photos)
         counts = Counter(photo.outcome for photo in photos)
         told = ", ".join(f"{count} {name}" for name, count in counts.items())
-        lines = [f"{boards}: {f'of {len(photos)} photo(s), {told}' if photos else outcome}"]
+        lines = [f"{boards}: of {plural(len(photos), 'photo')}, {told}" if photos else f"{boards}: {outcome}"]
         notable = [photo for photo in photos if photo.outcome != "same"]
         lines += [
             f"  {names[photo.input]}: {', '.join(photo.changes) or photo.outcome}"

@@ -19,6 +19,7 @@ from npufleet.models.reader import MODEL_SUFFIXES
 from npufleet.operations.convert import Convert
 from npufleet.results.conversion import ConvertResult, Outlook
 from npufleet.results.document import Run
+from npufleet.text.words import plural
 
 _LISTS = ("--calibrate", "--cut-at")
 _VERDICT_STYLES = {"match": "bold green", "mismatch": "bold red", "inconclusive": "yellow"}
@@ -110,9 +111,8 @@ def _summary(outlook: Outlook) -> str:
     if forecast is None:
         return f"{backend.name}: ops not known"
     on_cpu, unknown = sum(forecast.cpu_ops.values()), sum(forecast.unknown_ops.values())
-    parts = [f"{on_cpu} op(s) left to the CPU"] * bool(on_cpu) + [f"{unknown} op(s) not known"] * bool(
-        unknown
-    )
+    counts = ((on_cpu, "left to the CPU"), (unknown, "not known"))
+    parts = [f"{plural(count, 'op')} {what}" for count, what in counts if count]
     return f"{backend.name}: {', '.join(parts) or 'no op left to the CPU'}"
 
 

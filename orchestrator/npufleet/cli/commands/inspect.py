@@ -32,6 +32,7 @@ from npufleet.results.findings import Finding
 from npufleet.results.inspection import Description, InspectResult, ScalingTrial
 from npufleet.results.records import InputResult
 from npufleet.text.fixes import fix_lines
+from npufleet.text.words import plural
 
 _STYLES = {"info": "dim", "warning": "yellow", "error": "bold red"}
 _SHOWN_LABELS, _SHOWN_ENTRIES, _VALUE_WIDTH, _LINE_WIDTH = 6, 16, 70, 110
@@ -196,7 +197,7 @@ def _show_heading(result: InspectResult) -> None:
     if result.board:
         heading = board_cell(result) + text(", ") + heading
     counts = [
-        f"{count} {severity}{'s' * (count > 1)}"
+        plural(count, severity)
         for severity in ("error", "warning")
         if (count := sum(finding.severity == severity for finding in result.findings))
     ]

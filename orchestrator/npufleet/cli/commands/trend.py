@@ -23,6 +23,7 @@ from npufleet.results.comparison import Difference
 from npufleet.results.document import Run
 from npufleet.results.findings import Finding
 from npufleet.results.records import Result
+from npufleet.text.words import plural
 
 _MOST_LINES = 24
 
@@ -115,4 +116,5 @@ def _show(regressions: Sequence[Regression], runs: int) -> None:
             lines.append(f"  What changed: {'; '.join(changes)}")
     for line in lines if len(lines) <= _MOST_LINES else [*lines[:_MOST_LINES], "The page has the rest."]:
         show_line(wrapped(line, console().width))
-    show_line(f"{runs} run(s): {len(standing)} open regression(s), {len(regressions) - len(standing)} ended.")
+    ended = len(regressions) - len(standing)
+    show_line(f"{plural(runs, 'run')}: {plural(len(standing), 'open regression')}, {ended} ended.")

@@ -28,6 +28,7 @@ from npufleet.report.tables import DOUBT_MARK, doubts
 from npufleet.results.document import Run
 from npufleet.results.records import Evidence, typical_ms
 from npufleet.results.verification import Speed, VerifyResult
+from npufleet.text.words import plural
 
 _SHOWN_FAULTS = 4
 _NPU_ANSWERS = {
@@ -146,9 +147,8 @@ def _speed(result: VerifyResult, speed: Speed) -> tuple[str, str, tuple[str, ...
     if result.backend and result.backend.accelerator != "cpu" and (latency := typical_ms(result.timing)):
         lines.append(f"{result.backend.name} takes {milliseconds(latency)} ms.")
     if speed.cpu_p50_ms:
-        lines.append(
-            f"The CPU takes {milliseconds(speed.cpu_p50_ms)} ms at best, on {speed.cpu_threads} thread(s)."
-        )
+        threads = f", on {plural(speed.cpu_threads, 'thread')}" if speed.cpu_threads else ""
+        lines.append(f"The CPU takes {milliseconds(speed.cpu_p50_ms)} ms at best{threads}.")
     if speed.speedup is None:
         return "Nothing to compare.", "yellow", tuple(lines)
     lines.append(f"That is {speed.speedup:.2f} times the CPU's speed.")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from npufleet.conversion.repairs.job import RepairJob, counted
+from npufleet.conversion.repairs.job import RepairJob
 from npufleet.models.tflite.edit import TfliteGraph, schema
+from npufleet.text.words import plural
 
 _VERSIONS = {"float32": 1, "int8": 4}
 
@@ -35,4 +36,4 @@ def replace(job: RepairJob, graph: TfliteGraph) -> str | None:
         # The two integer kernels round apart, by one step in a few values.
         job.exact = job.exact and dtype == "float32"
         count += 1
-    return f"Replaced {counted(count, 'BATCH_MATMUL op')} with FULLY_CONNECTED." if count else None
+    return f"Replaced {plural(count, 'BATCH_MATMUL op')} with FULLY_CONNECTED." if count else None

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from npufleet.conversion.repairs.job import RepairJob, counted
+from npufleet.conversion.repairs.job import RepairJob
 from npufleet.models.tflite.edit import TfliteGraph
+from npufleet.text.words import plural
 
 if TYPE_CHECKING:
     from npufleet.models.onnx.edit import OnnxGraph
@@ -34,7 +35,7 @@ def strip_floats(job: RepairJob, graph: TfliteGraph) -> str | None:
     if not inputs + outputs:
         return None
     graph.drop_dead_ops()
-    edges = (counted(count, noun) for noun, count in (("input", inputs), ("output", outputs)) if count)
+    edges = (plural(count, noun) for noun, count in (("input", inputs), ("output", outputs)) if count)
     return f"Made {' and '.join(edges)} integer, since the ops that convert floats stay on the CPU."
 
 
@@ -75,4 +76,4 @@ def to_uint8(job: RepairJob, graph: OnnxGraph) -> str | None:
     for value in body.value_info:
         if value.name in changed:
             value.type.tensor_type.elem_type = body.initializer[-1].data_type
-    return f"Made {counted(len(changed), 'int8 activation')} uint8, which the NNAPI provider wants."
+    return f"Made {plural(len(changed), 'int8 activation')} uint8, which the NNAPI provider wants."

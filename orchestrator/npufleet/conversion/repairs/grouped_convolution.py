@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from npufleet.conversion.repairs.job import RepairJob, counted
+from npufleet.conversion.repairs.job import RepairJob
 from npufleet.conversion.repairs.versions import lower_op_versions
 from npufleet.models.tflite.edit import TfliteGraph, schema
+from npufleet.text.words import plural
 
 # For each type of activations and weights, the versions of CONV_2D and DEPTHWISE_CONV_2D, and of the others.
 _VERSIONS = {"float32": (1, 1), "uint8": (1, 1), "int8": (3, 2)}
@@ -38,7 +39,7 @@ def ungroup(job: RepairJob, graph: TfliteGraph) -> str | None:
         return None
     lower_op_versions(graph, ["CONV_2D"])
     ways = {"DEPTHWISE_CONV_2D": depthwise, "one CONV_2D for each group": split}
-    done = (f"{counted(count, 'grouped CONV_2D op')} with {way}" for way, count in ways.items() if count)
+    done = (f"{plural(count, 'grouped CONV_2D op')} with {way}" for way, count in ways.items() if count)
     return f"Replaced {', and '.join(done)}."
 
 

@@ -92,7 +92,3 @@ class RepairJob:
     def _layout(self, file: ModelFile, settings: Mapping[str, Any]) -> Layout:
         stated, given = stated_in(file.metadata), checked_overrides(settings)
         return build_layout(file, file, stated, given, len(self.model.labels)).layout
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

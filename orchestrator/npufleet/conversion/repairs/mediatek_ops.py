@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from npufleet.conversion.repairs.job import RepairJob, counted
+from npufleet.conversion.repairs.job import RepairJob
 from npufleet.models.tflite.edit import TfliteGraph
+from npufleet.text.words import plural
 
 # For each type, the scale and zero point that the builtin LOGISTIC must write, and its version.
 _LOGISTIC = {
@@ -34,4 +35,4 @@ def replace(job: RepairJob, graph: TfliteGraph) -> str | None:
     if not count:
         return None
     job.exact = False
-    return f"Replaced {counted(count, 'MTKEXT_LOGISTIC op')} with the builtin LOGISTIC, at the same scales."
+    return f"Replaced {plural(count, 'MTKEXT_LOGISTIC op')} with the builtin LOGISTIC, at the same scales."

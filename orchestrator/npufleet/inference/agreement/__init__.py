@@ -14,6 +14,7 @@ from npufleet.inference.agreement.parts import compare_parts, is_lively
 from npufleet.results import codes
 from npufleet.results.records import Evidence
 from npufleet.results.verification import Agreement, AgreementVerdict
+from npufleet.text.words import plural
 
 __all__ = ["Answer", "Pair", "compare", "noise_of"]
 
@@ -59,7 +60,9 @@ def compare(
         return agreement("inconclusive", [Evidence(codes.NOTHING_FOUND, words)])
     names = ", ".join(dict.fromkeys(part.part.partition(".")[0] for part in parts.comparisons))
     whose = "the board's CPU" if reference == "board" else "this computer's CPU"
-    summary = f"Compared with {whose} on {len(pairs)} input(s), {telling} with something in them: {names}."
+    summary = (
+        f"Compared with {whose} on {plural(len(pairs), 'input')}, {telling} with something in them: {names}."
+    )
     errors = [part.error for part in parts.comparisons if part.error is not None]
     return agreement(
         "match",
@@ -84,7 +87,7 @@ def noise_of(pairs: Sequence[Pair]) -> Noise:
 def _doubts(pairs: Sequence[Pair], telling: int, noise: Noise) -> Iterator[Evidence]:
     """Say what a match may have hidden."""
     if telling < _FEW_INPUTS and pairs[0][0].prepared.fit:
-        words = f"A small fault can hide in {telling} photo(s). Ten or more would show it."
+        words = f"A small fault can hide in {plural(telling, 'photo')}. Ten or more would show it."
         yield Evidence(codes.FEW_INPUTS, words)
     if noise.is_high:
         words = "The limits are wide, since a change of one grey level moves the CPU's own answer much."
@@ -92,7 +95,7 @@ def _doubts(pairs: Sequence[Pair], telling: int, noise: Noise) -> Iterator[Evide
 
 
 def _if_narrow(pairs: Sequence[Pair], failed: Sequence[Measure]) -> Iterator[Evidence]:
-    if len(pairs) < _FEW_INPUTS and all(each.floor is not None and each.excess < _NARROW for each in failed):
+    if len(pairs) < _FEW_INPUTS and all(each.follows_noise and each.excess < _NARROW for each in failed):
         words = "Rounding alone seldom goes this far. Ten or more inputs would tell it from a fault."
         yield Evidence(codes.FEW_INPUTS, words)
 

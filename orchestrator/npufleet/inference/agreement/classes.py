@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from npufleet.inference.agreement.answer import Answer, Pair
 from npufleet.inference.agreement.measures import Limit, Limits, Measure, bias, gap, share
+from npufleet.text.words import plural
 
 # A best class that leads by less is a tie, which rounding may decide.
 _TIE = 0.02
@@ -29,7 +30,7 @@ def measure_classes(pairs: Sequence[Pair], limits: Limits) -> list[Measure]:
             changed.append([float(next(iter(theirs), None) != next(iter(ours)))])
         if _WHOLE[0] < sum(ours.values()) < _WHOLE[1] and _ends_in_softmax(ours):
             totals.append([sum(theirs.values()) / sum(ours.values()) - 1])
-    count = f"{int(sum(map(sum, changed)))} of {len(changed)} input(s)"
+    count = f"{int(sum(map(sum, changed)))} of {plural(len(changed), 'input')}"
     whole = Limit(limits.class_bias.floor, _WHOLE_ALLOWANCE)
     return [
         *bias("score-bias", changes, limits.class_bias, "the best score changes by {}"),

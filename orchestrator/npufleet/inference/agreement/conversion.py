@@ -24,6 +24,7 @@ from npufleet.inference.agreement.tensors import measure_trends, pooled_error, t
 from npufleet.results import codes
 from npufleet.results.records import Evidence
 from npufleet.results.verification import AgreementVerdict
+from npufleet.text.words import plural
 from npufleet_agent.vision import Processor
 
 _COLOUR_LEANING = Limit(0.05, 0.7)
@@ -85,8 +86,8 @@ def _doubt(measures: Sequence[Measure], colours: Measure | None, inputs: int) ->
     if colours and colours.excess > 0.5:
         beyond = [colours]
     for measure in headline(beyond, 1):
-        words = f"The conversion may have lost accuracy, and {inputs} input(s) cannot tell: {measure.stated}."
-        yield Evidence(codes.CONVERSION_DOUBTFUL, words)
+        words = f"The conversion may have lost accuracy, and {plural(inputs, 'input')} cannot tell"
+        yield Evidence(codes.CONVERSION_DOUBTFUL, f"{words}: {measure.stated}.")
 
 
 def _sizes(pair: Pair) -> list[str]:
@@ -120,7 +121,9 @@ def _measure_tensors(pairs: Sequence[Pair]) -> Iterator[Measure]:
         sides, what = [outputs[name] for outputs in aligned], f"output '{name}'"
         differences = [wrong_or_drift(*side) for side in sides]
         if broken := sum(each.state == "garbage" for each in differences):
-            yield Measure("not-finite", broken, 0.4, f"{what} holds NaN or infinity on {{}} input(s)", ".0f")
+            yield Measure(
+                "not-finite", broken, 0.4, f"{what} holds NaN or infinity on {{}} of the inputs", ".0f"
+            )
         if (error := pooled_error(differences)) is not None:
             limit = limits.tensor_error.at(len(pairs))
             yield Measure("tensor-error", error, limit, f"the error of {what} is {{}} of its spread")

@@ -115,7 +115,7 @@ class Measure:
     limit: float
     words: str
     form: str = ".1%"
-    # The least that `noise` may make of the limit. None keeps the limit as it is.
+    # What the limit falls to on very many inputs, and the least that `noise` may make of it.
     floor: float | None = None
 
     @property
@@ -134,7 +134,12 @@ class Measure:
     @property
     def can_fail(self) -> bool:
         """How often something happens cannot pass 100%, and on very few inputs its limit does."""
-        return self.floor is not None or self.form != _SHARE_FORM or self.limit < 1
+        return self.form != _SHARE_FORM or self.limit < 1
+
+    @property
+    def follows_noise(self) -> bool:
+        """How often something happens is too rare for a few nudged runs to show its noise."""
+        return self.floor is not None and self.form != _SHARE_FORM
 
     @property
     def stated(self) -> str:
@@ -156,8 +161,8 @@ def gap(name: str, samples: Samples, limit: Limit, words: str, form: str = ".1%"
 
 
 def share(name: str, samples: Samples, limit: Limit, words: str) -> list[Measure]:
-    """Measure how often something happens. It is too rare for a few nudged runs to show its noise."""
-    return [replace(measure, floor=None) for measure in gap(name, samples, limit, words, _SHARE_FORM)]
+    """Measure how often something happens."""
+    return gap(name, samples, limit, words, _SHARE_FORM)
 
 
 def bias(name: str, samples: Samples, limit: Limit, words: str) -> list[Measure]:

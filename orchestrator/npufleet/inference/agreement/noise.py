@@ -47,7 +47,7 @@ class Noise:
     def __init__(self, measures: Iterable[Measure] = ()) -> None:
         shares = defaultdict(list)
         for measure in measures:
-            if measure.floor is not None:
+            if measure.follows_noise:
                 shares[measure.name].append(measure.excess)
         self._shares = {name: float(np.sqrt(np.mean(np.square(each)))) for name, each in shares.items()}
 
@@ -57,10 +57,10 @@ class Noise:
         return any(self._factor(name) >= 2 for name in self._shares)
 
     def fit(self, measure: Measure) -> Measure:
-        if measure.floor is None or not self._shares:
+        if not measure.follows_noise or not self._shares:
             return measure
         limit = min(measure.limit * self._factor(measure.name), max(measure.limit, _WIDEST_LIMIT))
-        return replace(measure, limit=max(limit, measure.floor))
+        return replace(measure, limit=max(limit, measure.floor or 0))
 
     def _factor(self, name: str) -> float:
         own, common = self._shares.get(name, 0.0), statistics.fmean(self._shares.values())

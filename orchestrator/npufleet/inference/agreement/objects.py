@@ -11,6 +11,7 @@ from npufleet.inference.agreement.answer import Answer, Pair
 from npufleet.inference.agreement.measures import Limit, Limits, Measure, bias, gap, share
 from npufleet.results.boxes import area, iou
 from npufleet.results.records import Detection
+from npufleet.text.words import plural
 from npufleet_agent.layout import head_of
 from npufleet_agent.vision.masks import sample_mask
 
@@ -38,7 +39,7 @@ def measure_objects(pairs: Sequence[Pair], limits: Limits) -> list[Measure]:
         values = [[difference(*match) for match in photo] for photo in matches]
         return [[value for value in photo if value is not None] for photo in values]
 
-    over = f"over {count} object(s)"
+    over = f"over {plural(count, 'object')}"
     measures = [
         *_unmatched(pairs, limits, "lost"),
         *_unmatched([(tested, reference) for reference, tested in pairs], limits, "added"),
@@ -106,15 +107,15 @@ def _unmatched(pairs: Sequence[Pair], limits: Limits, verb: str) -> Iterator[Mea
         [float(_partner(found, other) is None) for found in photo]
         for photo, (_, other) in zip(clear, pairs, strict=True)
     ]
-    words = f"{int(sum(map(sum, alone)))} of {sum(map(len, clear))} clear object(s) were {verb}, or {{}}"
+    words = f"clear objects {verb}: {int(sum(map(sum, alone)))} of {sum(map(len, clear))}, or {{}}"
     yield from share(f"objects-{verb}", alone, limits.lost_objects, words)
     sure = [(found, side, other) for side, other in pairs for found in _above(side, _SURE_MARGIN)]
     vanished = [(found, side) for found, side, other in sure if _leaves_no_trace(found, other)]
     if vanished and not limits.may_vanish:
         found, side = vanished[0]
         words = (
-            f"{{}} of {len(sure)} very clear object(s) were {verb} outright, such as a {found.label}"
-            f" of {found.score:.2f} in {side.name}"
+            f"very clear objects {verb} outright: {{}} of {len(sure)}, such as a {found.label}"
+            f" of {found.score:.2f} in {side.file_name}"
         )
         # Under a half, so that it is printed as the whole number that passes.
         allowed = len(sure) // _SURE_PER_VANISHED + 0.4

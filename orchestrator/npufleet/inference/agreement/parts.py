@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -186,4 +187,6 @@ def _fault(part: _Part) -> Evidence:
             else "NaN, infinity or the wrong size"
         )
     values = {"output": part.output["name"], "part": part.name}
-    return Evidence(f"output-{state}", f"On {part.input}, {part.what} gave {words}.", values)
+    return Evidence(
+        f"output-{state}", f"On {os.path.basename(part.input)}, {part.what} gave {words}.", values
+    )

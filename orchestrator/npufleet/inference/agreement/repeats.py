@@ -73,7 +73,7 @@ def _judged(
         return replace(agreement, evidence=(*agreement.evidence, Evidence("repeats-agree", words, values)))
     words = f"{bad} of {total} inferences did not give their input's answer."
     if stale:
-        words += f" {_invokes(stale)} gave the other input's: the output is stale."
+        words += f" {_invokes(stale)} gave the other input's: the output is stale, or ignores the input."
     earlier = agreement.evidence if agreement.verdict == "mismatch" else ()
     evidence = (*earlier, Evidence("repeats-differ", words, values), *(cause for _, cause in wrong[:1]))
     return replace(agreement, verdict="mismatch", evidence=evidence)

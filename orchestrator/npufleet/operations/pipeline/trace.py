@@ -27,6 +27,7 @@ from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
 from npufleet.results.pipeline import PipelineResult
 from npufleet.results.records import Evidence, Npu, failure
+from npufleet.text.words import plural
 
 # The trace lies in the board's temporary folder, which is usually memory.
 TRACE_LIMIT_BYTES = 16 << 20
@@ -333,7 +334,7 @@ def _check_ending(traced: _Traced, flow: tracers.Flow, logged: list[Finding]) ->
     silent_s = (traced.window_s or 0) - flow.span_s
     if completed.timed_out and not traced.full and silent_s > max(_SHORTEST_STALL_S, 5 / (flow.fps or 1e9)):
         raise BoardError(
-            f"the pipeline stalled after {flow.frames} frame(s): none came in the last {silent_s:.0f} s",
+            f"the pipeline stalled after {plural(flow.frames, 'frame')}: none came for {silent_s:.0f} s",
             "Read pipeline.log, and `dmesg` on the board. If one frame takes that long, raise --duration.",
         )
 
@@ -367,7 +368,9 @@ def _flow_findings(traced: _Traced, trace: tracers.Trace, flow: tracers.Flow) ->
         findings.append(Finding("trace-full", "info", message))
     if 0 < flow.frames < 10:
         hint = "Raise --duration, or give a longer source."
-        findings.append(Finding("few-frames", "warning", f"only {flow.frames} frame(s) were timed", hint))
+        findings.append(
+            Finding("few-frames", "warning", f"the timing rests on only {plural(flow.frames, 'frame')}", hint)
+        )
     elif flow.bottleneck and flow.busy_share < 0.5:
         message = (
             f"the elements work {flow.busy_share:.0%} of the time, so the source or a sink sets the pace"

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from npufleet.results.findings import Finding
 from npufleet.results.releases import StatusResult
+from npufleet.text.words import plural
 
 
 def with_drift(results: Sequence[StatusResult]) -> list[StatusResult]:
@@ -26,7 +27,7 @@ def with_drift(results: Sequence[StatusResult]) -> list[StatusResult]:
             if name not in models:
                 # A release that most boards lack is one that only some need.
                 message = (
-                    f"lacks '{name}', which {counts.total()} other board(s) have"
+                    f"lacks '{name}', which is on {plural(counts.total(), 'other board')}"
                     if 2 * counts.total() > len(held)
                     else None
                 )

@@ -81,11 +81,11 @@ class Sync(Operation[SyncResult]):
 
     def finish(self, recorder: Recorder[SyncResult]) -> Run[SyncResult]:
         """A peer has a result only if it failed, which is no failure of the boards that were named."""
-        recorder.findings += [
-            Finding("peer-unread", "warning", f"{result.board} could not be read: {result.error.message}")
-            for result in recorder.results
-            if result.board not in self._chosen and result.error
-        ]
+        unread = [result for result in recorder.results if result.board not in self._chosen and result.error]
+        if unread and (error := unread[0].error):
+            names = ", ".join(result.board or "" for result in unread)
+            cause = error.message if len(unread) == 1 else f"on {unread[0].board}, {error.message}"
+            recorder.findings.append(Finding("peer-unread", "warning", f"{names} could not be read: {cause}"))
         return recorder.finish(
             results=[result for result in recorder.results if result.board in self._chosen]
         )

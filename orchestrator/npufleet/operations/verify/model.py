@@ -90,7 +90,7 @@ def verify_model(
     builder.note(*_findings(agreement, speed, tested, causes))
     outcomes = [
         *gates.npu_gates(builder.observed.npu, wanted),
-        *answer_gates(agreement, len(errors), conclusive),
+        *answer_gates(agreement, len(errors), conclusive, candidate.plan if candidate else None),
         *gates.speed_gates(tested.timing, speed),
     ]
     if builder.error and not only_cpu:

@@ -19,6 +19,7 @@ from npufleet.platforms.vela import compile_with_vela
 from npufleet.results.boards import Facts
 from npufleet.results.findings import Finding
 from npufleet.results.inspection import Forecast
+from npufleet.text.words import plural
 
 Outcome = tuple[Forecast | None, list[Finding]]
 
@@ -79,7 +80,7 @@ def _by_list(file: ModelFile, support: OpSupport, facts: Facts) -> Outcome:
         findings += _left_to_cpu(file, on_cpu, ops.explained(), partitions)
         why = (
             f"BSPs up to {support.complete_until} leave them to the CPU, "
-            f"which gives the accelerator {_parts(partitions)}"
+            f"which gives the accelerator {plural(partitions, 'partition')}"
         )
     if builtin := [op for op in ops.unknown if not op.custom]:
         message = f"Whether {support.name} takes {', '.join(_counts(builtin))} is not known: {why}."
@@ -101,7 +102,7 @@ def _left_to_cpu(file: ModelFile, on_cpu: Sequence[Op], names: str, partitions: 
     if len(on_cpu) == len(file.ops):
         message = f"The accelerator takes none of its ops: {names}."
         return [Finding("nothing-delegated", "error", message, "Run it on the CPU, or replace those ops.")]
-    message = f"The accelerator gets {_parts(partitions)}. Left to the CPU: {names}."
+    message = f"The accelerator gets {plural(partitions, 'partition')}. Left to the CPU: {names}."
     # Compilers leave a small convolution in YOLO's head, whose weights are a mere list of distances.
     heavy = [op for op in on_cpu if (pair := operands(file, op)) and pair[1].shape[:1] != (1,)]
     if heavy:
@@ -110,10 +111,6 @@ def _left_to_cpu(file: ModelFile, on_cpu: Sequence[Op], names: str, partitions: 
     return [
         Finding("cpu-ops", "info", message, _COST if partitions > 1 else "Their time counts in the latency.")
     ]
-
-
-def _parts(count: int) -> str:
-    return f"{count} partition{'' if count == 1 else 's'}"
 
 
 def _counts(ops: Iterable[Op]) -> dict[str, int]:

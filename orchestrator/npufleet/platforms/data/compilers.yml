@@ -41,6 +41,7 @@ ncc:
   flags: ["--arch={target}"]
   float_flags: [--relax-fp32]
   padding_flag: --suppress-output
+  accuracy_flag: --opt-accuracy
   runtime_libraries: [/usr/lib*/libneuronusdk_runtime.mtk.so.*, /usr/lib/*-gnu/libneuronusdk_runtime.mtk.so.*]
   files: [model.tflite, -o, model.dla]
   output: model.dla

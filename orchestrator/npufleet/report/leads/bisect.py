@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from npufleet.report.leads import wording
 from npufleet.report.leads.records import Lead, Panel, PlainAnswer, as_record, field_names
-from npufleet.report.tables import Field, Table, board_field, number, plural, word
+from npufleet.report.tables import Field, Table, board_field, number, word
 from npufleet.results.bisection import BisectResult
 from npufleet.results.document import Run
 from npufleet.results.stored import StoredResult
 from npufleet.text.names import short_tensor
+from npufleet.text.words import plural
 
 _KINDS = {"wrong": "gives a wrong answer", "crash": "crashes", "hang": "hangs", "refused": "is refused"}
 _VERDICTS = {

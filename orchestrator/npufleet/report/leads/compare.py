@@ -15,13 +15,13 @@ from npufleet.report.tables import (
     changes,
     number,
     outcome_field,
-    plural,
     word,
 )
 from npufleet.results.board_comparison import BoardComparison
 from npufleet.results.comparison import Comparison
 from npufleet.results.document import Run
 from npufleet.results.stored import StoredResult
+from npufleet.text.words import plural
 
 
 def lead(run: Run[StoredResult]) -> Lead:

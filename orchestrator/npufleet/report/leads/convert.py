@@ -8,11 +8,12 @@ from npufleet.report.gallery import counted, file_name
 from npufleet.report.leads import wording
 from npufleet.report.leads.records import Lead, Panel, PlainAnswer, as_record, field_names
 from npufleet.report.sections import notes
-from npufleet.report.tables import Field, Table, figure, number, plural, word
+from npufleet.report.tables import Field, Table, figure, number, word
 from npufleet.results.conversion import ConvertResult, Outlook, TargetOutlook
 from npufleet.results.document import Run
 from npufleet.results.stored import StoredResult
 from npufleet.text.names import short_tensor
+from npufleet.text.words import plural
 
 _SENTENCES = {
     "match": "{} gives the answers of {}.",

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from npufleet.report.gallery import Gallery, Picture, Strip, counted, file_name, gallery
 from npufleet.report.leads import wording
 from npufleet.report.leads.records import Lead, as_record, field_names
-from npufleet.report.tables import METRIC_NAMES, Field, Table, number, plural, word
+from npufleet.report.tables import METRIC_NAMES, Field, Table, number, word
 from npufleet.results import codes
 from npufleet.results.document import Run
 from npufleet.results.evaluation import MAIN_METRICS, SURE_SCORE, EvalResult, WorstPhoto
 from npufleet.results.records import typical_ms
 from npufleet.results.stored import StoredResult
+from npufleet.text.words import plural
 
 
 def lead(run: Run[StoredResult]) -> Lead:

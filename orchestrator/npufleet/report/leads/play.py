@@ -6,10 +6,11 @@ from dataclasses import asdict
 
 from npufleet.report.leads import wording
 from npufleet.report.leads.records import Lead, as_record
-from npufleet.report.tables import Field, board_field, number, plural, status_field
+from npufleet.report.tables import Field, board_field, number, status_field
 from npufleet.results.document import Run
 from npufleet.results.play import PlayResult
 from npufleet.results.stored import StoredResult
+from npufleet.text.words import plural
 
 
 def lead(run: Run[StoredResult]) -> Lead:

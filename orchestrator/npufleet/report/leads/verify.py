@@ -11,13 +11,14 @@ from npufleet.report.leads import wording
 from npufleet.report.leads.pairs import beside_the_cpu
 from npufleet.report.leads.records import Lead, Panel, PlainAnswer, as_record, field_names
 from npufleet.report.leads.wording import TONES, YES_OR_NO
-from npufleet.report.tables import Field, Table, board_field, figure, number, plural, word
+from npufleet.report.tables import Field, Table, board_field, figure, number, word
 from npufleet.results import codes
 from npufleet.results.document import Run
 from npufleet.results.records import Npu, typical_ms
 from npufleet.results.stored import StoredResult
 from npufleet.results.verification import Agreement, Speed, VerifyResult
 from npufleet.text.names import short_tensor
+from npufleet.text.words import plural
 
 _NPU_REPLIES = {
     "proven": ("Yes, proven by the hardware.", "ok"),

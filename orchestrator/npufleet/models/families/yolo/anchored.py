@@ -62,9 +62,7 @@ def anchored_head(clues: Clues, blocks: list[FeatureBlock], prototypes: FeatureB
     width, odd = (blocks[0].width, blocks[0].rest[0] != depth) if stacked else divmod(blocks[0].width, depth)
     classes = width - 5 - extras.width
     if clues.family and classes > 0 and (not anchors or odd) and ("anchors" in clues.settings or not odd):
-        hint = (
-            f"Set `anchors` {IN_YAML}: a list of widths and heights for each of its {len(blocks)} stride(s)."
-        )
+        hint = f"Set `anchors` {IN_YAML}: widths and heights for each stride, {len(blocks)} in all."
         raise ParameterError("its anchors are missing, or their count does not fit its outputs", hint)
     if not anchors or odd or classes < 1:
         return None

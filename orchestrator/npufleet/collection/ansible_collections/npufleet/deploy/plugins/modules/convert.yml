@@ -106,7 +106,7 @@ DOCUMENTATION:
   notes:
   - It calls the C(deploy) command on the controller. The variable C(deploy_executable) names another one.
   - Files are on the controller. They are found as for M(ansible.builtin.copy), and in the working folder.
-  - 'Check mode: It is skipped.'
+  - 'Check mode: It reports what would change.'
 EXAMPLES: "- npufleet.deploy.convert:\n    model: detector.onnx\n    calibrate: photos/\n    output: detector.tflite\n"
 RETURN:
   status:

@@ -61,7 +61,7 @@ DOCUMENTATION:
       description: The deadline for loading, and for each inference (10m).
       type: raw
     compiler_args:
-      description: Further flags for the NPU's compiler, as "C(opt_accuracy)".
+      description: Further flags for the NPU's compiler, as "--opt-accuracy".
       type: raw
     task:
       description: What the model does, if it is not recognised.
