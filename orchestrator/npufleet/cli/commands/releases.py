@@ -55,7 +55,8 @@ def _outcome(result: PushResult) -> Text:
     if result.rollout is None:
         changed = "would change" if result.check else "changed"
         return status_cell(result, changed if result.changed else "unchanged")
-    words = result.rollout.replace("-", " ")
+    # "Not started" would read as said of the application.
+    words = "not switched" if result.rollout == "not-started" else result.rollout.replace("-", " ")
     if result.status == "skipped":
         return text(words, "yellow")
     if result.status == "ok":
@@ -73,7 +74,9 @@ def _show_status(run: Run[StatusResult]) -> None:
             if release.intact and release.name in result.drifted:
                 digest = text(f"{digest} (drifted)", "yellow")
             earlier = "\n".join(before[:12] for before in release.history) or None
-            rows.append((board_cell(result), "", release.name, digest, release.backend, earlier))
+            rows.append(
+                (board_cell(result), status_cell(result), release.name, digest, release.backend, earlier)
+            )
     headings = ["Board", "Status", "Release", "SHA-256", "Backend", "Before it"]
     show_table(headings, rows, spare=("Backend", "Before it"))
 

@@ -31,6 +31,8 @@ from npufleet.results.folder import RunFolder
 from npufleet.results.records import InputResult, ModelResult
 from npufleet_agent import suffixes
 
+_MANY_INPUTS = 50
+
 
 class RunModel(BackendOptions, HookOptions, Operation[ModelResult]):
     """Run MODEL, a file or a release's name, on photos, folders, globs, .npy tensors or videos.
@@ -119,7 +121,7 @@ class RunModel(BackendOptions, HookOptions, Operation[ModelResult]):
         builder.publish(so_far)
         with builder.recording():
             with self._loaded_by(builder) as model:
-                if busy := busy_warning(model.worker.lock_holder):
+                if self._is_long and (busy := busy_warning(model.worker.lock_holder)):
                     target.warn(busy.message)
                 if self.carry_state:
                     require_state(model.candidate.model)
@@ -129,6 +131,11 @@ class RunModel(BackendOptions, HookOptions, Operation[ModelResult]):
         if feeder and (busy := busy_warning(model.worker.lock_holder)):
             builder.note(busy)
         return builder.complete(so_far())
+
+    @property
+    def _is_long(self) -> bool:
+        """Whether a warning is worth giving at the start, though the result will give it again."""
+        return len(self._inputs) > _MANY_INPUTS or any(item.is_video for item in self._inputs)
 
     def _loaded_by(self, builder: ResultBuilder) -> AbstractContextManager[LoadedModel]:
         if self.kept:
