@@ -25,7 +25,8 @@ lint: .venv/installed-dev
 examples: .venv/installed-dev
 	$(BIN)/python tools/write_examples.py $(PAGES)
 
-BENCHMARKS ?= startup main_job photos loaded transfer scale playbook timer decode memory convert verdicts bisection trend
+BENCHMARKS ?= startup main_job photos loaded transfer scale playbook timer decode memory convert verdicts \
+	known_faults conversion_verdicts bisection trend
 
 bench: .venv/installed-dev .envs/peers/bin/ansible-playbook
 	$(BIN)/python tools/setup_tests.py

@@ -83,8 +83,10 @@ def main():
             path = needs.kit(f"models/{name}.tflite")
             for fault, behaviour in [("drift alone", {}), *FAULTS[name](load_model(path).file)]:
                 lab.boards["board"].behave(drift=DRIFT, **behaviour)
-                found = fleet.verify(path, photos, out=Path(folder, str(len(right))))["board"].agreement
-                right.append(found.verdict == ("mismatch" if behaviour else "match"))
+                # `auto` would keep a model with float activations from the delegate.
+                run = fleet.verify(path, photos, backend="vx", force=True, out=Path(folder, str(len(right))))
+                found, on_npu = run["board"].agreement, run["board"].npu.verdict == "proven"
+                right.append(on_npu and found.verdict == ("mismatch" if behaviour else "match"))
                 print(f"{name}, {fault}: {found.verdict}. {found.evidence[0].message}", flush=True)
     report("right verdicts", f"{sum(right)} of {len(right)}", "all", all(right))
     return not all(right)
