@@ -36,7 +36,8 @@ def steady_lines(output):
 
 
 def words(line):
-    return re.findall("[a-z]+", line.lower())
+    """In the singular, since a count may follow from a timing."""
+    return [word.removesuffix("s") for word in re.findall("[a-z]+", line.lower())]
 
 
 def stale_lines(shown, printed):
