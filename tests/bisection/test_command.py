@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -172,6 +173,9 @@ def test_layers_lists_each_op_of_an_onnx_model_and_names_a_wrong_one(site, monke
     assert f"run/a/op{convolutions[3].index}.onnx shows it alone" in outcome.out
     script = subprocess.run([sys.executable, "run/a/reproduce.py"], capture_output=True, text=True)
     assert (script.returncode, f"{spoilt}: right" in script.stdout) == (0, True), script.stderr
+    Path("run/a/onnxruntime.py").write_text("raise ImportError('no runtime here')")
+    script = subprocess.run([sys.executable, "run/a/reproduce.py"], capture_output=True, text=True)
+    assert (script.returncode, script.stderr) == (2, "The fault could not be tried: no runtime here\n")
 
 
 def test_an_interrupted_search_keeps_what_it_knows(site, model):

@@ -24,6 +24,13 @@ def live(site, board="a"):
     return sha(site.store(board) / "current/detector/model.tflite")
 
 
+@pytest.mark.parametrize("flags", [[], ["--rollout"]])
+def test_what_is_sent_for_the_boards_compiler_is_counted(site, flags):
+    site.add("a", "imx93")
+    pushed = site.json("push", "-b", "a", belt.MODEL, "--name", "parts", *flags).only
+    assert pushed["sent_bytes"] == belt.MODEL.stat().st_size
+
+
 def test_a_push_installs_a_whole_release_once(site):
     site.add("a")
     first = site.json("push", "-b", "a", belt.MODEL).only

@@ -309,7 +309,7 @@ EACH_KIND = [
         BoardComparison(
             board="a", backend_name="vx", outcome="changed", photos=(PhotoChange("p", "changed"),)
         ),
-        "No regression: 1 changed.",
+        "No regression: 1 board changed.",
     ),
     (
         "compare",

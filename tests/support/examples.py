@@ -95,9 +95,6 @@ def run_examples(page, practice_files, columns=COLUMNS):
             Path(home, name).symlink_to(needs.PROJECT / name)
         needs.share_converters(Path(home))
         with mock.patch.dict(os.environ, PATH=_PATH), Lab(folder / "deploy-lab", boards) as lab:
-            for board in lab.boards.values():
-                # Otherwise `doctor` would read this computer's kernel log.
-                board.write("/usr/bin/dmesg", "#!/bin/sh", executable=True)
             for step in _STEP.finditer(text):
                 if step["setup"]:
                     SETUPS[step["setup"]](lab)

@@ -36,6 +36,8 @@ class Target:
         self.partial: Callable[[], Result] | None = None
         # Which of many alike steps the work is at. Each report starts with it.
         self.step: str | None = None
+        # What all uploads to its store have taken so far.
+        self.sent_bytes = 0
         self._listener = listener
         self._facts: Facts | None = None
 
@@ -86,9 +88,9 @@ class Target:
             )
         return self._facts
 
-    def upload(self, files: Iterable[LocalFile]) -> int:
-        """Put files in the board's store, and return how many bytes that took."""
-        return upload(self.agent, files, lambda done, total: self.report("uploading", done, total))
+    def upload(self, files: Iterable[LocalFile]) -> None:
+        """Put files in the board's store."""
+        self.sent_bytes += upload(self.agent, files, lambda *progress: self.report("uploading", *progress))
 
 
 def same_board_warnings(targets: Iterable[Target]) -> list[Finding]:

@@ -141,6 +141,8 @@ def build_board(fixture: str, folder: str | os.PathLike[str], **changes: Any) ->
     _link_files(board)
     for name, content in fixture_files(board.fixture).items():
         board.write(name, content)
+    # Or `doctor` would take this computer's kernel log for the board's.
+    board.write("/usr/bin/dmesg", "#!/bin/sh\n", executable=True)
     for name, script in board.fixture.programs.items():
         board.write(name, script, executable=True)
     for source in (*_TOOLS.glob("*.py"), Path(fields.__file__), Path(flatbuffer.__file__)):

@@ -105,4 +105,8 @@ if __name__ == "__main__":
     given = os.path.abspath(sys.argv[1]) if sys.argv[1:] else None
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        sys.exit(main(given))
+        try:
+            sys.exit(main(given))
+        except (ImportError, FileNotFoundError) as missing:
+            print(f"The fault could not be tried: {missing}", file=sys.stderr)
+            sys.exit(2)

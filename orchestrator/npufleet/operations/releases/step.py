@@ -85,6 +85,7 @@ class RolloutStep:
 
     def __init__(self, rollout: RolloutContext, target: Target, push: BoardPush) -> None:
         self.target = target
+        self._sent_before = target.sent_bytes
         self.result = PushResult(board=target.name, status="skipped", changed=False, rollout="not-started")
         self._state = _State.UNTOUCHED
         # What it held before our switch, once the board has said so.
@@ -204,7 +205,7 @@ class RolloutStep:
             self._note(status="ok")
 
     def _stage(self, candidate: Candidate) -> str:
-        release, staged = store.stage(self.target, self._push.request, candidate)
+        release, staged = store.stage(self.target, self._push.request, candidate, self._sent_before)
         self._adopt(staged, rollout="not-started")
         return release
 

@@ -36,8 +36,9 @@ class _RolledBack:
 
 
 def push(target: Target, request: ModelRequest, origin: Origin) -> PushResult:
+    sent_before = target.sent_bytes
     candidate = choose_by_facts(target, request)
-    release, staged = stage(target, request, candidate)
+    release, staged = stage(target, request, candidate, sent_before)
     previous = activate(target, request.name, release, origin).previous
     if previous == release:
         annotate(target, request.name, origin)
@@ -84,9 +85,14 @@ def preview(target: Target, request: ModelRequest, candidate: Candidate) -> Push
     )
 
 
-def stage(target: Target, request: ModelRequest, candidate: Candidate) -> tuple[str, PushResult]:
-    """Upload and build a release without making it current. Return its id, and the push's result."""
-    sent_bytes = target.upload(map(local_file, filter(None, [candidate.model.file, candidate.model.source])))
+def stage(
+    target: Target, request: ModelRequest, candidate: Candidate, sent_before: int
+) -> tuple[str, PushResult]:
+    """Upload and build a release without making it current. Return its id, and the push's result.
+
+    `sent_before` is the target's count when the push began: a board that compiles got the model already.
+    """
+    target.upload(map(local_file, filter(None, [candidate.model.file, candidate.model.source])))
     target.report("installing")
     manifest = to_data(_manifest(request, candidate))
     texts = {"labels": _labels(candidate), "hooks": request.hooks.source if request.hooks else ""}
@@ -94,7 +100,9 @@ def stage(target: Target, request: ModelRequest, candidate: Candidate) -> tuple[
         _Built, target.agent.call("releases.stage", name=request.name, manifest=manifest, **texts)
     )
     return built.release, replace(
-        _with_task_warning(target, request, candidate), changed=built.written, sent_bytes=sent_bytes
+        _with_task_warning(target, request, candidate),
+        changed=built.written,
+        sent_bytes=target.sent_bytes - sent_before,
     )
 
 

@@ -48,7 +48,9 @@ def lead(run: Run[StoredResult]) -> Lead:
 
 def tally(pairs: Sequence[Comparison | BoardComparison], scope: str) -> str:
     """Count the regressions and each outcome. `scope` says since when, or at which threshold."""
-    counts = ", ".join(f"{count} {name}" for name, count in Counter(pair.outcome for pair in pairs).items())
+    unit = "board" if any(isinstance(pair, BoardComparison) for pair in pairs) else "cell"
+    outcomes = Counter(pair.outcome for pair in pairs)
+    counts = ", ".join(f"{plural(count, unit)} {name}" for name, count in outcomes.items())
     regressions = sum(pair.status == "failed" for pair in pairs)
     return f"{plural(regressions, 'regression') if regressions else 'No regression'}{scope}: {counts}."
 
