@@ -59,9 +59,9 @@ def screens(site, monkeypatch):
 
 
 def assert_fits(shown, width):
-    """Only a path that is about as long as a line may pass its end, since it stays whole."""
-    wide = [line for line in shown.splitlines() if len(line) > width]
-    assert [line for line in wide if max(map(len, line.split())) < width - 10] == []
+    """A path stays whole, so it may pass the end of a line that holds no more than a row's name besides."""
+    wide = [line.split() for line in shown.splitlines() if len(line) > width]
+    assert [line for line in wide if len(line) > 2 or "/" not in line[-1]] == []
 
 
 def test_each_command_fits_and_breaks_no_word(site, screens):
