@@ -14,7 +14,7 @@ import yaml
 
 from npufleet import __version__
 from npufleet.commands import COMMANDS
-from npufleet.inference.request import MODEL_SUFFIXES
+from npufleet.inference.request import MODEL_LIKE_SUFFIXES
 from npufleet.inventory.spelling import BOARD_SETTINGS
 from npufleet.local_paths import COLLECTIONS
 from npufleet.operations.base import find_operation
@@ -61,7 +61,7 @@ def derived_files() -> dict[str, str]:
     info = {"namespace": "npufleet", "name": "deploy", "version": __version__, "license": ["Apache-2.0"]}
     declared = {
         "files": {name: _files(name) for name in names},
-        "model_suffixes": sorted(MODEL_SUFFIXES),
+        "model_suffixes": sorted(MODEL_LIKE_SUFFIXES),
         "rollout": Push.rollout_keys(),
         "settings": [name for name in BOARD_SETTINGS if not name.startswith("ask_")],
     }

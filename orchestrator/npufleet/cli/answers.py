@@ -9,10 +9,10 @@ from typing import Any
 
 from npufleet.cli.display import display
 from npufleet.cli.tables import right, show_prose, show_table
-from npufleet.cli.terminal import short_list
 from npufleet.results.answer_changes import compare_photos
 from npufleet.results.records import ClassScore, Detection, InputResult, ModelResult, Segment
 from npufleet.text.names import file_names
+from npufleet.text.words import short_list
 
 _SHOWN_INPUTS = 8
 _SHOWN_OBJECTS = 8

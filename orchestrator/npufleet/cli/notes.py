@@ -7,11 +7,12 @@ import re
 from collections.abc import Iterator
 
 from npufleet.cli.display import display
-from npufleet.cli.terminal import say, short_list
+from npufleet.cli.terminal import say
 from npufleet.report.causes import by_cause
 from npufleet.results.document import Run
 from npufleet.results.findings import Finding
 from npufleet.results.records import Result
+from npufleet.text.words import short_list
 
 _ORDER = ("error", "warning", "info")
 _TARGET = re.compile(r"(?: --target [\w-]+)+")

@@ -7,10 +7,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 from npufleet.cli.display import display
-from npufleet.cli.terminal import console, short_list, text, wrapped
+from npufleet.cli.terminal import console, text, wrapped
 from npufleet.results import codes
 from npufleet.results.records import Backend, Npu, Result
 from npufleet.text.names import short_path, short_tensor
+from npufleet.text.words import short_list
 
 if TYPE_CHECKING:
     from rich.text import Text

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, TextIO
 
 from npufleet.cli.display import display
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
 # Control characters but the tab and the line feed; those that reorder text; lone surrogates.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _STYLES = {"next": "bold", "info": "dim", "warning": "yellow", "error": "bold red"}
-_MOST_NAMES = 6
 _ENDLESS_WIDTH = 400
 # Below this width, a continued command would be a word on each line.
 _NARROWEST_COMMAND = 30
@@ -130,9 +128,3 @@ def show_failure(command: str | None, error: DeployError, as_json: bool) -> None
     if as_json:
         problem = Problem(error.message, error.hint)
         show_json(Run(command=command, complete=False, error=problem, exit_code=error.exit_code))
-
-
-def short_list(names: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    more = len(distinct) - _MOST_NAMES
-    return ", ".join(distinct[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")

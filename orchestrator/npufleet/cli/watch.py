@@ -14,7 +14,7 @@ from npufleet.cli.invocation import Invocation
 from npufleet.cli.notes import show_notes
 from npufleet.cli.own_report import open_if_asked, write_own_report
 from npufleet.cli.progress import progress
-from npufleet.cli.terminal import console, say, short_list, show_json, text
+from npufleet.cli.terminal import console, say, show_json, text
 from npufleet.errors import DeployError, ModelError, UsageError
 from npufleet.inference.kept_models import KeptModels
 from npufleet.operations.run import RunModel
@@ -23,6 +23,7 @@ from npufleet.report.following import stop_following, write_following
 from npufleet.results.changes import changes
 from npufleet.results.document import INTERRUPTED, Interrupted, Run
 from npufleet.results.records import ModelResult
+from npufleet.text.words import short_list
 
 _SHOWN_CHANGES = 12
 

@@ -24,7 +24,7 @@ from npufleet_agent import suffixes
 TIMEOUT_S = 600.0
 
 # Those we run, and those that people try, so that each gets the reader's explanation.
-MODEL_SUFFIXES = {
+MODEL_LIKE_SUFFIXES = {
     ".tflite",
     ".onnx",
     ".dla",
@@ -82,7 +82,7 @@ def is_model_file(model: str | os.PathLike[str]) -> bool:
     """Tell a file from the name of a release."""
     if not isinstance(model, str):
         return True
-    return "/" in model or os.sep in model or Path(model).suffix.lower() in MODEL_SUFFIXES
+    return "/" in model or os.sep in model or Path(model).suffix.lower() in MODEL_LIKE_SUFFIXES
 
 
 def read_request(

@@ -6,11 +6,12 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from npufleet.report.gallery import Gallery, Picture, Strip, described, file_name, gallery
+from npufleet.report.gallery import Gallery, Picture, Strip, described, gallery
 from npufleet.report.tables import board_field
 from npufleet.results.answer_changes import compare_photos
 from npufleet.results.records import InputResult
 from npufleet.results.stored import StoredResult
+from npufleet.text.names import file_name
 from npufleet.text.words import plural
 
 # Each picture has to be found in its video and decoded, and every run pays for that.

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import PureWindowsPath
 
 from npufleet.report.tables import Field, board_field, cell_label, cell_of
 from npufleet.results.answer_changes import compare_photos
@@ -109,11 +108,6 @@ def differing_inputs(results: Sequence[StoredResult]) -> set[str]:
         for ours, theirs in zip(answered[0], other, strict=False)
         if compare_photos([ours], [theirs])[0].outcome == "changed"
     }
-
-
-def file_name(path: str) -> str:
-    """Give the last part of a path, which any system may have written."""
-    return PureWindowsPath(path).name or path
 
 
 def things(item: InputResult) -> Counter[str]:

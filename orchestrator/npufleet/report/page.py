@@ -23,6 +23,7 @@ from npufleet.report.leads import lead_of
 from npufleet.results.bench import Cell
 from npufleet.results.stored import StoredResult, StoredRun
 from npufleet.text.fixes import fix_lines
+from npufleet.text.names import file_name
 from npufleet.text.words import plural
 from npufleet.version import __version__
 
@@ -52,7 +53,7 @@ def template() -> jinja2.Template:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters.update(
-        figure=tables.figure, board=tables.board_field, text=sections.as_text, file_name=gallery.file_name
+        figure=tables.figure, board=tables.board_field, text=sections.as_text, file_name=file_name
     )
     environment.filters.update(fix_lines=fix_lines, with_code=_with_code)
     environment.globals.update(label=_label, delegation=tables.delegation, doubts=tables.doubts)

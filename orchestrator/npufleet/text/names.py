@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import PureWindowsPath
+
+
+def file_name(path: str) -> str:
+    """Give the last part of a path, which any system may have written."""
+    return PureWindowsPath(path).name or path
 
 
 def file_names(paths: Iterable[str]) -> dict[str, str]:
     """Name each file without its folder, unless another has the same name."""
-    names = {path: os.path.basename(path) for path in paths}
+    names = {path: file_name(path) for path in paths}
     uses = Counter(names.values())
     return {path: name if uses[name] == 1 else path for path, name in names.items()}
 

@@ -21,7 +21,7 @@ from npufleet.cli.tables import (
     show_report_table,
     show_table,
 )
-from npufleet.cli.terminal import console, short_list, text, wrapped
+from npufleet.cli.terminal import console, text, wrapped
 from npufleet.errors import FileError, UsageError
 from npufleet.operations import parsers
 from npufleet.report.leads.compare import tally
@@ -35,7 +35,7 @@ from npufleet.results.folder import RunFolder, distinct_places
 from npufleet.results.records import Result
 from npufleet.results.stored import StoredResult, read_run
 from npufleet.text.names import file_names
-from npufleet.text.words import plural
+from npufleet.text.words import plural, short_list
 
 _MOST_PHOTOS = 20
 

@@ -22,12 +22,13 @@ from npufleet.cli.tables import (
     status_cell,
     verdict_cell,
 )
-from npufleet.cli.terminal import console, short_list, text
+from npufleet.cli.terminal import console, text
 from npufleet.operations.releases import ListReleases, Push, Remove, Rollback, Sync
 from npufleet.results.document import Run
 from npufleet.results.records import typical_ms
 from npufleet.results.releases import Origin, PushResult, Release, RemoveResult, StatusResult, SyncResult
 from npufleet.text.names import short_path
+from npufleet.text.words import short_list
 
 
 def show_push(run: Run[PushResult]) -> None:

@@ -12,7 +12,7 @@ import click
 from npufleet.cli.notes import show_notes
 from npufleet.cli.own_report import point_to_report
 from npufleet.cli.tables import show_line
-from npufleet.cli.terminal import console, short_list, show_json, wrapped
+from npufleet.cli.terminal import console, show_json, wrapped
 from npufleet.errors import UsageError
 from npufleet.local_paths import write_file
 from npufleet.report.trend import page
@@ -23,7 +23,7 @@ from npufleet.results.comparison import Difference
 from npufleet.results.document import Run
 from npufleet.results.findings import Finding
 from npufleet.results.records import Result
-from npufleet.text.words import plural
+from npufleet.text.words import plural, short_list
 
 _MOST_LINES = 24
 

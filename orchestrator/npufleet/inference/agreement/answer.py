@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -36,10 +35,6 @@ class Answer:
     nudged: Sequence[Answer] = ()
     # The same model's answer to that photo with red and blue swapped: see `colours`.
     swapped: Answer | None = None
-
-    @property
-    def file_name(self) -> str:
-        return os.path.basename(self.name)
 
     @functools.cached_property
     def threshold(self) -> float:

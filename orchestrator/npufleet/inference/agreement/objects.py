@@ -11,6 +11,7 @@ from npufleet.inference.agreement.answer import Answer, Pair
 from npufleet.inference.agreement.measures import Limit, Limits, Measure, bias, gap, share
 from npufleet.results.boxes import area, iou
 from npufleet.results.records import Detection
+from npufleet.text.names import file_name
 from npufleet.text.words import plural
 from npufleet_agent.layout import head_of
 from npufleet_agent.vision.masks import sample_mask
@@ -115,7 +116,7 @@ def _unmatched(pairs: Sequence[Pair], limits: Limits, verb: str) -> Iterator[Mea
         found, side = vanished[0]
         words = (
             f"very clear objects {verb} outright: {{}} of {len(sure)}, such as a {found.label}"
-            f" of {found.score:.2f} in {side.file_name}"
+            f" of {found.score:.2f} in {file_name(side.name)}"
         )
         # Under a half, so that it is printed as the whole number that passes.
         allowed = len(sure) // _SURE_PER_VANISHED + 0.4

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -27,6 +26,7 @@ from npufleet.inference.agreement.tensors import (
 )
 from npufleet.results.records import Evidence
 from npufleet.results.verification import PartComparison
+from npufleet.text.names import file_name
 from npufleet_agent.layout import Layout, TensorSpec, head_of
 
 # Scores are mostly zero, so the few that are not decide their error, and may all be weak.
@@ -187,6 +187,4 @@ def _fault(part: _Part) -> Evidence:
             else "NaN, infinity or the wrong size"
         )
     values = {"output": part.output["name"], "part": part.name}
-    return Evidence(
-        f"output-{state}", f"On {os.path.basename(part.input)}, {part.what} gave {words}.", values
-    )
+    return Evidence(f"output-{state}", f"On {file_name(part.input)}, {part.what} gave {words}.", values)

@@ -20,6 +20,7 @@ from npufleet.results.folder import RunFolder
 from npufleet.results.recorder import Recorder
 from npufleet.results.records import ModelId, failure
 from npufleet.results.releases import Release, SyncResult
+from npufleet.text.words import short_list
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Sync(Operation[SyncResult]):
         """A peer has a result only if it failed, which is no failure of the boards that were named."""
         unread = [result for result in recorder.results if result.board not in self._chosen and result.error]
         if unread and (error := unread[0].error):
-            names = ", ".join(result.board or "" for result in unread)
+            names = short_list(result.board for result in unread)
             cause = error.message if len(unread) == 1 else f"on {unread[0].board}, {error.message}"
             recorder.findings.append(Finding("peer-unread", "warning", f"{names} could not be read: {cause}"))
         return recorder.finish(

@@ -23,6 +23,7 @@ from npufleet.operations.system.files import Entry, Listing, list_path
 from npufleet.results.control import MovedFile, TransferResult
 from npufleet.results.findings import Finding
 from npufleet.results.folder import Names, RunFolder, safe_name
+from npufleet.text.words import short_list
 from npufleet_agent.hashes import file_sha256
 from npufleet_agent.protocol import BLOCK_BYTES
 
@@ -163,7 +164,6 @@ def _check_distinct(places: dict[Entry, Path]) -> None:
 def _left_out(listing: Listing) -> tuple[Finding, ...]:
     if not listing.left_out:
         return ()
-    more = len(listing.left_out) - 3
-    names = ", ".join(listing.left_out[:3]) + (f" and {more} more" if more > 0 else "")
+    names = short_list(listing.left_out, 3)
     hint = "Devices, pipes, sockets, and links to folders or to nothing are not fetched."
     return (Finding("not-fetched", "warning", f"left out {names}", hint),)

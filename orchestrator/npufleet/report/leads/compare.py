@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from npufleet.report.gallery import file_name
 from npufleet.report.leads import wording
 from npufleet.report.leads.records import Lead, as_record, field_names
 from npufleet.report.tables import (
@@ -21,6 +20,7 @@ from npufleet.results.board_comparison import BoardComparison
 from npufleet.results.comparison import Comparison
 from npufleet.results.document import Run
 from npufleet.results.stored import StoredResult
+from npufleet.text.names import file_name
 from npufleet.text.words import plural
 
 

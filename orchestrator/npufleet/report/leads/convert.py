@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from npufleet.report.gallery import counted, file_name
+from npufleet.report.gallery import counted
 from npufleet.report.leads import wording
 from npufleet.report.leads.records import Lead, Panel, PlainAnswer, as_record, field_names
 from npufleet.report.sections import notes
@@ -12,7 +12,7 @@ from npufleet.report.tables import Field, Table, figure, number, word
 from npufleet.results.conversion import ConvertResult, Outlook, TargetOutlook
 from npufleet.results.document import Run
 from npufleet.results.stored import StoredResult
-from npufleet.text.names import short_tensor
+from npufleet.text.names import file_name, short_tensor
 from npufleet.text.words import plural
 
 _SENTENCES = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from npufleet.report.gallery import Gallery, Picture, Strip, counted, file_name, gallery
+from npufleet.report.gallery import Gallery, Picture, Strip, counted, gallery
 from npufleet.report.leads import wording
 from npufleet.report.leads.records import Lead, as_record, field_names
 from npufleet.report.tables import METRIC_NAMES, Field, Table, number, word
@@ -13,6 +13,7 @@ from npufleet.results.document import Run
 from npufleet.results.evaluation import MAIN_METRICS, SURE_SCORE, EvalResult, WorstPhoto
 from npufleet.results.records import typical_ms
 from npufleet.results.stored import StoredResult
+from npufleet.text.names import file_name
 from npufleet.text.words import plural
 
 

@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Sequence
 
 from npufleet.report.frames import sampled_frames
-from npufleet.report.gallery import across_boards, counted, described, differing_inputs, file_name, things
+from npufleet.report.gallery import across_boards, counted, described, differing_inputs, things
 from npufleet.report.leads import wording
 from npufleet.report.leads.records import Lead
 from npufleet.report.tables import Field, number, word
 from npufleet.results.document import Run
 from npufleet.results.records import InputResult, typical_ms
 from npufleet.results.stored import StoredResult
+from npufleet.text.names import file_name
 from npufleet.text.words import plural
 
 _NAMED_THINGS = 5

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from npufleet.report.causes import joined_error
-from npufleet.report.gallery import file_name
 from npufleet.report.leads import wording
 from npufleet.report.leads.pairs import beside_the_cpu
 from npufleet.report.leads.records import Lead, Panel, PlainAnswer, as_record, field_names
@@ -17,7 +16,7 @@ from npufleet.results.document import Run
 from npufleet.results.records import Npu, typical_ms
 from npufleet.results.stored import StoredResult
 from npufleet.results.verification import Agreement, Speed, VerifyResult
-from npufleet.text.names import short_tensor
+from npufleet.text.names import file_name, short_tensor
 from npufleet.text.words import plural
 
 _NPU_REPLIES = {

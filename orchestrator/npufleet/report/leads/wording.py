@@ -12,6 +12,7 @@ from npufleet.report.tables import Field, Table, board_field, status_field, tabl
 from npufleet.results.pipeline import PipelineResult
 from npufleet.results.records import ModelResult, Result
 from npufleet.results.verification import Conversion, Gate
+from npufleet.text.words import short_list
 
 Item = TypeVar("Item")
 
@@ -40,9 +41,7 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
 
 
 def listed(names: Iterable[str | None]) -> str:
-    distinct = list(dict.fromkeys(filter(None, names)))
-    more = len(distinct) - _NAMED
-    return ", ".join(distinct[:_NAMED]) + (f" and {more} more" if more > 0 else "")
+    return short_list(names, _NAMED)
 
 
 def as_sentence(message: str) -> str:
