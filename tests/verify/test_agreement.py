@@ -98,6 +98,18 @@ def test_a_best_class_that_changes_narrowly_on_one_photo_is_no_match():
     assert (agreement.verdict, agreement.evidence[0].code) == ("inconclusive", "few-inputs")
 
 
+@pytest.mark.parametrize(("changed", "verdict"), [(1, "match"), (3, "inconclusive"), (4, "mismatch")])
+def test_a_best_class_that_changes_on_most_of_a_few_photos_is_no_match(changed, verdict):
+    pair = Pair(needs.kit("models/mobilenet_v1_0.25_224_float.tflite"), needs.kit("images/bus.jpg"))
+    scores = pair.cpu[0]
+    second, first = np.argsort(scores[0])[-2:]
+    scores[0, [first, second]] = scores[0, [first, second]].mean() + np.array([0.015, -0.015])
+    swapped = scores.copy()
+    swapped[0, [first, second]] = scores[0, [second, first]]
+    ours, theirs = (Answer("photo", pair.model.layout, [each], pair.prepared) for each in (scores, swapped))
+    assert compare([(ours, theirs)] * changed + [(ours, ours)] * (4 - changed), "board").verdict == verdict
+
+
 def test_swapped_classes_are_wrong_though_every_box_is_right():
     pair = Pair(samples.DETECTOR_TFLITE, samples.PHOTO)
     swapped = pair.cpu[0][:, [0, 1, 2, 3, 5, 4, 7, 6]]

@@ -10,6 +10,7 @@ from ai_edge_litert import schema_py_generated as schema
 from npufleet.inference import conversion_check
 from npufleet.inference.inputs import find_inputs
 from npufleet.models import load_model
+from npufleet.report.leads.wording import conversion_reply
 from support import belt, needs
 
 pytestmark = pytest.mark.slow
@@ -82,4 +83,5 @@ def test_a_loss_that_few_photos_leave_open_is_a_warning_and_more_photos_settle_i
     few, many = checked(12, *files), checked(48, *files)
     (doubt,) = conversion_check.doubts_about(few)
     assert few.verdict == "match" and "12 inputs cannot tell" in doubt.message
+    assert conversion_reply(few).reply == "Roughly."
     assert many.verdict == "mismatch" and "256 x 256 and its source 640 x 640" in many.evidence[-1].message

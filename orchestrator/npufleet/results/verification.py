@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+from npufleet.results import codes
 from npufleet.results.encoding import IF_SET
 from npufleet.results.records import Evidence, InputResult, ModelResult
 
@@ -53,6 +54,12 @@ class Conversion:
     evidence: tuple[Evidence, ...] = ()
     # The inputs that differ most, worst first.
     differing: tuple[DifferingInput, ...] = ()
+
+
+def outcome_of(conversion: Conversion) -> str:
+    """Give the verdict, or `doubtful` for a match that more inputs might undo."""
+    is_doubted = any(evidence.code == codes.CONVERSION_DOUBTFUL for evidence in conversion.evidence)
+    return "doubtful" if is_doubted and conversion.verdict == "match" else conversion.verdict
 
 
 @dataclass(frozen=True)

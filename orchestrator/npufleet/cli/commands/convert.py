@@ -19,6 +19,7 @@ from npufleet.models.reader import MODEL_SUFFIXES
 from npufleet.operations.convert import Convert
 from npufleet.results.conversion import ConvertResult, Outlook
 from npufleet.results.document import Run
+from npufleet.results.verification import outcome_of
 from npufleet.text.words import plural
 
 _LISTS = ("--calibrate", "--cut-at")
@@ -68,6 +69,7 @@ def _show(run: Run[ConvertResult]) -> None:
             sizes = f", {size(result.size_bytes)} (the source has {size(result.source_bytes)})"
             show_wrapped(text("Wrote ") + text(result.path, "bold") + text(sizes))
             verdict = text(result.conversion.verdict, _VERDICT_STYLES[result.conversion.verdict])
+            verdict += text(", with a doubt" * (outcome_of(result.conversion) == "doubtful"), "yellow")
             show_wrapped(text(f"Against {result.conversion.source}: ") + verdict)
             evidence = () if display().quiet else result.conversion.evidence
             for line in evidence_lines(result.conversion.verdict, evidence):

@@ -25,9 +25,10 @@ from npufleet.cli.tables import (
 from npufleet.cli.terminal import console, text, wrapped
 from npufleet.operations.verify import Verify
 from npufleet.report.tables import DOUBT_MARK, doubts
+from npufleet.results import codes
 from npufleet.results.document import Run
 from npufleet.results.records import Evidence, typical_ms
-from npufleet.results.verification import Speed, VerifyResult
+from npufleet.results.verification import Speed, VerifyResult, outcome_of
 from npufleet.text.words import plural
 
 _SHOWN_FAULTS = 4
@@ -40,6 +41,7 @@ _NPU_ANSWERS = {
 }
 _AGREEMENT = {
     "match": ("Yes.", "green"),
+    "doubtful": ("Roughly.", "yellow"),
     "mismatch": ("No.", "bold red"),
     "inconclusive": ("Inconclusive.", "yellow"),
 }
@@ -127,15 +129,15 @@ def _answers(result: VerifyResult) -> Iterator[_AnsweredQuestion]:
         evidence += tuple(f"Side by side: {entry.picture}" for entry in conversion.differing if entry.picture)
         question = f"Does it answer as {conversion.source} does?"
         yield _AnsweredQuestion(
-            question, *_AGREEMENT[conversion.verdict], evidence, conversion.verdict != "match"
+            question, *_AGREEMENT[outcome_of(conversion)], evidence, conversion.verdict != "match"
         )
     if result.speed:
         yield _AnsweredQuestion("Is it faster?", *_speed(result, result.speed))
 
 
 def evidence_lines(verdict: str, evidence: Sequence[Evidence]) -> tuple[str, ...]:
-    """A wrong answer fails many checks at once, and the first few tell enough."""
-    lines = tuple(item.message for item in evidence)
+    """A wrong answer fails many checks at once, and the first few tell enough. A doubt is a warning."""
+    lines = tuple(item.message for item in evidence if item.code != codes.CONVERSION_DOUBTFUL)
     more = len(lines) - _SHOWN_FAULTS
     if verdict != "mismatch" or more < 2 or display().verbose:
         return lines

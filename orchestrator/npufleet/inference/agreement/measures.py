@@ -189,8 +189,12 @@ def headline(measures: Sequence[Measure], most: int = 4) -> list[Measure]:
 
 
 def unjudged(measures: Sequence[Measure]) -> list[Evidence]:
-    """Name the differences that were seen, but on too few inputs for any limit to apply."""
-    stated = (each.stated for each in measures if each.value and not each.can_fail)
+    """Name what happened on too few inputs for any limit to apply, or on most of too few to fail."""
+    stated = (
+        each.stated
+        for each in measures
+        if each.form == _SHARE_FORM and each.value > (0.5 if each.can_fail else 0)
+    )
     return [
         Evidence("few-inputs", f"Too few inputs to tell a fault from rounding: {words}.") for words in stated
     ]

@@ -12,11 +12,13 @@ from npufleet.report.tables import Field, Table, figure, number, word
 from npufleet.results.conversion import ConvertResult, Outlook, TargetOutlook
 from npufleet.results.document import Run
 from npufleet.results.stored import StoredResult
+from npufleet.results.verification import outcome_of
 from npufleet.text.names import file_name, short_tensor
 from npufleet.text.words import plural
 
 _SENTENCES = {
     "match": "{} gives the answers of {}.",
+    "doubtful": "{} answers roughly as {} does, and may have lost accuracy.",
     "mismatch": "{} does not give the answers of {}.",
     "inconclusive": "{} was written, but nothing shows that it gives the answers of {}.",
 }
@@ -29,14 +31,14 @@ def lead(run: Run[StoredResult]) -> Lead:
     if not (result.path and conversion):
         return Lead(sentence="No model was written.", tone="failed", panels=problems, covers=covers)
     replies = [wording.conversion_reply(conversion), *map(_target, result.targets), _size(result)]
-    sentence = _SENTENCES[conversion.verdict].format(
+    sentence = _SENTENCES[outcome_of(conversion)].format(
         file_name(result.path), conversion.source or "its source"
     )
     barred = wording.listed(one.target for one in result.targets if _expected(one.after)[1] == "failed")
     warnings = sum(note.finding.severity == "warning" for note in notes(run))
     sentence += f" It is not fit for the NPU of {barred}." * bool(barred)
     sentence += f" See {plural(warnings, 'warning')} under Findings." * bool(warnings)
-    tone = wording.TONES[conversion.verdict]
+    tone = wording.TONES[outcome_of(conversion)]
     return Lead(
         sentence=sentence,
         tone="failed" if problems or barred else "warning" if warnings and tone == "ok" else tone,

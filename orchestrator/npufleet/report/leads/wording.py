@@ -11,13 +11,18 @@ from npufleet.report.leads.records import Panel, PlainAnswer
 from npufleet.report.tables import Field, Table, board_field, status_field, table, verdict_field, word
 from npufleet.results.pipeline import PipelineResult
 from npufleet.results.records import ModelResult, Result
-from npufleet.results.verification import Conversion, Gate
+from npufleet.results.verification import Conversion, Gate, outcome_of
 from npufleet.text.words import short_list
 
 Item = TypeVar("Item")
 
-TONES = {"match": "ok", "mismatch": "failed", "inconclusive": "warning"}
-YES_OR_NO = {"match": "Yes.", "mismatch": "No.", "inconclusive": "It could not be told."}
+TONES = {"match": "ok", "mismatch": "failed", "inconclusive": "warning", "doubtful": "warning"}
+YES_OR_NO = {
+    "match": "Yes.",
+    "mismatch": "No.",
+    "inconclusive": "It could not be told.",
+    "doubtful": "Roughly.",
+}
 _NAMED = 3
 # Each gate's name in words, and the form of its figures.
 _GATES = {
@@ -117,8 +122,8 @@ def _gate_row(gate: Gate) -> dict[str, Field]:
 def conversion_reply(conversion: Conversion) -> PlainAnswer:
     return PlainAnswer(
         f"Does it answer as {conversion.source or 'its source'} does?",
-        YES_OR_NO[conversion.verdict],
-        TONES[conversion.verdict],
+        YES_OR_NO[outcome_of(conversion)],
+        TONES[outcome_of(conversion)],
         [evidence.message for evidence in conversion.evidence],
     )
 
