@@ -8,10 +8,11 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from npufleet import samples
 from npufleet.inference.agreement import Answer, compare
+from npufleet.inference.agreement.colours import measure_colours
 from npufleet.inference.agreement.noise import draws_for, nudged
 from npufleet.models import load_model
 from npufleet_agent.vision import Processor
-from support import needs
+from support import modelmaker, needs
 
 
 class Pair:
@@ -259,3 +260,15 @@ def test_red_read_as_blue_is_named(model, photo):
     agreement = pair.judge(pair.invoke(kernels, pair.prepared.tensors[0][..., ::-1].copy()))
     assert (agreement.verdict, agreement.evidence[0].code) == ("mismatch", "colours-swapped")
     assert "colours-swapped" not in [evidence.code for evidence in pair.judge(pair.zeros()).evidence]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("odd", [np.ones((1, 5)), np.full((1, 8), np.inf)])
+def test_a_nudged_run_of_another_shape_or_with_infinity_does_not_accuse_the_colours(tmp_path, odd):
+    ends = [modelmaker.T("x", (1, 8))], [modelmaker.T("y", (1, None))]
+    layout = load_model(modelmaker.tflite(tmp_path / "rows.tflite", *ends), overrides={"task": "raw"}).layout
+    values = np.arange(8.0)[None]
+    true, swapped, tested, nudged_run = (
+        Answer("photo", layout, [each]) for each in (values, values + 0.0205, values + 0.0105, odd)
+    )
+    assert measure_colours([(replace(true, swapped=swapped, nudged=[nudged_run]), tested)]).passed

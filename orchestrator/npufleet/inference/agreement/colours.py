@@ -15,6 +15,7 @@ import numpy as np
 from npufleet.inference.agreement.answer import Answer, Pair
 from npufleet.inference.agreement.measures import Measure
 from npufleet.inference.agreement.parts import is_selected
+from npufleet.inference.agreement.tensors import finite
 from npufleet_agent.layout import Layout
 
 _FLOOR = 0.05
@@ -40,11 +41,10 @@ def measure_colours(pairs: Sequence[Pair]) -> Measure | None:
     """Give a measure only where a backend's outputs lean towards the reference's for swapped photos."""
     leanings, by_chance = [], list[float]()
     for ours, theirs in pairs:
-        if ours.swapped:
-            towards_swapped, *towards_nudged = _leanings(ours, theirs, [ours.swapped, *ours.nudged])
-            leanings.append(towards_swapped)
-            by_chance += towards_nudged or [_USUAL_CHANCE]
-    if not leanings or not (mean := float(np.mean(leanings))) > 0:
+        if ours.swapped and (towards_swapped := _leanings(ours, theirs, [ours.swapped])):
+            leanings += towards_swapped
+            by_chance += _leanings(ours, theirs, ours.nudged) or [_USUAL_CHANCE]
+    if not leanings or (mean := float(np.mean(leanings))) <= 0:
         return None
     limit = _FLOOR + _STANDARD_ERRORS * math.sqrt(np.mean(np.square(by_chance)) / len(leanings))
     words = "the outputs are {} nearer to those that the CPU gives with red and blue swapped"
@@ -52,23 +52,24 @@ def measure_colours(pairs: Sequence[Pair]) -> Measure | None:
 
 
 def _leanings(reference: Answer, tested: Answer, rivals: Sequence[Answer]) -> list[float]:
+    """An answer of another shape, as when the model keeps more rows, has no distance and is left out."""
     ours, theirs = _values(reference), _values(tested)
     spreads = [float(part.std()) or 1.0 for part in ours]
 
+    def fits(parts: Sequence[Any]) -> bool:
+        return [part.shape for part in parts] == [part.shape for part in theirs]
+
     def distance(parts: Sequence[Any]) -> float:
-        if [part.shape for part in parts] != [part.shape for part in theirs]:
-            return math.nan
         sides = zip(parts, theirs, spreads, strict=True)
         return sum(float(np.abs(part - got).mean()) / spread for part, got, spread in sides)
 
+    if not fits(ours):
+        return []
     true = distance(ours)
-    return [leaning(true, distance(_values(rival))) for rival in rivals]
+    return [leaning(true, distance(parts)) for parts in map(_values, rivals) if fits(parts)]
 
 
 def _values(answer: Answer) -> list[Any]:
     """Rows that the model selected may change places, so they are sorted."""
-    return [
-        (np.sort(part, axis=0) if is_selected(answer.layout, name) else part).astype(np.float32, copy=False)
-        for name, part in answer.parts().items()
-        if part.size
-    ]
+    parts = ((name, finite(part).reshape(part.shape)) for name, part in answer.parts().items() if part.size)
+    return [np.sort(part, axis=0) if is_selected(answer.layout, name) else part for name, part in parts]

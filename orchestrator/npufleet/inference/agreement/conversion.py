@@ -39,10 +39,9 @@ class _IncomparableError(Exception):
 def compare_converted(pairs: Sequence[Pair]) -> tuple[AgreementVerdict, tuple[Evidence, ...]]:
     """Each pair is one input's answer from the source, then from the converted model."""
     try:
-        measures = _measure(pairs)
+        measures, colours = _measure(pairs), _measure_colours(pairs)
     except _IncomparableError as reason:
         return "inconclusive", (Evidence("not-compared", str(reason)),)
-    colours = _measure_colours(pairs)
     failed = sorted((each for each in measures if not each.passed), key=lambda each: -each.excess)
     if colours and not colours.passed:
         failed.insert(0, colours)

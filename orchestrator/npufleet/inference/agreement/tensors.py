@@ -43,7 +43,7 @@ def wrong_or_drift(
         return TensorDifference("garbage")
     if not expected.size:
         return TensorDifference("agrees")
-    ours, theirs = _finite(expected), _finite(got)
+    ours, theirs = finite(expected), finite(got)
     slack = max(slack, SLACK_STEPS * (step or 0))
     difference = theirs - ours
     largest = float(np.abs(difference).max())
@@ -80,7 +80,7 @@ class Trend:
 
 def trend(expected: Any, got: Any) -> Trend | None:
     """Give None where too few values carry the tensor for a trend to be told from their drift."""
-    ours, theirs = _finite(expected), _finite(got)
+    ours, theirs = finite(expected), finite(got)
     if ours.size != theirs.size or ours.size < _MANY_VALUES:
         return None
     energy = np.square(ours - ours.mean(), dtype=np.float64)
@@ -107,6 +107,7 @@ def pooled_error(differences: Sequence[TensorDifference]) -> float | None:
     return float(np.linalg.norm(errors * spreads) / np.linalg.norm(spreads))
 
 
-def _finite(values: Any) -> Any:
+def finite(values: Any) -> Any:
+    """Flatten the values, with 0 in the place of NaN and infinity."""
     real = np.asarray(values, np.float64).ravel()
     return real if np.isfinite(real).all() else np.nan_to_num(real, posinf=0, neginf=0)
