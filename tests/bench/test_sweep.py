@@ -65,6 +65,7 @@ def test_both_minimums_are_met_and_onnx_is_profiled(site):
     assert fleet.bench(MODEL, threads=1, min_runs=40, min_time_s=0)["a"].timing.runs == 40
 
 
+@pytest.mark.slow
 def test_a_route_with_only_a_mean_has_no_percentiles(site):
     site.add("a", "genio700")
     timing = site.json("bench", MODEL, "--backend", "neuronrt", "--runs", 12).only["timing"]
@@ -101,6 +102,7 @@ def test_a_crash_or_an_unfit_model_costs_its_cell_only(site):
     assert "loading" not in site.json("bench", "-v", "--resume", "run", code=1).err
 
 
+@pytest.mark.slow
 def test_a_hang_costs_its_cell_only(site):
     site.add("a").behave(hang="invoke")
     npu, cpu = site.json("bench", MODEL, "--backend", "npu,cpu", *QUICK, "--timeout", 3, code=1).results
@@ -109,6 +111,7 @@ def test_a_hang_costs_its_cell_only(site):
 
 
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_stopped_sweep_restores_the_governor_and_resumes(site, blow, monkeypatch):
     board = site.add("a")
     board.behave(hang="invoke")
@@ -145,6 +148,7 @@ def test_a_stopped_sweep_restores_the_governor_and_resumes(site, blow, monkeypat
     assert board.path(GOVERNOR).read_text() == before
 
 
+@pytest.mark.slow
 def test_a_silent_link_restores_the_governor(site):
     board = site.add("a")
     board.behave(hang="invoke")
@@ -169,6 +173,7 @@ def test_models_that_share_a_stem_get_rows_of_their_own(site):
     assert names == ["v1/net.tflite", "v2/net.tflite", "net.onnx", "other"]
 
 
+@pytest.mark.slow
 def test_the_lock_pinning_and_a_killed_agent(site):
     """One hung cell holds the board for as long as the test needs, and then loses its agent."""
     board = site.add("a")

@@ -101,6 +101,7 @@ def test_eval_bench_and_playbooks_take_hooks(site, mine):
     assert (site.store("a") / "current/detector/hooks.py").read_text() == mine.read_text()
 
 
+@pytest.mark.slow
 def test_a_release_s_hooks_run_on_its_board_and_never_here(site, mine):
     site.add("a", threads=1)
     site.add("b", python=needs.board_python("no-pillow"))

@@ -5,12 +5,14 @@ import shutil
 import signal
 from pathlib import Path
 
+import pytest
 from PIL import Image
 
 from support import belt
 from support.waiting import until
 
 
+@pytest.mark.slow
 def test_each_change_is_a_turn_and_only_a_new_model_loads(site):
     site.add("a")
     Path("photos").mkdir()

@@ -64,6 +64,7 @@ def assert_fits(shown, width):
     assert [line for line in wide if len(line) > 2 or "/" not in line[-1]] == []
 
 
+@pytest.mark.slow
 def test_each_command_fits_and_breaks_no_word(site, screens):
     left, right = (site.add(name, threads=1) for name in BOARDS)
     Path("data/images").mkdir(parents=True)

@@ -54,6 +54,7 @@ def case(code, build, flags, suffix="tflite", **more):
         case("cpu-ops", faulty_models.float_edges, "-t imx93"),
     ],
 )
+@pytest.mark.slow
 def test_the_line_mends_the_finding(site, code, build, flags, suffix):
     model = build(Path(f"{NAME}.{suffix}"))
     (line,) = lines(found(site, model, *flags)[code])

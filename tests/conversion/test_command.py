@@ -42,6 +42,7 @@ def test_a_repair_is_proved_exact_and_the_source_stays(work):
     assert source.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_the_result_runs_without_its_source_and_stale_settings_go(work):
     Path("out.yaml").write_text("# Mine.\nkpt_shape: [17, 3]\nbgr: true\n")
     shown = work.deploy("convert", "int8.tflite", "--target", "imx8mp", "-o", "out.tflite")
@@ -64,6 +65,7 @@ def test_the_source_is_later_fed_with_the_flags_that_it_was_converted_with(work)
     assert load_source(Path("out.tflite"), Path("float.onnx")).layout["image"]["resize"] == "letterbox"
 
 
+@pytest.mark.slow
 def test_cut_at_takes_a_list_and_gives_tensors(work):
     result = work.json("convert", "--cut-at", "neck", "head", "float.onnx", "-o", "cut.onnx").only
     model = load_model("cut.onnx")

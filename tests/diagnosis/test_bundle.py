@@ -65,6 +65,7 @@ def test_no_secret_reaches_the_bundle_even_where_a_log_repeats_it(site, monkeypa
     assert [text for text in (*secrets, *private, str(site.folder)) if text in whole] == []
 
 
+@pytest.mark.slow
 def test_a_bundle_becomes_a_fixture_of_the_same_board(site, tool, capsys, monkeypatch):
     # A password that is also part of the board's identity must not spoil that.
     site.add("real", "imx8mp-verdin", changes={"kernel": "6.1.55-vendor"}, ansible_password="imx8mp")

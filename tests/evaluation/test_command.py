@@ -162,6 +162,7 @@ def test_bad_usage_touches_no_board(site, scenes, words, complaint):
     assert not (site.folder / "results").exists()
 
 
+@pytest.mark.slow
 def test_yolo11n_on_the_kits_coco_photos(site):
     model = needs.kit("models/yolo11n_full_integer_quant.tflite")
     site.add("a", None, threads=1)

@@ -137,6 +137,7 @@ def test_a_flooded_log_keeps_its_ends(site):
     belt.assert_found_parts(outcome.only["inputs"][0])
 
 
+@pytest.mark.slow
 def test_laptops_push_at_once_while_the_application_reads(site):
     models = [belt.padded(site.folder, 6, seed) for seed in range(3)]
     whole = {model.read_bytes() for model in models}

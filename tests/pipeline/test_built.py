@@ -30,6 +30,7 @@ def short_second_pass(monkeypatch):
 @pytest.mark.parametrize(
     ("soc", "verdict"), [("imx8mp", "proven"), ("imx93", "proven"), ("genio700", "delegated")]
 )
+@pytest.mark.slow
 def test_each_soc_gets_its_pipeline_and_its_verdict(site, nnstreamer, soc, verdict):
     site.add("evk", soc, deploy_env=nnstreamer)
     outcome = site.json("pipeline", MODEL, *BRIEFLY)
@@ -47,6 +48,7 @@ def test_the_warm_up_is_waited_for_and_left_out(site, nnstreamer):
     assert (result["npu"]["verdict"], result["npu"]["signal"]) == ("unknown", "flat")
 
 
+@pytest.mark.slow
 def test_the_gpu_does_not_pass_for_the_npu(site, nnstreamer):
     site.add("evk", deploy_env=nnstreamer).behave(counter="gpu")
     result = site.json("pipeline", MODEL, "--backend", "npu", *BRIEFLY, code=1).only

@@ -136,6 +136,7 @@ def test_the_onnx_example(site):
     assert Path(message.partition("see ")[2]).is_file()
 
 
+@pytest.mark.slow
 def test_the_tflite_example_deploys_only_to_an_npu_and_the_health_check_passes_there(site):
     site.add("npu", "imx8mp")
     site.add("plain", "imx8mm")
@@ -146,6 +147,7 @@ def test_the_tflite_example_deploys_only_to_an_npu_and_the_health_check_passes_t
     assert "NPU can be used" in example(site, "health.yml", "-l", "npu", code=1).only["error"]["message"]
 
 
+@pytest.mark.slow
 def test_the_nightly_example_fails_on_a_slowdown(site):
     board = site.add("x", "imx8mp")
     settings = {"models": DETECTOR_TFLITE, "baseline": site.folder / "baseline.json", "runs": 8}
@@ -155,6 +157,7 @@ def test_the_nightly_example_fails_on_a_slowdown(site):
     assert result["error"]["message"].startswith("Compare with the baseline")
 
 
+@pytest.mark.slow
 def test_the_nightly_example_fails_on_a_loss_of_accuracy_and_charts_it(site):
     site.add("x", "imx8mp")
     parts = json.loads(samples.PHOTO_TRUTH.read_text())["parts"]
@@ -184,6 +187,7 @@ def test_the_nightly_example_fails_on_a_loss_of_accuracy_and_charts_it(site):
     assert re.search(r"began at \S+/02-eval <small>build=2<.*map50_95 [\d.]+ -&gt;", page, re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_canary_example_restarts_the_service_only_after_a_change(site):
     for name in "ab":
         script = '#!/bin/sh\necho $1 >> "$NPUFLEET_ROOT/lab/verbs"'

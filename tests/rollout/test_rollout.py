@@ -61,6 +61,7 @@ def test_bad_batch_sizes(serial):
         batch_sizes(serial, 10)
 
 
+@pytest.mark.slow
 def test_a_rollout_verifies_each_board_and_a_repeat_changes_nothing(site):
     fleet(site, "abc", had="ab")
     command = words(
@@ -100,6 +101,7 @@ def test_a_failed_gate_gives_each_board_back_what_it_had(site):
     assert [noted(site, name) for name in "acd"] == [["stop", "start"] * 2, ["stop", "start"], []]
 
 
+@pytest.mark.slow
 def test_inconclusive_fails_and_gates_can_be_a_groups(site):
     fleet(site, "a")
     Image.new("RGB", (64, 64), (60, 60, 60)).save("empty.png")

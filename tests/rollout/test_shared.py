@@ -104,6 +104,7 @@ def test_a_second_rollout_waits_out_the_health_check_and_the_undo(site, board, m
 
 
 @pytest.mark.parametrize("first_to_fail", ["2", "3"])
+@pytest.mark.slow
 def test_two_rollouts_that_fail_elsewhere_leave_neither_s_release(site, first_to_fail):
     for name in "a23":
         site.add(name, deploy_env={"NAME": name})

@@ -107,6 +107,7 @@ def test_a_float_model_is_refused_before_vela_and_by_vela_when_forced(site):
     assert len(board.calls("vela")) == 1
 
 
+@pytest.mark.slow
 def test_the_cycle_counter_proves_the_npu(site, warm):
     board = site.add("a", "imx93")
     assert site.json("verify", MODEL, PHOTO).only["npu"]["verdict"] == "proven"

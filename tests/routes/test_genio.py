@@ -80,6 +80,7 @@ def floats(site):
     return model, np.array([[-1, 0.5, 2, 3]], "float32")
 
 
+@pytest.mark.slow
 def test_a_float_model_is_relaxed_and_its_dense_output_is_not_taken_for_padded(site):
     board = with_host_sdk(site)
     model, array = floats(site)
@@ -110,6 +111,7 @@ def test_neuronrt_repeats_a_quick_model_until_whole_milliseconds_can_time_it(sit
     assert int(site.boards["a"].calls("neuronrt")[-1][5]) > 1
 
 
+@pytest.mark.slow
 def test_the_apus_interrupt_proves_only_a_dla_that_deploy_compiled(site):
     board = site.add("a", "genio700")
     source = chain(site.folder / "m.tflite", "RELU")

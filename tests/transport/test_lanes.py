@@ -50,6 +50,7 @@ def answers(result):
     return [item.detections for item in result.inputs]
 
 
+@pytest.mark.slow
 def test_lanes_share_the_photos_and_change_no_answer(site, relay, carried, monkeypatch):
     writer = lanes._writer
     with monkeypatch.context() as patch:

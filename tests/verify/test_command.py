@@ -95,6 +95,7 @@ def test_another_process_is_not_taken_for_ours(site, counter):
     )
 
 
+@pytest.mark.slow
 def test_the_inventory_can_name_a_counter(site):
     site.add("a", "imx8mn", delegate="/opt/libnpu.so", npu_counter="galcore:3d-1")
     site.add("b", "imx8mp", npu_counter="/sys/none").remove("/proc/interrupts")
@@ -135,6 +136,7 @@ def test_every_inference_counts(site, behaviour, words):
 
 
 @pytest.mark.parametrize(("fixture", "advised"), [("imx8mp", False), ("genio700", True)])
+@pytest.mark.slow
 def test_a_compilers_flag_is_advised_only_where_it_compiled(site, fixture, advised):
     site.add("a", fixture).behave(output="zero")
     assert ("--compiler-args=--opt-accuracy" in verify(site, code=1)["error"]["hint"]) == advised
@@ -247,6 +249,7 @@ def test_crushed_scores_fail_though_the_cpu_agrees(site):
     assert (failed_gates(result), result["agreement"]["verdict"]) == (["checks"], "inconclusive")
 
 
+@pytest.mark.slow
 def test_gates_come_from_flags_and_then_from_the_inventory(site):
     site.add("a", deploy_max_latency="1h", deploy_min_speedup=1000).behave(invoke_ms=30, refuse_nodes=[3])
     result = verify(site, "--max-latency", "20ms", "--min-delegated", "0.99", code=1)
