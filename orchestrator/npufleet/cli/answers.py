@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from npufleet.cli.display import display
 from npufleet.cli.tables import right, show_prose, show_table
 from npufleet.results.answer_changes import compare_photos
-from npufleet.results.records import ClassScore, Detection, InputResult, ModelResult, Segment
+from npufleet.results.records import InputResult, ModelResult
+from npufleet.results.things import class_name, counts, things
 from npufleet.text.names import file_names
 from npufleet.text.words import short_list
 
@@ -60,8 +60,8 @@ def show_answers(results: Sequence[ModelResult]) -> None:
 
 def _are_the_rest(answers: Sequence[_SharedAnswer], boards: set[str]) -> bool:
     """Whether the last answer is that of several boards, and of all that no other answer names."""
-    counts = [len(answer.boards) for answer in answers]
-    return len(counts) > 1 and counts[-1] > 1 and sum(counts) == len(boards)
+    sizes = [len(answer.boards) for answer in answers]
+    return len(sizes) > 1 and sizes[-1] > 1 and sum(sizes) == len(boards)
 
 
 def _show_agreement(inputs: Sequence[list[_SharedAnswer]], names: dict[str, str], unit: str) -> None:
@@ -93,7 +93,9 @@ def _totals(results: Sequence[ModelResult]) -> dict[tuple[str, str], list[str]]:
     totals: dict[tuple[str, str], list[str]] = {}
     for result in results:
         if done := [item for item in result.inputs if item.status == "ok"]:
-            totals.setdefault((str(len(done)), _counts(done)), []).append(result.board or "")
+            totals.setdefault((str(len(done)), short_list(counts(things(*done)))), []).append(
+                result.board or ""
+            )
     return totals
 
 
@@ -130,11 +132,12 @@ def _rows(item: InputResult) -> list[tuple[str | None, ...]]:
         where += f"; mask of {found.mask_area} px" if found.mask_area is not None else ""
         where += f"; {len(found.keypoints)} keypoints" if found.keypoints else ""
         where += "; oriented" if found.corners else ""
-        rows.append((_name(found), f"{found.score:.2f}", where))
+        rows.append((class_name(found), f"{found.score:.2f}", where))
     rows += [
-        (_name(found), None if found.score is None else f"{found.score:.2f}") for found in item.classes or ()
+        (class_name(found), None if found.score is None else f"{found.score:.2f}")
+        for found in item.classes or ()
     ]
-    rows += [(_name(found), str(found.mask_area)) for found in item.segments or ()]
+    rows += [(class_name(found), str(found.mask_area)) for found in item.segments or ()]
     rows += [("embedding", f"{len(item.embedding)} values")] if item.embedding else []
     rows += [] if item.extra is None else [(f"extra: {item.extra!s:.80}",)]
     rows += [
@@ -148,23 +151,9 @@ def _rows(item: InputResult) -> list[tuple[str | None, ...]]:
 
 def _brief(item: InputResult) -> tuple[str | None, ...]:
     if item.detections:
-        return (_counts([item]),)
+        return (short_list(counts(things(item))),)
     if item.segments:
-        return (short_list(map(_name, item.segments)),)
+        return (short_list(map(class_name, item.segments)),)
     first = _rows(item)[0]
     more = len(_raw_outputs(item)) - 1
     return (f"{first[0]} (and {more} more)", *first[1:]) if more > 0 else first
-
-
-def _counts(items: Iterable[InputResult]) -> str:
-    things = Counter(
-        _name(found)
-        for item in items
-        for found in item.detections or item.segments or (item.classes or ())[:1]
-    )
-    ranked = sorted(things.items(), key=lambda thing: (-thing[1], thing[0]))
-    return short_list(f"{count} {name}" for name, count in ranked)
-
-
-def _name(thing: Detection | ClassScore | Segment) -> str:
-    return thing.label or f"class {thing.class_id}"

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from npufleet.cli.display import display
 from npufleet.cli.terminal import console, text, wrapped
-from npufleet.results import codes
-from npufleet.results.records import Backend, Npu, Result
+from npufleet.results.records import Backend, Npu, Result, missed_npu
 from npufleet.text.names import short_path, short_tensor
 from npufleet.text.words import short_list
 
@@ -191,7 +190,7 @@ def board_cell(result: Result) -> Text:
 
 
 def status_cell(result: Result, when_ok: str = "ok") -> Text:
-    if result.status == "ok" and any(finding.code == codes.NPU_NOT_USED for finding in result.findings):
+    if result.status == "ok" and missed_npu(result):
         return text("NPU missed" if when_ok == "ok" else f"{when_ok}, NPU missed", "bold yellow")
     return text(when_ok if result.status == "ok" else result.status, _STATUS_STYLES[result.status])
 

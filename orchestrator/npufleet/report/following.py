@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from npufleet.local_paths import write_file
+from npufleet.results.folder import REPORT
 from npufleet.results.stored import read_run
 
 # assets/following.js asks for this name.
@@ -14,7 +15,7 @@ _STAMP = "report-turn.js"
 def write_following(folder: Path, turn: int) -> Path:
     from npufleet.report.page import render
 
-    path = folder / "report.html"
+    path = folder / REPORT
     write_file(path, render([read_run(folder)], turn).encode())
     write_file(folder / _STAMP, f"window.latestTurn = {turn};\n".encode())
     return path

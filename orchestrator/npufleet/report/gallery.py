@@ -10,6 +10,7 @@ from npufleet.report.tables import Field, board_field, cell_label, cell_of
 from npufleet.results.answer_changes import compare_photos
 from npufleet.results.records import InputResult
 from npufleet.results.stored import StoredResult
+from npufleet.results.things import counts, things
 
 # These keep the page quick to write, and at a size that can be mailed.
 _MOST_PICTURES = 240
@@ -110,15 +111,8 @@ def differing_inputs(results: Sequence[StoredResult]) -> set[str]:
     }
 
 
-def things(item: InputResult) -> Counter[str]:
-    """Count an answer's objects or regions by name. Of a classifier's, only the best class counts."""
-    answers = item.detections or item.segments or (item.classes or ())[:1]
-    return Counter(answer.label or f"class {answer.class_id}" for answer in answers)
-
-
 def counted(names: Iterable[str] | Counter[str]) -> str:
-    ranked = sorted(Counter(names).items(), key=lambda entry: (-entry[1], entry[0]))
-    return ", ".join(f"{count} {name}" for name, count in ranked)
+    return ", ".join(counts(names))
 
 
 def described(item: InputResult) -> str:

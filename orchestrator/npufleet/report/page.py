@@ -2,56 +2,29 @@
 
 from __future__ import annotations
 
-import base64
-import contextlib
 import functools
-import hashlib
-import os
 import re
 from collections.abc import Sequence
-from importlib import resources
 from typing import Any
 
 import jinja2
-from jinja2.bccache import Bucket
 from markupsafe import Markup
 
-from npufleet.local_paths import cache_folder
 from npufleet.report import attachments, charts, gallery, sections, tables
 from npufleet.report.error_curve import error_curve
 from npufleet.report.leads import lead_of
+from npufleet.report.templating import asset, new_environment, render_page
 from npufleet.results.bench import Cell
 from npufleet.results.stored import StoredResult, StoredRun
 from npufleet.text.fixes import fix_lines
 from npufleet.text.names import file_name
 from npufleet.text.words import plural
-from npufleet.version import __version__
-
-
-class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
-    """Keeps compiled templates between commands, where the cache folder can be used."""
-
-    def load_bytecode(self, bucket: Bucket) -> None:
-        with contextlib.suppress(OSError, EOFError):
-            super().load_bytecode(bucket)
-
-    def dump_bytecode(self, bucket: Bucket) -> None:
-        with contextlib.suppress(OSError):
-            os.makedirs(self.directory, exist_ok=True)
-            super().dump_bytecode(bucket)
 
 
 @functools.cache
 def template() -> jinja2.Template:
     """Compiling takes longer than rendering, so a command may ask for this while it waits for its boards."""
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_asset),
-        bytecode_cache=_CompiledTemplates(str(cache_folder("templates", __version__, jinja2.__version__))),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
+    environment = new_environment()
     environment.filters.update(
         figure=tables.figure, board=tables.board_field, text=sections.as_text, file_name=file_name
     )
@@ -64,18 +37,11 @@ def template() -> jinja2.Template:
 
 def render(runs: Sequence[StoredRun], turn: int | None = None) -> str:
     """With a `turn`, the page loads itself again when the stamp beside it names another."""
-    script = _asset("sorting.js")
+    script = asset("sorting.js")
     if turn is not None:
-        script += f"const shownTurn = {turn};\n" + _asset("following.js")
-    page = template().render(
-        runs=[_view(stored) for stored in runs],
-        version=__version__,
-        style=Markup(_asset("page.css")),
-        script=Markup(script),
-        follows=turn is not None,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )
-    return tables.showable(page.replace("\r\n", "\n").lstrip())
+        script += f"const shownTurn = {turn};\n" + asset("following.js")
+    views = [_view(stored) for stored in runs]
+    return render_page(template(), asset("page.css"), script, runs=views, follows=turn is not None)
 
 
 def _with_code(text: str) -> Markup:
@@ -84,10 +50,6 @@ def _with_code(text: str) -> Markup:
     return Markup().join(
         Markup("<code>%s</code>") % part if index % 2 else part for index, part in enumerate(parts)
     )
-
-
-def _asset(name: str) -> str:
-    return (resources.files("npufleet.report") / "assets" / name).read_text(encoding="utf-8")
 
 
 def _view(stored: StoredRun) -> dict[str, Any]:

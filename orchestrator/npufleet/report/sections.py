@@ -14,6 +14,7 @@ from npufleet.report.tables import Field, Table, board_field, number, table, wor
 from npufleet.results.bench import BenchResult
 from npufleet.results.document import Run
 from npufleet.results.findings import Finding
+from npufleet.results.records import missed_npu
 from npufleet.results.stored import StoredResult
 
 SIMULATED = (
@@ -176,7 +177,7 @@ def _board(results: Sequence[StoredResult]) -> dict[str, Field]:
     conditions = [result.conditions for result in results if result.conditions]
     backends = [result.backend for result in results if result.backend]
     bad = [result.status for result in results if result.status != "ok"]
-    doubtful = next((result for result in results if tables.missed_npu(result)), results[0])
+    doubtful = next((result for result in results if missed_npu(result)), results[0])
     share = f"{len(bad)} of {len(results)}" if 0 < len(bad) < len(results) else ""
     return {
         "Board": board_field(max(results, key=lambda result: bool(result.simulated))),

@@ -10,7 +10,7 @@ from typing import TypeVar
 from npufleet.results import codes
 from npufleet.results.bench import BenchResult, BenchTiming, Cell, Conditions
 from npufleet.results.comparison import Comparison
-from npufleet.results.records import Npu, Result
+from npufleet.results.records import Npu, Result, missed_npu
 
 R = TypeVar("R", bound=BenchResult)
 
@@ -127,10 +127,6 @@ def doubts(result: Result) -> str:
     return ", ".join(
         dict.fromkeys(_DOUBTS[finding.code] for finding in result.findings if finding.code in _DOUBTS)
     )
-
-
-def missed_npu(result: Result) -> bool:
-    return any(finding.code == codes.NPU_NOT_USED for finding in result.findings)
 
 
 def status_field(result: Result) -> Field:

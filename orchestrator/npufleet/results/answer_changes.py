@@ -10,6 +10,7 @@ from typing import Literal
 
 from npufleet.results.boxes import area, iou
 from npufleet.results.records import ClassScore, Detection, InputResult, Segment
+from npufleet.results.things import class_name
 
 # Boxes that overlap less are two objects, and up to the second figure one that moved.
 _SAME_OBJECT_IOU, _SAME_PLACE_IOU = 0.5, 0.8
@@ -62,14 +63,10 @@ def _compared(name: str, base: InputResult | None, new: InputResult | None) -> P
     return PhotoChange(name, "changed" if told else "same", told)
 
 
-def _name(found: Detection | ClassScore | Segment) -> str:
-    return found.label or f"class {found.class_id}"
-
-
 def _objects(base: Sequence[Detection], new: Sequence[Detection]) -> Iterator[str]:
     lost, gained = dict(enumerate(base)), dict(enumerate(new))
     overlaps = sorted(
-        (_name(before) != _name(after), -overlap, first, second)
+        (class_name(before) != class_name(after), -overlap, first, second)
         for first, before in lost.items()
         for second, after in gained.items()
         if (overlap := iou(before, after)) >= _SAME_OBJECT_IOU
@@ -79,14 +76,14 @@ def _objects(base: Sequence[Detection], new: Sequence[Detection]) -> Iterator[st
         for *_, first, second in overlaps
         if first in lost and second in gained
     ]
-    yield from (f"lost {_name(found)}" for found in lost.values())
-    yield from (f"gained {_name(found)}" for found in gained.values())
+    yield from (f"lost {class_name(found)}" for found in lost.values())
+    yield from (f"gained {class_name(found)}" for found in gained.values())
     for before, after in pairs:
         yield from _best_class(before, after)
         if iou(before, after) < _SAME_PLACE_IOU or _points_moved(before, after):
-            yield f"{_name(after)} moved"
+            yield f"{class_name(after)} moved"
         elif _resized(before.mask_area, after.mask_area):
-            yield f"{_name(after)}'s mask changed"
+            yield f"{class_name(after)}'s mask changed"
 
 
 def _points_moved(base: Detection, new: Detection) -> bool:
@@ -101,14 +98,14 @@ def _points_moved(base: Detection, new: Detection) -> bool:
 
 
 def _best_class(base: ClassScore | Detection, new: ClassScore | Detection) -> Iterator[str]:
-    if _name(base) != _name(new):
-        yield f"{_name(base)} -> {_name(new)}"
+    if class_name(base) != class_name(new):
+        yield f"{class_name(base)} -> {class_name(new)}"
     elif base.score is not None and new.score is not None and abs(new.score - base.score) > _NOTABLE:
-        yield f"{_name(new)} {base.score:.2f} -> {new.score:.2f}"
+        yield f"{class_name(new)} {base.score:.2f} -> {new.score:.2f}"
 
 
 def _segments(base: Sequence[Segment], new: Sequence[Segment]) -> Iterator[str]:
-    before, after = ({_name(segment): segment.mask_area for segment in side} for side in (base, new))
+    before, after = ({class_name(segment): segment.mask_area for segment in side} for side in (base, new))
     for name in before | after:
         if name not in before or name not in after:
             yield f"{'lost' if name in before else 'gained'} {name}"

@@ -6,6 +6,7 @@ import os
 from collections import Counter
 
 from npufleet.results.records import ModelResult, typical_ms
+from npufleet.results.things import things
 
 
 def changes(before: ModelResult, now: ModelResult) -> list[str]:
@@ -31,9 +32,7 @@ def _objects(result: ModelResult) -> dict[str, Counter[str]]:
     found: dict[str, Counter[str]] = {}
     for item in result.inputs:
         if item.status == "ok":
-            things = item.detections or item.segments or (item.classes or ())[:1]
-            names = (thing.label or f"class {thing.class_id}" for thing in things)
-            found.setdefault(item.input, Counter()).update(names)
+            found.setdefault(item.input, Counter()).update(things(item))
     return found
 
 
@@ -46,5 +45,5 @@ def _difference(path: str, old: Counter[str] | None, new: Counter[str]) -> str |
     return f"{os.path.basename(path)}: {'; '.join(parts)}" if parts else None
 
 
-def _counted(things: Counter[str]) -> str:
-    return ", ".join(f"{count} {name}" for name, count in things.most_common())
+def _counted(found: Counter[str]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in found.most_common())

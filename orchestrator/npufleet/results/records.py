@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from npufleet.errors import DeployError, UnreachableError
+from npufleet.results import codes
 from npufleet.results.encoding import IF_SET
 from npufleet.results.findings import Finding
 
@@ -29,6 +30,10 @@ class Result:
     error: Problem | None = None
     simulated: bool | None = None
     findings: tuple[Finding, ...] = ()
+
+
+def missed_npu(result: Result) -> bool:
+    return any(finding.code == codes.NPU_NOT_USED for finding in result.findings)
 
 
 def failure(error: DeployError) -> dict[str, Any]:

@@ -21,17 +21,16 @@ from npufleet.cli.tables import (
 )
 from npufleet.cli.terminal import console, inert, say, text
 from npufleet.events import Event
+from npufleet.grouping import grouped
 from npufleet.operations.system import Copy, Exec, Fetch
 from npufleet.results.control import ExecResult, TransferResult
 from npufleet.results.document import Interrupted, Run
 
 
 def _show_exec(run: Run[ExecResult], was_followed: bool = False) -> None:
-    groups: dict[tuple[object, ...], list[ExecResult]] = {}
-    for whole in run.results:
-        result = replace(whole, stdout=None, stderr=None) if was_followed else whole
-        groups.setdefault((result.status, result.rc, result.stdout, result.stderr), []).append(result)
-    for results in groups.values():
+    unshown = (replace(one, stdout=None, stderr=None) if was_followed else one for one in run.results)
+    groups = grouped(unshown, lambda result: (result.status, result.rc, result.stdout, result.stderr))
+    for results in groups:
         first = results[0]
         heading = board_list(results, every=True) + text(": ") + status_cell(first)
         show_wrapped(heading + text(f" (status {first.rc})" if first.rc else ""))

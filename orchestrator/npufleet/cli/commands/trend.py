@@ -14,6 +14,7 @@ from npufleet.cli.own_report import point_to_report
 from npufleet.cli.tables import show_line
 from npufleet.cli.terminal import console, show_json, wrapped
 from npufleet.errors import UsageError
+from npufleet.grouping import grouped
 from npufleet.local_paths import write_file
 from npufleet.report.trend import page
 from npufleet.report.trend.reading import CHARTED, read_runs
@@ -104,10 +105,8 @@ def _show(regressions: Sequence[Regression], runs: int) -> None:
     lines = []
     for run, began in page.by_beginning(standing):
         lines.append(f"Since {run.name} {run.tag_text}".strip())
-        alike: dict[tuple[str, str, str], list[Regression]] = {}
-        for found in began:
-            alike.setdefault((found.series.model, found.series.setting, found.measure), []).append(found)
-        for (model, setting, _), (first, *others) in alike.items():
+        for first, *others in grouped(began, lambda one: (one.series.model, one.series.setting, one.measure)):
+            model, setting = first.series.model, first.series.setting
             simulated = " (simulated)" if first.series.simulated else ""
             doubt = "" if first.confirmed else ", not yet confirmed"
             lines.append(f"  {model} ({setting}) on {first.series.board}{simulated}: {first.words}{doubt}")

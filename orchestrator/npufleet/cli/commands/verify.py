@@ -9,6 +9,7 @@ from npufleet.cli.display import display
 from npufleet.cli.operation_command import OperationCommand
 from npufleet.cli.split import split_lines
 from npufleet.cli.tables import (
+    alike,
     backend_cell,
     board_cell,
     board_list,
@@ -93,15 +94,13 @@ def show_verify(run: Run[VerifyResult]) -> None:
 
 def _show_answers(run: Run[VerifyResult]) -> None:
     """Boards with the same answers are shown as one, with the evidence that they share."""
-    groups: dict[object, list[tuple[VerifyResult, list[_AnsweredQuestion]]]] = {}
-    for result in run.results:
-        if result.npu or result.agreement:
-            answers = list(_answers(result))
-            alike = tuple((one.question, one.words, one.is_fault and one.evidence) for one in answers)
-            groups.setdefault(result.board if display().verbose else alike, []).append((result, answers))
-    for group in groups.values():
-        show_wrapped(board_list([result for result, _ in group]))
-        for first, *others in zip(*(answers for _, answers in group), strict=True):
+
+    def likeness(result: VerifyResult) -> object:
+        return [(one.question, one.words, one.is_fault and one.evidence) for one in _answers(result)]
+
+    for group in alike((result for result in run.results if result.npu or result.agreement), likeness):
+        show_wrapped(board_list(group))
+        for first, *others in zip(*map(_answers, group), strict=True):
             show_line(text(wrapped(f"  {first.question} {first.words}", console().width), first.style))
             for line in first.evidence:
                 if all(line in other.evidence for other in others):

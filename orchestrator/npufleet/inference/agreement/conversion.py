@@ -63,7 +63,7 @@ def difference(pair: Pair) -> float:
 
 def _measure_colours(pairs: Sequence[Pair]) -> Measure | None:
     """Give a measure only where the converted model comes nearer to its source on swapped photos."""
-    distances = [(_distance(ours, got), _distance(ours, got.swapped)) for ours, got in pairs if got.swapped]
+    distances = [_distances(ours, got, got.swapped) for ours, got in pairs if got.swapped]
     leanings = [leaning(*both) for both in distances if any(both)]
     if not leanings or (mean := float(np.mean(leanings))) <= 0:
         return None
@@ -72,11 +72,12 @@ def _measure_colours(pairs: Sequence[Pair]) -> Measure | None:
     return Measure("colours-swapped", mean, limit, words)
 
 
-def _distance(source: Answer, converted: Answer) -> float:
+def _distances(source: Answer, *converted: Answer) -> list[float]:
     """Weak objects count too, since a photo has few clear ones."""
-    ours, theirs = (replace(side, conf=side.threshold / 2) for side in (source, converted))
-    measures = _measure([(ours, theirs)])
-    return sum(each.excess for each in measures if not each.is_signed)
+    ours, *others = (replace(side, conf=side.threshold / 2) for side in (source, *converted))
+    return [
+        sum(each.excess for each in _measure([(ours, theirs)]) if not each.is_signed) for theirs in others
+    ]
 
 
 def _doubt(measures: Sequence[Measure], colours: Measure | None, inputs: int) -> Iterator[Evidence]:

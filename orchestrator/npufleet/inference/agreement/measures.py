@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from npufleet.results import codes
 from npufleet.results.records import Evidence
 
 # Objects in one photo drift together to about this degree, so each counts as less than a whole sample.
@@ -196,5 +197,6 @@ def unjudged(measures: Sequence[Measure]) -> list[Evidence]:
         if each.form == _SHARE_FORM and each.value > (0.5 if each.can_fail else 0)
     )
     return [
-        Evidence("few-inputs", f"Too few inputs to tell a fault from rounding: {words}.") for words in stated
+        Evidence(codes.FEW_INPUTS, f"Too few inputs to tell a fault from rounding: {words}.")
+        for words in stated
     ]

@@ -23,6 +23,7 @@ from npufleet.results import codes
 from npufleet.results.evaluation import SURE_SCORE
 from npufleet.results.findings import Finding
 from npufleet.results.records import Detection, InputResult
+from npufleet.results.things import class_name
 from npufleet_agent.layout import Layout, head_of
 
 Entry = dict[str, Any]
@@ -53,7 +54,7 @@ class ClassScores:
         right = guesses[answers.index(photo.class_index)].score if photo.class_index in answers else None
         # The surer a wrong answer, the worse.
         lead = (guesses[0].score or 0) - (right or 0) if guesses else 0
-        answer = tuple(guess.label or f"class {guess.class_id}" for guess in guesses[:1])
+        answer = tuple(map(class_name, guesses[:1]))
         return Mistakes((self._pairing.names[photo.class_index],), answer, lead)
 
     def metrics(self) -> dict[str, float]:

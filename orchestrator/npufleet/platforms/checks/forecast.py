@@ -16,6 +16,7 @@ from npufleet.platforms.checks.ops import check_layer_limits, classify_ops
 from npufleet.platforms.compilers import CompileError, host_tools
 from npufleet.platforms.op_support import OpSupport, op_support_of
 from npufleet.platforms.vela import compile_with_vela
+from npufleet.results import codes
 from npufleet.results.boards import Facts
 from npufleet.results.findings import Finding
 from npufleet.results.inspection import Forecast
@@ -101,7 +102,9 @@ def _left_to_cpu(file: ModelFile, on_cpu: Sequence[Op], names: str, partitions: 
         return []
     if len(on_cpu) == len(file.ops):
         message = f"The accelerator takes none of its ops: {names}."
-        return [Finding("nothing-delegated", "error", message, "Run it on the CPU, or replace those ops.")]
+        return [
+            Finding(codes.NOTHING_DELEGATED, "error", message, "Run it on the CPU, or replace those ops.")
+        ]
     message = f"The accelerator gets {plural(partitions, 'partition')}. Left to the CPU: {names}."
     # Compilers leave a small convolution in YOLO's head, whose weights are a mere list of distances.
     heavy = [op for op in on_cpu if (pair := operands(file, op)) and pair[1].shape[:1] != (1,)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from npufleet.grouping import grouped
 from npufleet.report.leads import wording
 from npufleet.report.leads.records import Lead, Panel, PlainAnswer, as_record, field_names
 from npufleet.report.tables import Field, Table, board_field, number, word
@@ -34,7 +35,7 @@ _WORST_LAYERS = 12
 def lead(run: Run[StoredResult]) -> Lead:
     results = [as_record(BisectResult, result) for result in run.results]
     searched = sorted((one for one in results if one.loads), key=lambda one: one.status == "ok")
-    groups = wording.grouped(searched, lambda one: (_conclusion(one), one.status))
+    groups = grouped(searched, lambda one: (_conclusion(one), one.status))
     sentences = [
         f"{_conclusion(group[0])} on {wording.listed(one.board for one in group)}." for group in groups
     ]

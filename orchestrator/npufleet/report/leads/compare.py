@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from npufleet.grouping import grouped
 from npufleet.report.leads import wording
 from npufleet.report.leads.records import Lead, as_record, field_names
 from npufleet.report.tables import (
@@ -79,6 +80,6 @@ def _photo_rows(pairs: Sequence[BoardComparison]) -> list[dict[str, Field]]:
             "Boards": wording.joined([board_field(pair) for pair, _ in group]),
             "What changed": word(", ".join(photo.changes) or photo.outcome),
         }
-        for group in wording.grouped(entries, lambda entry: entry[1])
+        for group in grouped(entries, lambda entry: entry[1])
         for _, photo in group[:1]
     ]

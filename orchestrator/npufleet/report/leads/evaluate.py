@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from npufleet.grouping import grouped
 from npufleet.report.gallery import Gallery, Picture, Strip, counted, gallery
 from npufleet.report.leads import wording
 from npufleet.report.leads.records import Lead, as_record, field_names
@@ -116,7 +117,7 @@ def _worst_photos(scored: Sequence[EvalResult]) -> list[Gallery]:
     if "top1" not in (first.metrics or ()):
         caption += f" An object counts as found at a score of {SURE_SCORE:g} and a box's IoU of 0.5."
     entries = [(result, photo) for result in results for photo in result.worst]
-    groups = wording.grouped(entries, lambda entry: (entry[1].input, entry[1].missed, entry[1].extra))
+    groups = grouped(entries, lambda entry: (entry[1].input, entry[1].missed, entry[1].extra))
     return gallery("The worst photos", caption, list(map(_strip, groups)))
 
 

@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from npufleet.report.gallery import Gallery, Picture, Strip, described, gallery, things
-from npufleet.report.leads.wording import grouped
+from npufleet.grouping import grouped
+from npufleet.report.gallery import Gallery, Picture, Strip, described, gallery
 from npufleet.report.tables import Field, board_field
 from npufleet.results.answer_changes import compare_photos
 from npufleet.results.records import InputResult
+from npufleet.results.things import things
 from npufleet.results.verification import Agreement, PartComparison, VerifyResult
 
 

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from npufleet.report.leads import verify, wording
 from npufleet.report.leads.records import Lead, as_record, field_names
-from npufleet.report.tables import Field, board_field, missed_npu, number, status_field, word
+from npufleet.report.tables import Field, board_field, number, status_field, word
 from npufleet.results.document import Run
+from npufleet.results.records import missed_npu
 from npufleet.results.releases import SyncResult
 from npufleet.results.stored import StoredResult
 

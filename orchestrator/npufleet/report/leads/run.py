@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from npufleet.grouping import grouped
 from npufleet.report.frames import sampled_frames
-from npufleet.report.gallery import across_boards, counted, described, differing_inputs, things
+from npufleet.report.gallery import across_boards, counted, described, differing_inputs
 from npufleet.report.leads import wording
 from npufleet.report.leads.records import Lead
 from npufleet.report.tables import Field, number, word
 from npufleet.results.document import Run
 from npufleet.results.records import InputResult, typical_ms
 from npufleet.results.stored import StoredResult
+from npufleet.results.things import things
 from npufleet.text.names import file_name
 from npufleet.text.words import plural
 
@@ -26,7 +28,7 @@ Answers = dict[str, dict[str, list[str | None]]]
 def lead(run: Run[StoredResult]) -> Lead:
     answers: Answers = {}
     for result in run.results:
-        for items in wording.grouped(result.inputs, lambda item: item.input):
+        for items in grouped(result.inputs, lambda item: item.input):
             answers.setdefault(items[0].input, {}).setdefault(_found(items), []).append(result.board)
     differing = sorted(differing_inputs(run.results))
     on_cpu = wording.listed(one.board for one in run.results if one.npu and one.npu.verdict == "cpu")
@@ -55,11 +57,7 @@ def _found(items: Sequence[InputResult]) -> str:
     """Describe one input's answer. A video has one for each frame."""
     if len(items) == 1:
         return described(items[0])
-    return f"{counted(_things_in(items)) or 'nothing'}, over {len(items)} frames"
-
-
-def _things_in(items: Sequence[InputResult]) -> Counter[str]:
-    return Counter(name for item in items for name in things(item).elements())
+    return f"{counted(things(*items)) or 'nothing'}, over {len(items)} frames"
 
 
 def _total(results: Sequence[StoredResult]) -> list[str]:
@@ -68,7 +66,7 @@ def _total(results: Sequence[StoredResult]) -> list[str]:
     answered = [(result, items) for result, items in answered if items]
     if not answered:
         return []
-    groups = wording.grouped(answered, lambda one: (len(one[1]), frozenset(_things_in(one[1]).items())))
+    groups = grouped(answered, lambda one: (len(one[1]), frozenset(things(*one[1]).items())))
     most = max(groups, key=len)
     items, who = most[0][1], wording.listed(result.board for result, _ in most)
     if len(most) > 1:
@@ -79,7 +77,7 @@ def _total(results: Sequence[StoredResult]) -> list[str]:
     where += f" ({plural(frames, 'frame')})" * bool(frames)
     if all(item.detections is None and item.classes is None and item.segments is None for item in items):
         return [f"{who} gave raw outputs for {where}."]
-    found = _things_in(items)
+    found = things(*items)
     named = Counter(dict(found.most_common(_NAMED_THINGS)))
     rest = f" and {(found - named).total()} more" if found != named else ""
     words = described(items[0]) if len(items) == 1 and not rest and found else counted(named) + rest

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from npufleet.grouping import grouped
 from npufleet.report.causes import joined_error
 from npufleet.report.leads import wording
 from npufleet.report.leads.pairs import beside_the_cpu
@@ -115,7 +116,7 @@ def _panels(results: Sequence[VerifyResult]) -> list[Panel]:
             answers=list(_replies(first)),
             problem=joined_error(first),
         )
-        for group in wording.grouped(sorted(results, key=rank), likeness)
+        for group in grouped(sorted(results, key=rank), likeness)
         for first in group[:1]
     ]
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Sequence
 
+from npufleet.grouping import grouped
 from npufleet.report.causes import joined_error
 from npufleet.report.gallery import Gallery, Picture, Strip, gallery
 from npufleet.report.leads.records import Panel, PlainAnswer
@@ -13,8 +13,6 @@ from npufleet.results.pipeline import PipelineResult
 from npufleet.results.records import ModelResult, Result
 from npufleet.results.verification import Conversion, Gate, outcome_of
 from npufleet.text.words import short_list
-
-Item = TypeVar("Item")
 
 TONES = {"match": "ok", "mismatch": "failed", "inconclusive": "warning", "doubtful": "warning"}
 YES_OR_NO = {
@@ -36,13 +34,6 @@ _GATES = {
     "min-top1": ("Top-1 is at least", "{:.4f}"),
     "max-drop": ("The drop in score is at most", "{:.4f}"),
 }
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
-    groups: dict[Hashable, list[Item]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return list(groups.values())
 
 
 def listed(names: Iterable[str | None]) -> str:

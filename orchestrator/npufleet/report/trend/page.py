@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import resources
 from typing import Any
 
-import jinja2
-from markupsafe import Markup
-
+from npufleet.grouping import grouped
 from npufleet.report import sections, tables
+from npufleet.report.templating import asset, new_environment, render_page
 from npufleet.report.trend.reading import DatedRun
 from npufleet.report.trend.regressions import Regression
 from npufleet.report.trend.series import Series
-from npufleet.version import __version__
+from npufleet.text.words import plural
 
 # The template's view box.
 _WIDTH, _HEIGHT = 1000, 100
@@ -51,12 +47,13 @@ def render(
         for number, one in enumerate(series)
     }
     groups = itertools.groupby(series, lambda one: (one.model, one.setting))
-    environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
-    )
+    environment = new_environment()
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    script = _asset("trend.js")
-    page = environment.from_string(_asset("trend.html")).render(
+    environment.filters["plural"] = plural
+    return render_page(
+        environment.get_template("trend.html"),
+        asset("page.css") + asset("trend.css"),
+        asset("trend.js"),
         runs=runs,
         run_data=[(axis.x(run), f"{run.started:%Y-%m-%d %H:%M}", run.name, run.tag_text) for run in runs],
         boards=len({one.board for one in series}),
@@ -67,24 +64,13 @@ def render(
         rows=rows,
         groups=[(key, [rows[one] for one in members]) for key, members in groups],
         dates=axis.labels,
-        version=__version__,
-        style=Markup(_asset("page.css") + _asset("trend.css")),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    return tables.showable(page.lstrip())
 
 
 def by_beginning(regressions: Sequence[Regression]) -> list[tuple[DatedRun, list[Regression]]]:
     """Group the regressions by the run at which they began, newest first."""
-    groups: dict[DatedRun, list[Regression]] = {}
-    for found in regressions:
-        groups.setdefault(found.began.run, []).append(found)
-    return sorted(groups.items(), key=lambda group: group[0].started, reverse=True)
-
-
-def _asset(name: str) -> str:
-    return (resources.files("npufleet.report") / "assets" / name).read_text(encoding="utf-8")
+    groups = ((group[0].began.run, group) for group in grouped(regressions, lambda found: found.began.run))
+    return sorted(groups, key=lambda group: group[0].started, reverse=True)
 
 
 def _row(
