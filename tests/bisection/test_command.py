@@ -113,7 +113,8 @@ def test_crashes_fused_pairs_and_two_faults(site, model, faults, kind, window):
 
 @slow
 def test_a_fault_in_the_last_op_gets_a_convert_line_that_works(site, model):
-    result = bisect(site, model, op_faults=[OpFault("last")]).only
+    dashed = Path(model).rename("-net.tflite")
+    result = bisect(site, f"./{dashed}", op_faults=[OpFault("last")]).only
     assert result["culprit"]["index"] == 5
     _, *words = shlex.split(result["error"]["hint"].split("`")[1])
     assert site.deploy(*words).code == 0

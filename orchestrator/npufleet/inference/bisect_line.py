@@ -8,6 +8,7 @@ import shlex
 from npufleet.inference.request import ModelRequest
 from npufleet.results import codes
 from npufleet.results.findings import Finding
+from npufleet.text.names import as_argument
 
 
 def bisect_advice(
@@ -21,10 +22,9 @@ def bisect_advice(
     given = given or (item.path if item and not item.is_video else None)
     files = [str(arguments.path) if arguments else request.name]
     files += [given] if given and os.path.isfile(given) else []
-    # A name that starts with a dash would be read as an option.
-    words = ["-b", board, *(os.path.join(os.curdir, name) if name[0] == "-" else name for name in files)]
+    words = ["-b", board, *map(as_argument, files)]
     words += ["--backend", backend] if backend and backend != "auto" else []
-    words += ["--source", os.fspath(arguments.source)] if arguments and arguments.source else []
+    words += ["--source", as_argument(arguments.source)] if arguments and arguments.source else []
     words += [f"--compiler-args={shlex.join(request.compiler_args)}"] if request.compiler_args else []
     hint = f"Run `deploy bisect {shlex.join(words)}`"
     if request.hooks or (arguments and arguments.overrides):

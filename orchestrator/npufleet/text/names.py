@@ -1,7 +1,8 @@
-"""Short forms of the names of files and tensors, for people to read. Documents keep the whole ones."""
+"""The names of files and tensors in the forms that people read and paste. Documents keep the whole ones."""
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import PureWindowsPath
@@ -17,6 +18,12 @@ def file_names(paths: Iterable[str]) -> dict[str, str]:
     names = {path: file_name(path) for path in paths}
     uses = Counter(names.values())
     return {path: name if uses[name] == 1 else path for path, name in names.items()}
+
+
+def as_argument(path: str | os.PathLike[str]) -> str:
+    """Write a path for a command line, where one that starts with a dash would be read as an option."""
+    name = os.fspath(path)
+    return os.path.join(os.curdir, name) if name.startswith("-") else name
 
 
 def short_path(path: str, width: int) -> str:

@@ -12,7 +12,7 @@ from npufleet.operations.bisect.parts import ModelParts
 from npufleet.operations.bisect.probing import BoardProber
 from npufleet.operations.bisect.search import Conclusion
 from npufleet.results.boards import Facts
-from npufleet.text.names import short_tensor
+from npufleet.text.names import as_argument, short_tensor
 
 _VERBS = {"wrong": "is wrong on", "crash": "crashes", "hang": "hangs", "refused": "is refused by"}
 _MOST_LISTED = 8
@@ -78,9 +78,8 @@ def way_round(parts: ModelParts, place: int, facts: Facts) -> str | None:
         return None
     target = ["--target", facts.soc] if facts.soc else []
     output = file.path.with_name(f"{file.path.stem}_repaired{file.path.suffix}")
-    return (
-        f"`{shlex.join(['deploy', 'convert', str(file.path), *flags, *target, '-o', str(output)])}` {effect}."
-    )
+    words = ["deploy", "convert", as_argument(file.path), *flags, *target, "-o", as_argument(output)]
+    return f"`{shlex.join(words)}` {effect}."
 
 
 def _is_heavy(op: Op) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -19,6 +18,7 @@ from npufleet.platforms.op_support import op_support_of, runtime_limits
 from npufleet.results import codes
 from npufleet.results.boards import Facts
 from npufleet.results.findings import Finding
+from npufleet.text.names import as_argument
 
 _PHOTOS = "photos/"
 _SIGMOID = "MTKEXT_LOGISTIC"
@@ -39,11 +39,7 @@ class _Case:
     def line(self, ending: str, *flags: str) -> str:
         """A `convert` command in backticks. The new file lies beside the model, and its name has `ending`."""
         path = self.file.path
-        # A name that starts with a dash would be read as an option.
-        source, output = (
-            os.path.join(os.curdir, name) if name.startswith("-") else name
-            for name in (str(path), str(path.with_name(path.stem + ending)))
-        )
+        source, output = as_argument(path), as_argument(path.with_name(path.stem + ending))
         image, target = self.model.layout["image"], self.facts and self.facts.soc
         if image and any(None in tensor.shape[1:] for tensor in self.file.inputs):
             flags = (*flags, "--size", f"{image['width']}x{image['height']}")

@@ -20,6 +20,7 @@ from npufleet.results import codes
 from npufleet.results.boards import Facts
 from npufleet.results.findings import Finding
 from npufleet.results.inspection import Forecast
+from npufleet.text.names import as_argument
 from npufleet.text.words import plural
 
 Outcome = tuple[Forecast | None, list[Finding]]
@@ -52,7 +53,7 @@ def _ask_vela(file: ModelFile) -> Outcome:
     try:
         return _compiled(compile_with_vela(file), "vela", file)
     except CompileError as fault:
-        bisect = f"With a board, `deploy bisect -b BOARD {shlex.quote(str(file.path))}` finds the op."
+        bisect = f"With a board, `deploy bisect -b BOARD {shlex.quote(as_argument(file.path))}` finds the op."
         return None, [
             Finding("compile-failed", "error", fault.message, f"{fault.hint or ''} {bisect}".strip())
         ]
