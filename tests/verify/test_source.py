@@ -12,6 +12,7 @@ from npufleet.inference.inputs import find_inputs
 from npufleet.models import load_model
 from npufleet.report.leads.wording import conversion_reply
 from support import belt, needs
+from support.site import findings
 
 pytestmark = pytest.mark.slow
 
@@ -47,6 +48,26 @@ def test_keypoints_with_x_and_y_swapped_are_not_pushed(site):
     assert "The conversion is at fault" in message and "eypoint" in message
     assert not (site.store("a") / "current/pose").exists()
     assert site.json("push", right, *words).only["verify"]["conversion"]["verdict"] == "match"
+
+
+@pytest.mark.parametrize("flags", [[], ["--rollout"]])
+def test_a_converted_release_says_that_its_source_was_not_run(site, flags):
+    site.add("a"), site.add("b")
+    source = belt.MODEL.with_suffix(".onnx")
+    site.json("push", "-b", "a", belt.MODEL, "--name", "parts", "--source", source, *flags)
+    site.json("sync", "-b", "b")
+    for result in site.json("verify", "-b", "a,b", "parts", belt.PHOTO).results:
+        assert (result["conversion"]["verdict"], result["conversion"]["source"]) == (
+            "inconclusive",
+            source.name,
+        )
+        assert f"deploy verify {belt.MODEL}`" in findings(result)["conversion-unchecked"]["hint"]
+
+
+def test_a_release_that_was_not_converted_has_no_conversion(site):
+    site.add("a")
+    site.json("push", "-b", "a", belt.MODEL, "--name", "parts")
+    assert site.json("verify", "-b", "a", "parts", belt.PHOTO).only.get("conversion") is None
 
 
 def test_a_rollout_runs_the_source_once(site, monkeypatch):

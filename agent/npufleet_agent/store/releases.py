@@ -184,13 +184,14 @@ def rollback(session: Session, name: str, to: str | None, check: bool = False) -
 
 @call
 def describe(session: Session, name: str) -> Message:
-    """The current release of that name, with its manifest and labels. Its files are checked first."""
+    """The current release of that name, with its manifest, labels and origin. Its files are checked first."""
     disk.check_format(session.folder)
     release = _require(session, name)
     manifest = _checked_manifest(session, release)
     with open(session.path("releases", release, "labels.txt"), encoding="utf-8") as file:
         labels = file.read().split("\n")[:-1]
-    return {"release": release, "manifest": manifest, "labels": labels}
+    origin = origins.read(session, name).get(release)
+    return {"release": release, "manifest": manifest, "labels": labels, "origin": origin}
 
 
 @call

@@ -27,6 +27,7 @@ from npufleet.platforms.plan import AUTO, Plan, plans, specs_for
 from npufleet.results import codes
 from npufleet.results.findings import Finding
 from npufleet.results.records import Backend, ModelId
+from npufleet.results.releases import Origin
 from npufleet_agent.hashes import file_sha256
 from npufleet_agent.layout import Layout
 
@@ -40,6 +41,8 @@ class Candidate:
     findings: tuple[Finding, ...] = ()
     # Those that were pushed with the release.
     hooks: HookFile | None = None
+    # That of the board's release, where that is what runs.
+    origin: Origin | None = None
 
     @property
     def all_findings(self) -> tuple[Finding, ...]:
@@ -62,6 +65,7 @@ class DescribedRelease:
     release: Digest
     manifest: Manifest
     labels: tuple[str, ...]
+    origin: Origin | None = None
 
 
 def candidates(
@@ -69,10 +73,11 @@ def candidates(
 ) -> Iterator[Candidate | Finding]:
     """Yield each candidate, or the finding that rules it out. Each is compiled only when it is asked for."""
     wanted = request.wanted(target.settings)
-    model, installed, hooks = request.model_for(target.facts().soc), None, None
+    model, installed, hooks, origin = request.model_for(target.facts().soc), None, None, None
     if model is None:
         installed = installed_release(target, request)
-        model, hooks = as_source(installed.model) or installed.model, installed.hooks
+        model = as_source(installed.model) or installed.model
+        hooks, origin = installed.hooks, installed.origin
         if compiled_with_other_args(installed.plan.compiled_by, request):
             installed = None
         elif installed.plan.serves(wanted):
@@ -86,7 +91,7 @@ def candidates(
             yield from builder.advised([plan], model)
         elif installed is None or plan != replace(installed.plan, compiled_by=None, padded_outputs=False):
             for form in builder.forms(plan, model):
-                yield form if isinstance(form, Finding) else replace(form, hooks=hooks)
+                yield form if isinstance(form, Finding) else replace(form, hooks=hooks, origin=origin)
 
 
 def model_id(name: str, model: Model) -> ModelId:
@@ -256,4 +261,4 @@ def fetch_described(target: Target, request: ModelRequest, described: DescribedR
     plan = replace(manifest.plan, threads=request.threads or manifest.plan.threads)
     path = f"{target.agent.hello.folder}/releases/{described.release}/{HOOKS_FILE}"
     hooks = HookFile(manifest.hooks.name, manifest.hooks.functions, path=path) if manifest.hooks else None
-    return Candidate(plan, model, tuple(check_answers(model)), hooks)
+    return Candidate(plan, model, tuple(check_answers(model)), hooks, described.origin)

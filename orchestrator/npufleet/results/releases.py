@@ -54,6 +54,8 @@ class Origin:
     pushed: str | None = None
     note: str | None = None
     synced_from: str | None = None
+    # The name of the model that it was converted from, which the board does not hold.
+    converted_from: str | None = field(default=None, metadata=IF_SET)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -242,7 +242,7 @@ class RolloutStep:
         self._state = _State.SWITCHED
         self._note(changed=None, rollout="unknown")
         self._switched = store.activate(
-            self.target, self._name, release, self._push.origin, self._rollout.token
+            self.target, self._push.request, release, self._push.origin, self._rollout.token
         )
         self._note(changed=True, rollout="switched")
 

@@ -39,16 +39,21 @@ def push(target: Target, request: ModelRequest, origin: Origin) -> PushResult:
     sent_before = target.sent_bytes
     candidate = choose_by_facts(target, request)
     release, staged = stage(target, request, candidate, sent_before)
-    previous = activate(target, request.name, release, origin).previous
+    previous = activate(target, request, release, origin).previous
     if previous == release:
         annotate(target, request.name, origin)
     return replace(staged, changed=staged.changed or previous != release)
 
 
-def activate(target: Target, name: str, release: str, origin: Origin, token: str | None = None) -> Switched:
+def activate(
+    target: Target, request: ModelRequest, release: str, origin: Origin, token: str | None = None
+) -> Switched:
     """Make a staged release current. With a token it can be undone."""
+    model = request.model_for(target.facts().soc)
+    if model and model.converted_from:
+        origin = replace(origin, converted_from=model.converted_from.name)
     reply = target.agent.call(
-        "releases.activate", name=name, release=release, token=token, origin=to_data(origin)
+        "releases.activate", name=request.name, release=release, token=token, origin=to_data(origin)
     )
     return checked(Switched, reply)
 

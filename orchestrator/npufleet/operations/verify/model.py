@@ -80,7 +80,7 @@ def verify_model(
         builder.advise_bisect(next((part.input for part in agreement.parts if part.state != "agrees"), None))
     conversion = (sources or SourceChecks()).check(builder, inputs) if tested.answers else None
     agreement = with_conversion(agreement, conversion)
-    builder.note(*conversion_findings(conversion))
+    builder.note(*conversion_findings(conversion, candidate.origin if candidate else None))
     latency_ms = typical_ms(tested.timing)
     if speed.cpu_p50_ms and latency_ms and candidate and candidate.plan.accelerator != "cpu":
         speed = replace(speed, speedup=speed.cpu_p50_ms / latency_ms)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import shlex
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,6 +19,7 @@ from npufleet.results.findings import Finding
 from npufleet.results.records import Evidence
 
 if TYPE_CHECKING:
+    from npufleet.results.releases import Origin
     from npufleet.results.verification import Agreement, Conversion
 
 
@@ -31,6 +33,9 @@ class SourceChecks:
     def check(self, builder: ResultBuilder, inputs: Sequence[Input]) -> Conversion | None:
         """Give None unless the model was converted from a known source."""
         candidate, request, folder = builder.observed.candidate, builder.request, builder.folder
+        if candidate and candidate.origin and (name := candidate.origin.converted_from):
+            reason = f"The release was converted from {name}, which the board does not hold"
+            return conversion_check.unchecked_conversion(name, reason)
         converted = as_source(candidate.model) if candidate else None
         if converted is None or (path := converted.converted_from) is None:
             return None
@@ -50,11 +55,19 @@ class SourceChecks:
             return self._done[key]
 
 
-def conversion_findings(conversion: Conversion | None) -> list[Finding]:
+def conversion_findings(conversion: Conversion | None, origin: Origin | None) -> list[Finding]:
+    """`origin` is that of a release which was verified by its name."""
     if conversion and conversion.verdict == "inconclusive":
         message = f"the conversion is not verified: {conversion.evidence[0].message}"
-        return [Finding("conversion-unchecked", "warning", message)]
+        return [Finding("conversion-unchecked", "warning", message, _verify_the_file(origin))]
     return conversion_check.doubts_about(conversion) if conversion else []
+
+
+def _verify_the_file(origin: Origin | None) -> str | None:
+    if origin is None or origin.file is None:
+        return None
+    line = shlex.join(["deploy", "verify", origin.file])
+    return f"On {origin.host}, run `{line}` with your photos, and the push's --source if it had one."
 
 
 def with_conversion(agreement: Agreement, conversion: Conversion | None) -> Agreement:
