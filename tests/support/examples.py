@@ -31,6 +31,8 @@ SHOWN_HOME = "/home/someone"
 
 # As after activating this Python's environment, which the boards' `python3` needs too.
 _PATH = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+# What the first `convert` needs to install its converters, and a Python for them.
+_INHERITED = re.compile("UV_|PIP_|PYENV_ROOT|SSL_|LD_")
 _STEP = re.compile(
     r"^<!-- setup: (?P<setup>\w+) -->$|^\$ (?P<command>(?:.*\\\n)*.*)\n(?P<output>(?:(?!\$ |```).*\n)*)",
     re.MULTILINE,
@@ -110,7 +112,7 @@ def run_examples(page, practice_files, columns=COLUMNS):
 
 
 def _environment(home, lab, columns):
-    inherited = {name: value for name, value in os.environ.items() if re.match("UV_|PIP_|SSL_|LD_", name)}
+    inherited = {name: value for name, value in os.environ.items() if _INHERITED.match(name)}
     return {
         **inherited,
         "PATH": _PATH,
