@@ -34,8 +34,7 @@ class SourceChecks:
         """Give None unless the model was converted from a known source."""
         candidate, request, folder = builder.observed.candidate, builder.request, builder.folder
         if candidate and candidate.origin and (name := candidate.origin.converted_from):
-            reason = f"The release was converted from {name}, which the board does not hold"
-            return conversion_check.unchecked_conversion(name, reason)
+            return conversion_check.unchecked_conversion(name, "A release does not hold its source")
         converted = as_source(candidate.model) if candidate else None
         if converted is None or (path := converted.converted_from) is None:
             return None
@@ -67,16 +66,15 @@ def _verify_the_file(origin: Origin | None) -> str | None:
     if origin is None or origin.file is None:
         return None
     line = shlex.join(["deploy", "verify", origin.file])
-    return f"On {origin.host}, run `{line}` with your photos, and the push's --source if it had one."
+    return f"On {origin.host}, run `{line}` with your photos, and the push's flags, such as --source."
 
 
 def with_conversion(agreement: Agreement, conversion: Conversion | None) -> Agreement:
     """A wrong conversion makes the answer wrong, however faithfully the backend runs it."""
     if conversion is None or conversion.verdict == "match":
         return agreement
-    cause = conversion.evidence[0].message
     if conversion.verdict == "inconclusive":
-        unchecked = Evidence("conversion-unchecked", f"It was not compared with {conversion.source}. {cause}")
+        unchecked = Evidence("conversion-unchecked", f"It was not compared with {conversion.source}.")
         return replace(agreement, evidence=(*agreement.evidence, unchecked))
     blame = {
         "match": "The conversion is at fault, not the backend",
@@ -84,6 +82,7 @@ def with_conversion(agreement: Agreement, conversion: Conversion | None) -> Agre
         "mismatch": "The conversion is at fault, and perhaps the backend too",
         "inconclusive": "The conversion is at fault",
     }[agreement.verdict]
-    words = f"{blame}: on a CPU too, the answers are not those of {conversion.source}. {cause}"
-    evidence = (Evidence("conversion-differs", words), *agreement.evidence)
+    words = f"{blame}: on a CPU too, the answers are not those of {conversion.source}."
+    cause = conversion.evidence[0].message
+    evidence = (Evidence("conversion-differs", f"{words} {cause}"), *agreement.evidence)
     return replace(agreement, verdict="mismatch", evidence=evidence)
