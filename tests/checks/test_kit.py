@@ -136,3 +136,11 @@ def test_every_real_export_loads():
         if finding.code == "load-failed"
     ]
     assert paths and failed == []
+
+
+def test_the_message_names_a_few_ops_left_to_the_cpu_and_the_forecast_all(site):
+    model = needs.kit("models/yolo26n_int8.tflite")
+    result = site.json("inspect", model, "-t", "imx8mp", "--no-load", code=1).only
+    (message,) = (finding["message"] for finding in result["findings"] if finding["code"] == "cpu-ops")
+    assert "TILE (ops 408, 429) and 7 more, for int64 tensors" in message
+    assert "GATHER_ND" in result["forecast"]["cpu_ops"] and "GATHER_ND" not in message

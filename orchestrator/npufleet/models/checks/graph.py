@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Literal
 
 from npufleet.models.graph import RESHAPING_OPS, ModelFile, Op, Tensor, producers
+from npufleet.text.words import short_list
 
 Arithmetic = Literal["integer", "dynamic-range", "float16", "float32"]
 
@@ -106,7 +107,7 @@ def partition_ops(file: ModelFile, on_cpu: Collection[int]) -> tuple[tuple[int, 
     return tuple(tuple(delegated[turn]) for turn in sorted(delegated))
 
 
-def listed(ops: Iterable[Op]) -> str:
+def listed(ops: Iterable[Op], most_names: int | None = None) -> str:
     """Ops by name, with their indices: `TOPK_V2 (op 4), CAST (ops 5, 7)`."""
     indices: dict[str, list[int]] = defaultdict(list)
     for op in ops:
@@ -116,7 +117,7 @@ def listed(ops: Iterable[Op]) -> str:
         shown = ", ".join(map(str, found[:_INDICES_SHOWN]))
         more = f" and {len(found) - _INDICES_SHOWN} more" if len(found) > _INDICES_SHOWN else ""
         parts.append(f"{name} (op{'s' if len(found) > 1 else ''} {shown}{more})")
-    return ", ".join(parts)
+    return short_list(parts, most_names or len(parts))
 
 
 def last_convolutions(file: ModelFile, output: Tensor) -> list[Tensor]:

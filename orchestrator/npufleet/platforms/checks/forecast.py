@@ -26,6 +26,8 @@ from npufleet.text.words import plural
 Outcome = tuple[Forecast | None, list[Finding]]
 
 _MEASURE = "`deploy verify` shows what a board does with them."
+# For each reason. The forecast itself lists them all.
+_MOST_NAMES = 3
 _COST = "Each part costs a hand-over to the CPU and back. Replace those ops, or cut the model before them."
 
 
@@ -79,7 +81,7 @@ def _by_list(file: ModelFile, support: OpSupport, facts: Facts) -> Outcome:
         why = "deploy has only a part of the list of its ops"
     else:
         partitions = count_partitions(file, {op.index for op in (*on_cpu, *ops.unknown)})
-        findings += _left_to_cpu(file, on_cpu, ops.explained(), partitions)
+        findings += _left_to_cpu(file, on_cpu, ops.explained(_MOST_NAMES), partitions)
         why = (
             f"BSPs up to {support.complete_until} leave them to the CPU, "
             f"which gives the accelerator {plural(partitions, 'partition')}"

@@ -32,9 +32,9 @@ class ClassifiedOps:
     def refused_ops(self) -> list[Op]:
         return sorted((op for ops in self.refused.values() for op in ops), key=lambda op: op.index)
 
-    def explained(self) -> str:
+    def explained(self, most_names: int | None = None) -> str:
         return "; ".join(
-            listed(ops) if reason == _LACKED else f"{listed(ops)}, for {reason}"
+            listed(ops, most_names) + ("" if reason == _LACKED else f", for {reason}")
             for reason, ops in self.refused.items()
         )
 
