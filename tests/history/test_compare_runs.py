@@ -41,6 +41,13 @@ def test_a_drop_in_accuracy_is_a_gate(site, new, flags, outcome, code):
     assert outcome in site.deploy("report", "both", "-o", "-").out
 
 
+def test_a_drop_names_its_metric_as_the_table_does(site):
+    runs = save("base", [scored(0.5)], "eval"), save("new", [scored(0.4)], "eval")
+    message = site.json("compare", *runs, code=1).only["error"]["message"]
+    assert message == "Box mAP50-95 fell from 0.5000 to 0.4000"
+    assert "Box mAP50-95" in site.deploy("compare", *runs).out
+
+
 def test_an_absent_board_can_be_excused(site):
     save("base", [scored(0.5), scored(0.5, "b")], "eval")
     save("new", [scored(0.5), EvalResult(board="b", status="unreachable")], "eval")

@@ -26,11 +26,6 @@ _DOUBTS = {
 }
 DOUBT_MARK = "?"
 _DOUBT_NOTE = f"{DOUBT_MARK} marks a speed-up over a CPU cell that was disturbed."
-METRIC_NAMES = {
-    prefix + name: f"{kind} {words}"
-    for prefix, kind in (("", "Box"), ("mask_", "Mask"), ("keypoint_", "Pose"))
-    for name, words in (("map50_95", "mAP50-95"), ("map50", "mAP50"), ("map75", "mAP75"))
-} | {"top1": "Top-1", "top5": "Top-5"}
 _OUTCOME_TONES = {
     **dict.fromkeys(("faster", "more-accurate", "fixed"), "ok"),
     **dict.fromkeys(("noisy", "changed", "still-failing"), "warning"),

@@ -10,7 +10,7 @@ from npufleet.errors import UsageError
 from npufleet.results.answer_changes import PhotoChange, compare_photos
 from npufleet.results.comparison import Difference, differences, fallen_verdict
 from npufleet.results.encoding import IF_SET, from_data
-from npufleet.results.evaluation import MAIN_METRICS
+from npufleet.results.evaluation import MAIN_METRICS, METRIC_NAMES
 from npufleet.results.records import Problem, Result
 from npufleet.results.stored import StoredResult
 from npufleet.text.words import plural
@@ -71,10 +71,10 @@ def compare_accuracy(
         found, limit = replace(found, scores=scores), max_drop + 1e-9
         worst = min(scores, key=lambda score: score.change)
         if worst.change < -limit:
-            why = f"{worst.metric} fell from {worst.base:.4f} to {worst.new:.4f}"
+            why = f"{METRIC_NAMES[worst.metric]} fell from {worst.base:.4f} to {worst.new:.4f}"
             return _regression(found, "less-accurate", why)
         if lost := [name for name in MAIN_METRICS if name in old and name not in now]:
-            return _regression(found, "missing", f"the new run did not measure {lost[0]}")
+            return _regression(found, "missing", f"the new run did not measure {METRIC_NAMES[lost[0]]}")
         better = any(score.change > limit for score in scores)
         return replace(found, outcome="more-accurate" if better else "same")
 

@@ -10,6 +10,11 @@ from npufleet.results.verification import Gate
 
 # Those that --max-drop holds to its limit.
 MAIN_METRICS = ("map50_95", "mask_map50_95", "keypoint_map50_95", "top1")
+METRIC_NAMES = {
+    prefix + name: f"{kind} {words}"
+    for prefix, kind in (("", "Box"), ("mask_", "Mask"), ("keypoint_", "Pose"))
+    for name, words in (("map50_95", "mAP50-95"), ("map50", "mAP50"), ("map75", "mAP75"))
+} | {"top1": "Top-1", "top5": "Top-5"}
 # mAP counts nearly every candidate. A photo's mistakes count only those that a user would be shown.
 SURE_SCORE = 0.25
 

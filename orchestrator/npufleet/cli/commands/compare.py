@@ -25,11 +25,12 @@ from npufleet.cli.terminal import console, text, wrapped
 from npufleet.errors import FileError, UsageError
 from npufleet.operations import parsers
 from npufleet.report.leads.compare import tally
-from npufleet.report.tables import METRIC_NAMES, changes
+from npufleet.report.tables import changes
 from npufleet.results import comparison
 from npufleet.results.board_comparison import MAX_DROP, BoardComparison, compare_accuracy, compare_answers
 from npufleet.results.comparison import THRESHOLD_PERCENT, Comparison
 from npufleet.results.document import Run, exit_code_of
+from npufleet.results.evaluation import METRIC_NAMES
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder, distinct_places
 from npufleet.results.records import Result

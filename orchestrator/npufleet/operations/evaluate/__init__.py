@@ -126,11 +126,14 @@ class Evaluate(LockOptions, ThreadOptions, HookOptions, Operation[EvalResult]):
         metrics = result.metrics or {}
         if (least := self.min_map) is not None:
             yield at_least(
-                "min-map", least, metrics["map50_95"], lambda got: f"map50_95 is {got:.4f}, under {least:g}"
+                "min-map",
+                least,
+                metrics["map50_95"],
+                lambda got: f"Box mAP50-95 is {got:.4f}, under {least:g}",
             )
         if (least := self.min_top1) is not None:
             yield at_least(
-                "min-top1", least, metrics["top1"], lambda got: f"top1 is {got:.4f}, under {least:g}"
+                "min-top1", least, metrics["top1"], lambda got: f"Top-1 is {got:.4f}, under {least:g}"
             )
         if (most := self.max_drop) is not None:
             yield at_most(

@@ -9,7 +9,6 @@ from npufleet.grouping import grouped
 from npufleet.report.leads import wording
 from npufleet.report.leads.records import Lead, as_record, field_names
 from npufleet.report.tables import (
-    METRIC_NAMES,
     Field,
     board_field,
     changes,
@@ -20,6 +19,7 @@ from npufleet.report.tables import (
 from npufleet.results.board_comparison import BoardComparison
 from npufleet.results.comparison import Comparison
 from npufleet.results.document import Run
+from npufleet.results.evaluation import METRIC_NAMES
 from npufleet.results.stored import StoredResult
 from npufleet.text.names import file_name
 from npufleet.text.words import plural

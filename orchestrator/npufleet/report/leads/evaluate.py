@@ -8,10 +8,10 @@ from npufleet.grouping import grouped
 from npufleet.report.gallery import Gallery, Picture, Strip, counted, gallery
 from npufleet.report.leads import wording
 from npufleet.report.leads.records import Lead, as_record, field_names
-from npufleet.report.tables import METRIC_NAMES, Field, Table, number, word
+from npufleet.report.tables import Field, Table, number, word
 from npufleet.results import codes
 from npufleet.results.document import Run
-from npufleet.results.evaluation import MAIN_METRICS, SURE_SCORE, EvalResult, WorstPhoto
+from npufleet.results.evaluation import MAIN_METRICS, METRIC_NAMES, SURE_SCORE, EvalResult, WorstPhoto
 from npufleet.results.records import typical_ms
 from npufleet.results.stored import StoredResult
 from npufleet.text.names import file_name
