@@ -142,6 +142,7 @@ def test_top_1_and_top_5_of_a_release(site):
     site.json("push", "hues.onnx", "-b", "a")
     result = site.json("eval", "hues", "set", "--min-top1", 0.6, code=1).only
     assert (result["metrics"], failed_gates(result)) == ({"top1": 0.5, "top5": 0.75}, ["min-top1"])
+    assert result["error"]["message"] == "Top-1 is 0.5000, under 0.6"
     assert result["per_class"] == {"Blue": 1, "cyan": 0, "red": 0.5}
     assert "pink" in findings(result)["classes-unmatched"]["message"]
 

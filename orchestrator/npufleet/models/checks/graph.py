@@ -112,11 +112,10 @@ def listed(ops: Iterable[Op], most_names: int | None = None) -> str:
     indices: dict[str, list[int]] = defaultdict(list)
     for op in ops:
         indices[op.name].append(op.index)
-    parts = []
-    for name, found in indices.items():
-        shown = ", ".join(map(str, found[:_INDICES_SHOWN]))
-        more = f" and {len(found) - _INDICES_SHOWN} more" if len(found) > _INDICES_SHOWN else ""
-        parts.append(f"{name} (op{'s' if len(found) > 1 else ''} {shown}{more})")
+    parts = [
+        f"{name} (op{'s' if len(found) > 1 else ''} {short_list(map(str, found), _INDICES_SHOWN)})"
+        for name, found in indices.items()
+    ]
     return short_list(parts, most_names or len(parts))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,7 +26,7 @@ from npufleet.operations.model_options import (
 from npufleet.operations.options import argument, option, several, switch
 from npufleet.platforms.plan import npu_wanted
 from npufleet.results import codes
-from npufleet.results.evaluation import MAIN_METRICS, EvalResult
+from npufleet.results.evaluation import MAIN_METRICS, METRIC_NAMES, EvalResult
 from npufleet.results.findings import Finding
 from npufleet.results.folder import RunFolder
 from npufleet.results.records import failure
@@ -124,17 +124,10 @@ class Evaluate(LockOptions, ThreadOptions, HookOptions, Operation[EvalResult]):
 
     def _score_gates(self, result: EvalResult) -> Iterator[GateOutcome]:
         metrics = result.metrics or {}
-        if (least := self.min_map) is not None:
-            yield at_least(
-                "min-map",
-                least,
-                metrics["map50_95"],
-                lambda got: f"Box mAP50-95 is {got:.4f}, under {least:g}",
-            )
-        if (least := self.min_top1) is not None:
-            yield at_least(
-                "min-top1", least, metrics["top1"], lambda got: f"Top-1 is {got:.4f}, under {least:g}"
-            )
+        if self.min_map is not None:
+            yield _least_score("min-map", self.min_map, "map50_95", metrics)
+        if self.min_top1 is not None:
+            yield _least_score("min-top1", self.min_top1, "top1", metrics)
         if (most := self.max_drop) is not None:
             yield at_most(
                 "max-drop",
@@ -153,3 +146,8 @@ def _large_drop(result: EvalResult) -> Iterator[Finding]:
         yield Finding(
             codes.ACCURACY_DROP, "warning", f"the score is {result.drop:.3f} below {reference}", hint
         )
+
+
+def _least_score(gate: str, least: float, metric: str, metrics: Mapping[str, float | None]) -> GateOutcome:
+    name = METRIC_NAMES[metric]
+    return at_least(gate, least, metrics[metric], lambda got: f"{name} is {got:.4f}, under {least:g}")

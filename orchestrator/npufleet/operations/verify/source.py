@@ -82,7 +82,7 @@ def with_conversion(agreement: Agreement, conversion: Conversion | None) -> Agre
         "mismatch": "The conversion is at fault, and perhaps the backend too",
         "inconclusive": "The conversion is at fault",
     }[agreement.verdict]
-    words = f"{blame}: on a CPU too, the answers are not those of {conversion.source}."
     cause = conversion.evidence[0].message
-    evidence = (Evidence("conversion-differs", f"{words} {cause}"), *agreement.evidence)
+    words = f"{blame}: on a CPU too, the answers are not those of {conversion.source}. {cause}"
+    evidence = (Evidence("conversion-differs", words), *agreement.evidence)
     return replace(agreement, verdict="mismatch", evidence=evidence)
